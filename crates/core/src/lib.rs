@@ -1,0 +1,1 @@
+//! Dtypes, layouts, buffers, threads and the table of operations behind nthdim.

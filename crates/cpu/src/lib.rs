@@ -1,0 +1,1 @@
+//! Runs nthdim's operations on strided memory, on all cores.

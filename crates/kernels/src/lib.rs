@@ -1,0 +1,1 @@
+//! Vectorised copy, cast, elementwise and reduction kernels over slices.

@@ -1,0 +1,1 @@
+//! Vectorised sort, selection and search over slices.

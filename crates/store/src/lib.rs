@@ -1,0 +1,1 @@
+//! Zarr and .npy storage for nthdim.
