@@ -1,1 +1,23 @@
 //! Dtypes, layouts, buffers, threads and the table of operations behind nthdim.
+
+mod buffer;
+mod dense;
+mod dtype;
+mod element;
+mod error;
+mod layout;
+pub mod op;
+pub mod parallel;
+pub mod shape;
+mod time_unit;
+
+pub use buffer::release_spare_memory;
+pub use dense::Dense;
+pub use dtype::{ByteOrder, DType, Kind};
+pub use element::{Element, NAT};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use layout::{Layout, Offsets};
+pub use num_complex::{Complex, Complex32, Complex64};
+pub use shape::{MAX_RANK, Shape, Strides};
+pub use time_unit::{TimeBase, TimeUnit};

@@ -1,1 +1,12 @@
 //! N-dimensional arrays with the fastest exact order statistics.
+
+#![forbid(unsafe_code)]
+
+mod array;
+mod exec;
+
+pub use array::Array;
+pub use nthdim_core::{
+    ByteOrder, Complex, Complex32, Complex64, DType, Element, Error, ErrorKind, Kind, Layout,
+    MAX_RANK, NAT, Result, TimeBase, TimeUnit, bf16, f16,
+};

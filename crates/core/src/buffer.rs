@@ -1,0 +1,177 @@
+//! The memory behind arrays.
+//!
+//! A large result costs as much in page faults as in arithmetic, so large buffers ask for huge
+//! pages, and a few freed ones are kept for the next result instead of going back to the system.
+//! Their old bytes are still initialised memory, so nothing has to be zeroed to lend them safely.
+
+use std::any::Any;
+use std::cell::UnsafeCell;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use memmap2::MmapMut;
+
+use crate::{Result, error};
+
+const INLINE_WORDS: usize = 12;
+const MAPPED_FROM: usize = 128 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+const CACHE_LINE: usize = 64;
+const SPARE_BYTES: usize = 512 << 20;
+const SPARE_COUNT: usize = 32;
+
+/// Freed mappings, the oldest first. Only ever tried, never waited for, so a `fork` cannot hang on it.
+static SPARE: Mutex<Vec<Pages>> = Mutex::new(Vec::new());
+
+/// Gives the freed buffers that are kept for reuse (at most 512 MiB) back to the system.
+pub fn release_spare_memory() {
+    if let Ok(mut spare) = SPARE.try_lock() {
+        spare.clear();
+    }
+}
+
+/// An anonymous mapping whose `capacity` usable bytes follow `skipped` ones, for alignment.
+struct Pages {
+    map: MmapMut,
+    skipped: usize,
+    capacity: usize,
+}
+
+impl Pages {
+    fn fresh(len: usize) -> Option<Self> {
+        let huge = len >= HUGE_PAGE;
+        let capacity = if huge { len.checked_next_multiple_of(HUGE_PAGE)? } else { len };
+        let map =
+            MmapMut::map_anon(capacity.checked_add(if huge { HUGE_PAGE } else { 0 })?).ok()?;
+        let skipped = if huge { map.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
+        #[cfg(target_os = "linux")]
+        if huge {
+            // Only a hint: a kernel without huge pages refuses it.
+            let _ = map.advise(memmap2::Advice::HugePage);
+        }
+        Some(Self { map, skipped, capacity })
+    }
+
+    fn reused(len: usize) -> Option<Self> {
+        let mut spare = SPARE.try_lock().ok()?;
+        let fits = len..=len.saturating_add((len / 2).max(len.min(HUGE_PAGE)));
+        let newest = spare.iter().rposition(|pages| fits.contains(&pages.capacity))?;
+        Some(spare.remove(newest))
+    }
+
+    fn keep(self) {
+        let Some(mut spare) = SPARE.try_lock().ok().filter(|_| self.capacity <= SPARE_BYTES) else {
+            return;
+        };
+        spare.push(self);
+        while spare.len() > SPARE_COUNT
+            || spare.iter().map(|pages| pages.capacity).sum::<usize>() > SPARE_BYTES
+        {
+            spare.remove(0);
+        }
+    }
+}
+
+enum Memory {
+    /// Tiny arrays share the allocation of their `Arc`.
+    Inline(UnsafeCell<[u64; INLINE_WORDS]>),
+    Mapped(NonNull<u8>, Option<Pages>),
+    Held(
+        NonNull<u8>,
+        #[allow(dead_code, reason = "keeps the bytes alive")] Box<dyn Any + Send + Sync>,
+    ),
+}
+
+/// Initialised bytes at a fixed address.
+pub(crate) struct Buffer {
+    memory: Memory,
+    len: usize,
+    aliased: AtomicBool,
+}
+
+// SAFETY: a buffer is plain bytes and an owner that is `Send + Sync`. `Dense` lends the bytes for
+// writing only to their sole holder, or under the contract of `Dense::alias`.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// `len` bytes that are zero if `zeroed`, and otherwise may be those of a freed array.
+    #[inline]
+    pub fn allocate(len: usize, zeroed: bool) -> Result<Arc<Self>> {
+        if len <= INLINE_WORDS * 8 {
+            return Ok(Self::share(Memory::Inline(UnsafeCell::new([0; INLINE_WORDS])), len));
+        }
+        Self::allocate_apart(len, zeroed).map(|memory| Self::share(memory, len))
+    }
+
+    fn allocate_apart(len: usize, zeroed: bool) -> Result<Memory> {
+        let refusal = || error!(Memory, "cannot allocate {len} bytes");
+        if len < MAPPED_FROM {
+            let mut bytes: Vec<u8> =
+                bytemuck::try_zeroed_vec(len + CACHE_LINE).map_err(|()| refusal())?;
+            let skipped = bytes.as_ptr().align_offset(CACHE_LINE);
+            return Ok(Memory::Held(NonNull::from(&mut bytes[skipped..]).cast(), Box::new(bytes)));
+        }
+        let reused = if zeroed { None } else { Pages::reused(len) };
+        let mut pages = (reused.or_else(|| Pages::fresh(len)))
+            .or_else(|| {
+                release_spare_memory();
+                Pages::fresh(len)
+            })
+            .ok_or_else(refusal)?;
+        Ok(Memory::Mapped(NonNull::from(&mut pages.map[pages.skipped..]).cast(), Some(pages)))
+    }
+
+    /// Memory that someone else allocated.
+    ///
+    /// # Safety
+    /// The `len` bytes at `start` are initialised and stay valid for as long as `owner` lives.
+    pub unsafe fn held(
+        start: NonNull<u8>,
+        len: usize,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Arc<Self> {
+        Self::share(Memory::Held(start, owner), len)
+    }
+
+    #[inline]
+    fn share(memory: Memory, len: usize) -> Arc<Self> {
+        Arc::new(Self { memory, len, aliased: AtomicBool::new(false) })
+    }
+
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        match &self.memory {
+            Memory::Inline(words) => words.get().cast(),
+            Memory::Mapped(start, _) | Memory::Held(start, _) => start.as_ptr(),
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_aliased(&self) -> bool {
+        self.aliased.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn set_aliased(&self) {
+        self.aliased.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        if let Memory::Mapped(_, pages) = &mut self.memory
+            && let Some(pages) = pages.take()
+        {
+            pages.keep();
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The one error type.
+
+use std::{fmt, io};
+
+/// A result whose error is nthdim's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in the categories that Python's exceptions use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument or a stored description has an unusable value or shape.
+    Value,
+    /// An index is out of bounds.
+    Index,
+    /// An axis is out of bounds.
+    Axis,
+    /// A dtype does not suit the operation.
+    Type,
+    /// A number does not fit its dtype.
+    Overflow,
+    /// An allocation is impossible.
+    Memory,
+    /// A path does not exist.
+    NotFound,
+    /// A path exists already.
+    Exists,
+    /// Access is denied.
+    Permission,
+    /// Any other failure to read or write, damaged data included.
+    Io,
+    /// The user stopped the work.
+    Interrupted,
+}
+
+/// A failure, with a message that names the operation and what was at fault.
+#[derive(Clone, Debug)]
+pub struct Error(Box<(ErrorKind, String)>);
+
+impl Error {
+    /// An error of this kind with this message.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new((kind, message.into())))
+    }
+
+    /// The category of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+
+    /// Puts the name of an operation or a path in front of the message.
+    #[cold]
+    #[must_use]
+    pub fn within(self, context: impl fmt::Display) -> Self {
+        Self::new(self.kind(), format!("{context}: {self}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::AlreadyExists => ErrorKind::Exists,
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                ErrorKind::Permission
+            }
+            io::ErrorKind::OutOfMemory => ErrorKind::Memory,
+            _ => ErrorKind::Io,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+/// Builds an [`Error`]: `error!(Value, "k = {k} is too large")`.
+#[macro_export]
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+    };
+}
+
+/// Returns an [`Error`] built as by [`error!`].
+#[macro_export]
+macro_rules! bail {
+    ($($arguments:tt)+) => {
+        return Err($crate::error!($($arguments)+))
+    };
+}

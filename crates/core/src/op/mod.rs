@@ -1,0 +1,61 @@
+//! The table of operations.
+//!
+//! An operation is plain data with one rule that checks its inputs and gives the dtype and shape of
+//! its results. Every way of running it, at once or later, starts from that rule.
+
+mod order;
+
+use smallvec::SmallVec;
+
+pub use self::order::*;
+use crate::{DType, Dense, Result, Shape};
+
+/// The dtype and shape of an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Input<'a> {
+    pub dtype: DType,
+    pub shape: &'a [usize],
+}
+
+impl<'a> From<&'a Dense> for Input<'a> {
+    #[inline]
+    fn from(dense: &'a Dense) -> Self {
+        Self { dtype: dense.dtype(), shape: dense.shape() }
+    }
+}
+
+/// The dtype and shape of a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Output {
+    pub dtype: DType,
+    pub shape: Shape,
+}
+
+/// One item for each result of an operation. Most have a single result.
+pub type Results<T> = SmallVec<[T; 1]>;
+
+/// Anything that computes new arrays from arrays.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    /// Sorting, selection and search.
+    Order(OrderOp),
+}
+
+impl Op {
+    /// The name that users call it by, which errors start with.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Order(op) => op.name(),
+        }
+    }
+
+    /// Checks the inputs and describes the results.
+    #[inline]
+    pub fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
+        match self {
+            Self::Order(op) => op.infer(inputs),
+        }
+    }
+}

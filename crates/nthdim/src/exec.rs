@@ -1,0 +1,31 @@
+//! The one route from an operation to its results.
+
+use nthdim_core::op::{Input, Op, Results};
+use nthdim_core::{Dense, Result};
+use smallvec::SmallVec;
+
+use crate::Array;
+
+type Few<T> = SmallVec<[T; 3]>;
+
+/// Checks `op` against its inputs and computes it. Errors start with its name.
+pub(crate) fn apply_many(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
+    let run = || {
+        let described: Few<Input<'_>> =
+            inputs.iter().map(|x| Input { dtype: x.dtype(), shape: x.shape() }).collect();
+        let outputs = op.infer(&described)?;
+        let mut operands = Few::new();
+        for input in inputs {
+            operands.push(input.operand()?);
+        }
+        let operands: Few<&Dense> = operands.iter().map(|operand| &**operand).collect();
+        Ok(nthdim_cpu::run(op, &operands, &outputs)?.into_iter().map(Array::from).collect())
+    };
+    run().map_err(|error: nthdim_core::Error| error.within(op.name()))
+}
+
+/// As [`apply_many`], for an operation with one result.
+#[inline]
+pub(crate) fn apply(op: &Op, inputs: &[&Array]) -> Result<Array> {
+    Ok(apply_many(op, inputs)?.swap_remove(0))
+}
