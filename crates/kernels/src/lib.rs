@@ -1,1 +1,3 @@
 //! Vectorised copy, cast, elementwise and reduction kernels over slices.
+
+pub mod copy;

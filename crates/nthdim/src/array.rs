@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use nthdim_core::{DType, Dense, Result};
+use nthdim_core::{ByteOrder, DType, Dense, Result};
 
 /// An N-dimensional array whose dtype and rank are run-time values.
 #[derive(Clone, Debug)]
@@ -32,6 +32,14 @@ impl Array {
         }
     }
 
+    /// The order of the bytes within each number.
+    #[inline]
+    pub fn byte_order(&self) -> ByteOrder {
+        match &self.state {
+            State::Memory(dense) => dense.byte_order(),
+        }
+    }
+
     /// The length of each axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {
@@ -52,6 +60,15 @@ impl Array {
         self.shape().iter().product()
     }
 
+    /// The elements, if they are in memory already.
+    #[doc(hidden)]
+    #[inline]
+    pub fn in_memory(&self) -> Option<&Dense> {
+        match &self.state {
+            State::Memory(dense) => Some(dense),
+        }
+    }
+
     /// The elements in memory, in the array's own byte order.
     #[doc(hidden)]
     #[inline]
@@ -64,6 +81,10 @@ impl Array {
     /// The elements as kernels take them: in memory and in native byte order.
     #[inline]
     pub(crate) fn operand(&self) -> Result<Cow<'_, Dense>> {
-        self.dense()
+        let dense = self.dense()?;
+        if dense.byte_order() == ByteOrder::NATIVE {
+            return Ok(dense);
+        }
+        Ok(Cow::Owned(nthdim_cpu::to_byte_order(&dense, ByteOrder::NATIVE)?.into_owned()))
     }
 }
