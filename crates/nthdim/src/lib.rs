@@ -4,9 +4,11 @@
 
 mod array;
 mod exec;
+mod options;
 
 pub use array::Array;
 pub use nthdim_core::{
     ByteOrder, Complex, Complex32, Complex64, DType, Element, Error, ErrorKind, Kind, Layout,
     MAX_RANK, NAT, Result, TimeBase, TimeUnit, bf16, f16,
 };
+pub use options::Options;

@@ -1,0 +1,3 @@
+from ._array import *
+
+__version__: str
