@@ -1,6 +1,7 @@
 //! Dtypes, layouts, buffers, threads and the table of operations behind nthdim.
 
 mod buffer;
+mod calendar;
 mod dense;
 mod dtype;
 mod element;
@@ -8,10 +9,12 @@ mod error;
 mod layout;
 pub mod op;
 pub mod parallel;
+mod promote;
 pub mod shape;
 mod time_unit;
 
 pub use buffer::release_spare_memory;
+pub use calendar::{Civil, TimeCast, format_datetime};
 pub use dense::Dense;
 pub use dtype::{ByteOrder, DType, Kind};
 pub use element::{Element, NAT};
@@ -19,5 +22,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use layout::{Layout, Offsets};
 pub use num_complex::{Complex, Complex32, Complex64};
+pub use promote::Casting;
 pub use shape::{MAX_RANK, Shape, Strides};
 pub use time_unit::{TimeBase, TimeUnit};

@@ -1,12 +1,14 @@
 //! Runs nthdim's operations on strided memory, on all cores.
 
 mod copy;
+pub mod fused;
 mod order;
 
 use nthdim_core::op::{Op, Output, Results};
 use nthdim_core::{Dense, Result};
 
 pub use crate::copy::{contiguous, copy, copy_into, copy_into_part, to_byte_order};
+pub use crate::fused::cast;
 
 /// Computes `op` into new contiguous arrays.
 ///
@@ -14,6 +16,7 @@ pub use crate::copy::{contiguous, copy, copy_into, copy_into_part, to_byte_order
 #[inline]
 pub fn run(op: &Op, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
     match op {
+        Op::Cast(dtype) => Ok(smallvec::smallvec![cast(inputs[0], *dtype)?]),
         Op::Order(op) => order::run(op, inputs, outputs),
     }
 }

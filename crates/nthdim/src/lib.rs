@@ -4,11 +4,12 @@
 
 mod array;
 mod exec;
+mod math;
 mod options;
 
 pub use array::Array;
 pub use nthdim_core::{
-    ByteOrder, Complex, Complex32, Complex64, DType, Element, Error, ErrorKind, Kind, Layout,
-    MAX_RANK, NAT, Result, TimeBase, TimeUnit, bf16, f16,
+    ByteOrder, Casting, Civil, Complex, Complex32, Complex64, DType, Element, Error, ErrorKind,
+    Kind, Layout, MAX_RANK, NAT, Result, TimeBase, TimeUnit, bf16, f16,
 };
 pub use options::Options;

@@ -33,12 +33,22 @@ pub struct Output {
     pub shape: Shape,
 }
 
+impl Output {
+    /// The results of an operation that has just this one.
+    #[inline]
+    pub fn one(dtype: DType, shape: Shape) -> Results<Self> {
+        SmallVec::from_buf([Self { dtype, shape }])
+    }
+}
+
 /// One item for each result of an operation. Most have a single result.
 pub type Results<T> = SmallVec<[T; 1]>;
 
 /// Anything that computes new arrays from arrays.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
+    /// Conversion to a dtype.
+    Cast(DType),
     /// Sorting, selection and search.
     Order(OrderOp),
 }
@@ -47,6 +57,7 @@ impl Op {
     /// The name that users call it by, which errors start with.
     pub fn name(&self) -> &'static str {
         match self {
+            Self::Cast(_) => "astype",
             Self::Order(op) => op.name(),
         }
     }
@@ -55,6 +66,7 @@ impl Op {
     #[inline]
     pub fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
         match self {
+            Self::Cast(dtype) => Ok(Output::one(*dtype, Shape::from_slice(inputs[0].shape))),
             Self::Order(op) => op.infer(inputs),
         }
     }

@@ -1,0 +1,116 @@
+//! The inputs of a program, read in the flat order of its loop.
+
+use nthdim_core::{DType, Dense, Layout, Result};
+use nthdim_kernels::map::{Level, Rows, gather};
+use smallvec::SmallVec;
+
+/// One input, broadcast to the loop's shape.
+pub(super) struct Source<'a> {
+    pub dtype: DType,
+    cells: &'a [u8],
+    /// The last two axes that remain after merging all that can be.
+    rows: Rows,
+    row_count: usize,
+    /// The axes before those, if there are any.
+    planes: Option<Box<Layout>>,
+}
+
+impl<'a> Source<'a> {
+    #[inline]
+    fn new(x: &'a Dense, shape: &[usize], order: Option<&[usize]>) -> Result<Self> {
+        let (dtype, start) = (x.dtype(), x.layout().offset());
+        let cells = x.cells::<u8>();
+        let cells = &cells[..cells.len() & !(dtype.size() - 1)];
+        let len = shape.iter().product();
+        let step = match x.size() {
+            1 => Some(isize::from(len == 1)),
+            size if size == len && order.is_none() => x.layout().step(),
+            _ => None,
+        };
+        let rows = Rows { start, len, step: step.unwrap_or(0), stride: 0 };
+        let source = Self { dtype, cells, rows, row_count: 1, planes: None };
+        if step.is_some() { Ok(source) } else { source.strided(x.layout(), shape, order) }
+    }
+
+    fn strided(mut self, own: &Layout, shape: &[usize], order: Option<&[usize]>) -> Result<Self> {
+        let mut layout = own.broadcast_to(shape)?;
+        if let Some(order) = order {
+            layout = layout.select_axes(order.iter().copied())?;
+        }
+        let layout = layout.coalesced();
+        let mut axes = layout.shape().iter().copied().zip(layout.strides().iter().copied()).rev();
+        (self.rows.len, self.rows.step) = axes.next().unwrap_or((1, 1));
+        (self.row_count, self.rows.stride) = axes.next().unwrap_or((1, 0));
+        if layout.rank() > 2 {
+            self.planes = Some(Box::new(layout.select_axes(0..layout.rank() - 2)?));
+        }
+        Ok(self)
+    }
+
+    /// Whether every element is the same one.
+    #[inline]
+    pub fn is_constant(&self) -> bool {
+        self.rows.step == 0 && self.row_count == 1
+    }
+
+    /// Whether [`Source::lend`] always succeeds.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.rows.step == 1 && self.row_count == 1
+    }
+
+    /// The position of the element with this flat index, its row within its plane, and its column.
+    #[inline]
+    fn locate(&self, index: usize) -> (usize, usize, usize) {
+        let Rows { mut start, len, step, stride } = self.rows;
+        let (mut row, column) = if index < len { (0, index) } else { (index / len, index % len) };
+        if let Some(planes) = &self.planes {
+            let mut plane = row / self.row_count;
+            row %= self.row_count;
+            for (&len, &stride) in planes.shape().iter().zip(planes.strides()).rev() {
+                start = start.wrapping_add_signed((plane % len) as isize * stride);
+                plane /= len;
+            }
+        }
+        (start.wrapping_add_signed(row as isize * stride + column as isize * step), row, column)
+    }
+
+    /// The `len` elements from `index` on, if they lie side by side.
+    #[inline]
+    pub fn lend(&self, index: usize, len: usize) -> Option<&'a [u8]> {
+        if self.rows.step != 1 {
+            return None;
+        }
+        let ((position, _, column), size) = (self.locate(index), self.dtype.size());
+        (column + len <= self.rows.len).then(|| &self.cells[position * size..][..len * size])
+    }
+
+    /// Fills `out` with the elements from `index` on.
+    pub fn gather(&self, level: Level, mut index: usize, mut out: &mut [u8]) {
+        let shift = self.dtype.size().trailing_zeros();
+        while !out.is_empty() {
+            let ((start, row, column), wanted) = (self.locate(index), out.len() >> shift);
+            let len = wanted.min(self.rows.len - column);
+            let whole_rows = column == 0 && wanted > len;
+            let count = len * if whole_rows { (wanted / len).min(self.row_count - row) } else { 1 };
+            let part;
+            (part, out) = out.split_at_mut(count << shift);
+            gather(level, self.dtype, part, self.cells, &Rows { start, len, ..self.rows });
+            index += count;
+        }
+    }
+}
+
+/// The inputs of a loop over `shape`, which is not empty, with its axes in `order` from outer to inner.
+#[inline]
+pub(super) fn sources<'a>(
+    inputs: &[&'a Dense],
+    shape: &[usize],
+    order: Option<&[usize]>,
+) -> Result<SmallVec<[Source<'a>; 3]>> {
+    let mut sources = SmallVec::new();
+    for input in inputs {
+        sources.push(Source::new(input, shape, order)?);
+    }
+    Ok(sources)
+}
