@@ -2,10 +2,13 @@
 
 mod copy;
 pub mod fused;
+pub mod moves;
 mod order;
 
 use nthdim_core::op::{Op, Output, Results};
 use nthdim_core::{Dense, Result};
+
+pub use nthdim_kernels::sequence;
 
 pub use crate::copy::{contiguous, copy, copy_into, copy_into_part, to_byte_order};
 pub use crate::fused::cast;
@@ -17,6 +20,7 @@ pub use crate::fused::cast;
 pub fn run(op: &Op, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
     match op {
         Op::Cast(dtype) => Ok(smallvec::smallvec![cast(inputs[0], *dtype)?]),
+        Op::Move(op) => moves::run(op, inputs, outputs),
         Op::Order(op) => order::run(op, inputs, outputs),
     }
 }

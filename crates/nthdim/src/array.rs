@@ -2,10 +2,29 @@
 
 use std::borrow::Cow;
 
-use nthdim_core::{ByteOrder, DType, Dense, Result};
+use nthdim_core::op::{MoveOp, Op};
+use nthdim_core::{ByteOrder, DType, Dense, Rearrange, Result, bail};
+use smallvec::SmallVec;
+
+use crate::{Device, exec};
 
 /// An N-dimensional array whose dtype and rank are run-time values.
-#[derive(Clone, Debug)]
+///
+/// Arrays are values. Cloning, slicing and reshaping share memory and cost nothing, and the first
+/// write to shared memory copies it, so a write never shows through another array. To write to part
+/// of an array in place, use [`Array::assign`] or borrow a [`ViewMut`](crate::ViewMut).
+///
+/// ```
+/// use nthdim::{array, s};
+///
+/// let mut x = array![[1, 2, 3], [4, 5, 6]];
+/// let last_column = x.slice(s![.., -1])?;
+/// x.assign(s![0], &0.into())?;
+/// assert_eq!(x, array![[0, 0, 0], [4, 5, 6]]);
+/// assert_eq!(last_column.to_vec::<i32>()?, [3, 6]);
+/// # Ok::<(), nthdim::Error>(())
+/// ```
+#[derive(Clone)]
 pub struct Array {
     pub(crate) state: State,
 }
@@ -58,6 +77,88 @@ impl Array {
     #[inline]
     pub fn size(&self) -> usize {
         self.shape().iter().product()
+    }
+
+    /// The bytes in one element.
+    #[inline]
+    pub fn itemsize(&self) -> usize {
+        self.dtype().size()
+    }
+
+    /// The distance between neighbours along each axis in bytes, if the array is in memory.
+    pub fn byte_strides(&self) -> Option<Vec<isize>> {
+        let in_bytes = |stride: &isize| stride.wrapping_mul(self.itemsize() as isize);
+        Some(self.in_memory()?.layout().strides().iter().map(in_bytes).collect())
+    }
+
+    /// Where the elements are computed on.
+    pub fn device(&self) -> Device {
+        Device::Cpu
+    }
+
+    /// The array on `device`.
+    pub fn to_device(&self, device: Device) -> Result<Self> {
+        match device {
+            Device::Cpu => Ok(self.clone()),
+        }
+    }
+
+    /// A deep copy, contiguous and in the same byte order. `clone` shares memory until a write.
+    pub fn copy(&self) -> Result<Self> {
+        match self.in_memory() {
+            Some(dense) => Ok(nthdim_cpu::copy(dense)?.into()),
+            None => self.moved(MoveOp::Copy, &[]),
+        }
+    }
+
+    /// The same values with the bytes of each number in `order`.
+    pub fn to_byte_order(&self, order: ByteOrder) -> Result<Self> {
+        if self.byte_order() == order {
+            return Ok(self.clone());
+        }
+        Ok(nthdim_cpu::to_byte_order(&*self.dense()?, order)?.into_owned().into())
+    }
+
+    /// The one route to views: the same elements in another arrangement.
+    #[inline]
+    pub(crate) fn rearrange(&self, change: &Rearrange) -> Result<Self> {
+        let dense = self.dense()?;
+        match change.apply(dense.layout())? {
+            Some(layout) => Ok(dense.with_layout(layout)?.into()),
+            None => self.copy()?.rearrange(change),
+        }
+    }
+
+    /// Runs an operation that only moves these elements, which therefore keep their byte order.
+    pub(crate) fn moved(&self, op: MoveOp, others: &[&Self]) -> Result<Self> {
+        let run = |first: &Self| {
+            let mut inputs = SmallVec::<[&Self; 4]>::from_slice(&[first]);
+            inputs.extend_from_slice(others);
+            exec::apply(&Op::Move(op), &inputs)
+        };
+        match self.in_memory().filter(|dense| dense.byte_order() != ByteOrder::NATIVE) {
+            Some(dense) => {
+                let moved = run(&dense.clone().with_byte_order(ByteOrder::NATIVE).into())?;
+                Ok(moved.dense()?.into_owned().with_byte_order(dense.byte_order()).into())
+            }
+            None => run(self),
+        }
+    }
+
+    /// The elements for writing in place, copied first if another array shares them.
+    #[inline]
+    pub(crate) fn dense_mut(&mut self) -> Result<&mut Dense> {
+        match &mut self.state {
+            State::Memory(dense) => {
+                if !dense.is_writable() {
+                    bail!(Value, "the array is read-only");
+                }
+                if dense.is_shared() {
+                    *dense = nthdim_cpu::copy(dense)?;
+                }
+                Ok(dense)
+            }
+        }
     }
 
     /// The elements, if they are in memory already.

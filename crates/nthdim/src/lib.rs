@@ -2,14 +2,28 @@
 
 #![forbid(unsafe_code)]
 
+mod arrange;
 mod array;
+mod create;
+mod device;
 mod exec;
+mod index;
+mod join;
 mod math;
 mod options;
+mod print;
+mod scalar;
+mod typed;
 
 pub use array::Array;
+pub use device::Device;
+pub use index::Key;
+pub use nthdim_core::op::PadMode;
+pub use nthdim_core::view::{Iter, IterMut};
 pub use nthdim_core::{
     ByteOrder, Casting, Civil, Complex, Complex32, Complex64, DType, Element, Error, ErrorKind,
     Kind, Layout, MAX_RANK, NAT, Result, TimeBase, TimeUnit, bf16, f16,
 };
+pub use nthdim_core::{Index, Nested, Slice, View, ViewMut, s};
 pub use options::Options;
+pub use scalar::Scalar;

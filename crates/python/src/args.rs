@@ -2,18 +2,33 @@
 
 use std::ops::Deref;
 
+use nthdim::{Array, Device};
 use nthdim_core::{MAX_RANK, Shape, Strides, shape::Tuple};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
+use smallvec::SmallVec;
 
-use crate::Result;
 use crate::error::{Exception, raise};
+use crate::{ArrayLike, PyArray, Result};
 
 /// An integer or a sequence of them, one for each axis at most: axes, a shape, shifts.
 #[derive(Clone, Debug)]
 pub(crate) struct Ints(pub Strides);
 
 impl Ints {
+    pub fn one(int: isize) -> Self {
+        Self(Strides::from_slice(&[int]))
+    }
+
+    /// The arguments of a method that takes one sequence or several integers.
+    pub fn spread(arguments: &Bound<'_, PyTuple>) -> Result<Self> {
+        if arguments.len() == 1 {
+            arguments.get_borrowed_item(0)?.extract()
+        } else {
+            arguments.extract()
+        }
+    }
+
     /// These integers as the lengths of axes.
     pub fn lengths(&self) -> Result<Shape> {
         if self.iter().any(|&len| len < 0) {
@@ -21,6 +36,54 @@ impl Ints {
         }
         Ok(self.iter().map(|len| len.unsigned_abs()).collect())
     }
+}
+
+/// A `device=` argument.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeviceName(pub Device);
+
+impl<'py> FromPyObject<'_, 'py> for DeviceName {
+    type Error = Exception;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> Result<Self> {
+        Ok(Self(object.str()?.to_str()?.parse()?))
+    }
+}
+
+/// An `order=` argument: whether the first axis varies fastest.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ColumnMajor(pub bool);
+
+impl<'py> FromPyObject<'_, 'py> for ColumnMajor {
+    type Error = Exception;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> Result<Self> {
+        match object.extract::<Option<&str>>()? {
+            None | Some("C") => Ok(Self(false)),
+            Some("F") => Ok(Self(true)),
+            Some(order) => raise!(Value, "order must be \"C\" or \"F\", not {order:?}"),
+        }
+    }
+}
+
+/// The items of an iterable of arrays, to be read by [`with_arrays`].
+pub(crate) fn items<'py>(iterable: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    iterable.try_iter()?.collect()
+}
+
+/// Runs `work` on these objects as arrays.
+pub(crate) fn with_arrays<R>(
+    objects: &[Bound<'_, PyAny>],
+    work: impl FnOnce(&[&Array]) -> Result<R>,
+) -> Result<R> {
+    let arrays =
+        objects.iter().map(|object| object.extract()).collect::<Result<Vec<ArrayLike<'_>>>>()?;
+    work(&arrays.iter().map(|array| &**array).collect::<SmallVec<[_; 4]>>())
+}
+
+/// The arrays as a tuple.
+pub(crate) fn tuple(py: Python<'_>, arrays: Vec<Array>) -> Result<Bound<'_, PyTuple>> {
+    Ok(PyTuple::new(py, arrays.into_iter().map(PyArray::from))?)
 }
 
 impl Deref for Ints {

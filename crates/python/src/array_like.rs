@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 
-use nthdim::{Array, Complex64, Element};
-use nthdim_core::Dense;
-use numpy::PyUntypedArray;
+use nthdim::{Array, Complex64, DType, Kind, TimeBase};
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
 
-use crate::error::Exception;
-use crate::{PyArray, Result, ndarray};
+use crate::dtype::Descr;
+use crate::error::{Exception, raise};
+use crate::{PyArray, Result, literal, ndarray};
 
 /// A Python `bool`, `int`, `float` or `complex`, which adapts to the dtype of the arrays it meets.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,19 +46,6 @@ impl Weak {
             return Ok(None);
         }))
     }
-
-    /// A 0-d array of bool, int64 (uint64 or float64 if it needs that), float64 or complex128.
-    fn to_dense(self) -> nthdim::Result<Dense> {
-        fn single<T: Element>(value: T) -> nthdim::Result<Dense> {
-            Dense::from_slice(&[value], &[])
-        }
-        match self {
-            Self::Bool(flag) => single(flag),
-            Self::Int(int) => i64::try_from(int).map_or_else(|_| single(int as u64), single),
-            Self::HugeInt(float) | Self::Float(float) => single(float),
-            Self::Complex(complex) => single(complex),
-        }
-    }
 }
 
 /// An argument that is an array of ours, an ndarray (not copied), a nested sequence or a scalar.
@@ -89,10 +76,66 @@ impl<'a, 'py> FromPyObject<'a, 'py> for ArrayLike<'a> {
         let (dense, weak) = if let Ok(array) = object.cast_exact::<PyUntypedArray>() {
             (ndarray::from_numpy(&array)?, None)
         } else if let Some(weak) = Weak::of(object)? {
-            (weak.to_dense()?, Some(weak))
+            (weak.to_dtype(weak.default_dtype())?, Some(weak))
+        } else if let Some(dense) = literal::read(object, None)? {
+            (dense, None)
         } else {
-            (ndarray::from_numpy(&ndarray::read(&object, None)?)?, None)
+            let array = ndarray::read(&object, None)?;
+            if array.dtype().has_object() {
+                let name = object.get_type().name()?;
+                raise!(Type, "cannot make an array of numbers or times from this {name}");
+            }
+            (ndarray::from_numpy(&array)?, None)
         };
         Ok(Self { array: Cow::Owned(dense.into()), weak })
+    }
+}
+
+impl<'a> ArrayLike<'a> {
+    /// As the extraction, but Python's numbers, text and objects are read straight as `dtype`.
+    /// Arrays keep their own.
+    pub fn read_as(object: Borrowed<'a, '_, PyAny>, dtype: DType) -> Result<Self> {
+        let owned = |array: Array| Ok(Self { array: Cow::Owned(array), weak: None });
+        if object.is_exact_instance_of::<PyArray>() {
+            return object.extract();
+        } else if let Some(weak) = Weak::of(object)? {
+            return owned(weak.to_dtype(dtype)?.into());
+        } else if let Some(dense) = literal::read(object, Some(dtype))? {
+            return owned(dense.into());
+        }
+        let array = ndarray::read(&object, None)?;
+        if !matches!(array.dtype().kind(), b'U' | b'S' | b'O' | b'T') {
+            return owned(ndarray::from_numpy(&array)?.into());
+        }
+        let parse = |dtype: DType| -> Result<Array> {
+            let descr = Descr::from(dtype).to_numpy(object.py())?;
+            Ok(ndarray::from_numpy(&ndarray::read(&object, Some(descr))?)?.into())
+        };
+        let parsed = parse(dtype)?;
+        // NumPy lets a date wrap round when a fine unit cannot reach it. Seconds reach any.
+        if dtype.kind() == Kind::Datetime
+            && parsed.dtype().time_unit().is_some_and(|unit| unit.base > TimeBase::Second)
+        {
+            let seconds = DType::Datetime(TimeBase::Second.into());
+            let (kept, meant) =
+                (parsed.astype(seconds)?.to_vec::<i64>()?, parse(seconds)?.to_vec::<i64>()?);
+            if let Some((_, &meant)) = kept.iter().zip(&meant).find(|(a, b)| a.abs_diff(**b) > 1) {
+                let date = nthdim_core::format_datetime(meant, TimeBase::Second.into());
+                raise!(Overflow, "{date} is out of bounds for {}", parsed.dtype());
+            }
+        }
+        owned(parsed)
+    }
+
+    /// As the extraction, but an empty list has no numbers and so counts as integers.
+    pub fn read_indices(object: Borrowed<'a, '_, PyAny>) -> Result<Self> {
+        let indices: Self = object.extract()?;
+        if indices.size() > 0
+            || object.is_instance_of::<PyArray>()
+            || object.is_instance_of::<PyUntypedArray>()
+        {
+            return Ok(indices);
+        }
+        Ok(Self { array: Cow::Owned(indices.astype(DType::I64)?), weak: None })
     }
 }

@@ -42,6 +42,19 @@ pub(crate) fn compute(
     run(py, weight(inputs.iter().copied()), work).map(PyArray::from)
 }
 
+/// As [`compute`], for `work` that only rearranges its input and so has no cost in memory.
+#[inline]
+pub(crate) fn view(
+    py: Python<'_>,
+    input: &Array,
+    work: impl FnOnce(&Array) -> nthdim::Result<Array> + Send,
+) -> Result<PyArray> {
+    match input.in_memory() {
+        Some(_) => Ok(work(input)?.into()),
+        None => run(py, usize::MAX, || work(input)).map(PyArray::from),
+    }
+}
+
 /// Runs `work`, which touches about `elements` elements (`usize::MAX` if it may wait for a file).
 #[inline]
 pub(crate) fn run<R: Send>(

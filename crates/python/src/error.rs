@@ -15,6 +15,13 @@ pub(crate) type Result<T> = std::result::Result<T, Exception>;
 #[derive(Debug)]
 pub(crate) struct Exception(Box<PyErr>);
 
+impl Exception {
+    /// Whether it is of this Python type.
+    pub fn is<T: pyo3::PyTypeInfo>(&self, py: Python<'_>) -> bool {
+        self.0.is_instance_of::<T>(py)
+    }
+}
+
 impl From<nthdim::Error> for Exception {
     #[cold]
     fn from(error: nthdim::Error) -> Self {

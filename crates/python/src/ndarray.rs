@@ -10,7 +10,6 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMet
 use pyo3::prelude::*;
 
 use crate::dtype::Descr;
-use crate::error::raise;
 use crate::{PyArray, Result};
 
 /// Memory that another library owns.
@@ -104,19 +103,11 @@ pub(crate) fn read<'py>(
     let (py, descr) = (object.py(), descr.map_or(ptr::null_mut(), |descr| descr.into_dtype_ptr()));
     let flags = npyffi::NPY_ARRAY_FORCECAST;
     // SAFETY: the call takes over the reference to the dtype, and returns a new one or null.
-    let array = unsafe {
+    unsafe {
         let array =
             PY_ARRAY_API.PyArray_FromAny(py, object.as_ptr(), descr, 0, 0, flags, ptr::null_mut());
-        Bound::from_owned_ptr_or_err(py, array)?.cast_into::<PyUntypedArray>()?
-    };
-    if array.dtype().has_object() {
-        raise!(
-            Type,
-            "cannot make an array of numbers or times from this {}",
-            object.get_type().name()?
-        );
+        Ok(Bound::from_owned_ptr_or_err(py, array)?.cast_into()?)
     }
-    Ok(array)
 }
 
 /// An ndarray over the memory of `dense`.

@@ -3,10 +3,12 @@
 //! An operation is plain data with one rule that checks its inputs and gives the dtype and shape of
 //! its results. Every way of running it, at once or later, starts from that rule.
 
+mod moves;
 mod order;
 
 use smallvec::SmallVec;
 
+pub use self::moves::*;
 pub use self::order::*;
 use crate::{DType, Dense, Result, Shape};
 
@@ -49,6 +51,8 @@ pub type Results<T> = SmallVec<[T; 1]>;
 pub enum Op {
     /// Conversion to a dtype.
     Cast(DType),
+    /// Copying, joining and selecting.
+    Move(MoveOp),
     /// Sorting, selection and search.
     Order(OrderOp),
 }
@@ -58,6 +62,7 @@ impl Op {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Cast(_) => "astype",
+            Self::Move(op) => op.name(),
             Self::Order(op) => op.name(),
         }
     }
@@ -67,6 +72,7 @@ impl Op {
     pub fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
         match self {
             Self::Cast(dtype) => Ok(Output::one(*dtype, Shape::from_slice(inputs[0].shape))),
+            Self::Move(op) => op.infer(inputs),
             Self::Order(op) => op.infer(inputs),
         }
     }

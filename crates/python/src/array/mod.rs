@@ -1,17 +1,21 @@
 //! The `Array` class.
 
+mod buffer;
+mod convert;
+
 use std::borrow::Cow;
 
 use nthdim::Array;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 
+use crate::args::{ColumnMajor, DeviceName};
 use crate::dtype::Descr;
 use crate::error::raise;
-use crate::{ArrayLike, Result, door, ndarray};
+use crate::{Result, door, ndarray};
 
 /// An N-dimensional array. `nthdim.asarray` and the creation functions make one.
-#[pyclass(frozen, weakref, module = "nthdim", name = "Array")]
+#[pyclass(frozen, sequence, weakref, module = "nthdim", name = "Array")]
 pub(crate) struct PyArray {
     array: Array,
 }
@@ -61,6 +65,103 @@ impl PyArray {
         Ok(self.array()?.size())
     }
 
+    /// The bytes in one element.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.array.itemsize()
+    }
+
+    /// The bytes in all the elements.
+    #[getter]
+    fn nbytes(&self) -> Result<u128> {
+        Ok(self.size()? as u128 * self.itemsize() as u128)
+    }
+
+    /// The distance between neighbours along each axis in bytes; `None` unless it is in memory.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.array.byte_strides().map(|strides| PyTuple::new(py, strides)).transpose()
+    }
+
+    /// Whether it is `c_contiguous`, `f_contiguous` and `writeable`; `None` unless it is in memory.
+    #[getter]
+    fn flags(&self) -> Result<Option<Flags>> {
+        let Some(dense) = self.array.in_memory() else { return Ok(None) };
+        Ok(Some(Flags {
+            c_contiguous: dense.layout().is_contiguous(),
+            f_contiguous: dense.layout().select_axes((0..self.ndim()).rev())?.is_contiguous(),
+            writeable: dense.is_writable(),
+        }))
+    }
+
+    /// Where the elements are computed on.
+    #[getter]
+    fn device(&self) -> String {
+        self.array.device().to_string()
+    }
+
+    /// The array on `device`.
+    #[pyo3(signature = (device, /, *, stream=None))]
+    fn to_device(
+        slf: Bound<'_, Self>,
+        device: DeviceName,
+        stream: Option<Py<PyAny>>,
+    ) -> Result<Py<Self>> {
+        if stream.is_some() {
+            raise!(Value, "to_device: {} has no streams", device.0);
+        }
+        Ok(slf.unbind())
+    }
+
+    /// A deep copy: row-major, or column-major with `order="F"`.
+    #[pyo3(signature = (order="C"))]
+    fn copy(&self, py: Python<'_>, order: &str) -> Result<Self> {
+        let x = self.array()?;
+        match order {
+            "C" | "K" | "A" => door::compute(py, &[&x], || x.copy()),
+            "F" => door::compute(py, &[&x], || x.transpose()?.copy()?.transpose()),
+            _ => raise!(Value, "copy: there is no order {order:?}"),
+        }
+    }
+
+    fn __copy__(&self, py: Python<'_>) -> Result<Self> {
+        self.copy(py, "C")
+    }
+
+    fn __deepcopy__(&self, py: Python<'_>, _memo: &Bound<'_, PyAny>) -> Result<Self> {
+        self.copy(py, "C")
+    }
+
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> Result<(Bound<'py, PyAny>, (Bound<'py, PyAny>,))> {
+        // NumPy would restore read-only memory as such, where a copy should be free to change.
+        let read_only = self.array.in_memory().is_some_and(|dense| !dense.is_writable());
+        let values = self.__array__(py, None, read_only.then_some(true))?;
+        Ok((py.import("nthdim")?.getattr("asarray")?, (values,)))
+    }
+
+    /// The bytes of the elements in row-major order, or column-major with `order="F"`.
+    #[pyo3(signature = (order=ColumnMajor(false)))]
+    fn tobytes<'py>(&self, py: Python<'py>, order: ColumnMajor) -> Result<Bound<'py, PyBytes>> {
+        let x = self.array()?;
+        let dense = door::run(py, door::weight([&*x]), || {
+            let dense = if order.0 {
+                x.transpose()?.dense()?.into_owned()
+            } else {
+                x.dense()?.into_owned()
+            };
+            Ok(if dense.layout().is_contiguous() {
+                dense
+            } else {
+                Array::from(dense).copy()?.dense()?.into_owned()
+            })
+        })?;
+        let bytes = &dense.cells()[dense.layout().offset() * x.itemsize()..];
+        Ok(PyBytes::new(py, &bytes[..dense.size() * x.itemsize()]))
+    }
+
     #[pyo3(signature = (dtype=None, copy=None))]
     fn __array__<'py>(
         &self,
@@ -84,13 +185,14 @@ impl PyArray {
     }
 }
 
-/// An array with the elements of `obj`, sharing its memory where that is possible.
-#[pyfunction]
-fn asarray(obj: ArrayLike<'_>) -> PyArray {
-    obj.array.into_owned().into()
+/// How an array lies in memory.
+#[pyclass(frozen, get_all, module = "nthdim")]
+struct Flags {
+    c_contiguous: bool,
+    f_contiguous: bool,
+    writeable: bool,
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyArray>()?;
-    module.add_function(wrap_pyfunction!(asarray, module)?)
+    module.add_class::<PyArray>()
 }

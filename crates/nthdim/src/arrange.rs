@@ -1,0 +1,251 @@
+//! Views: the same memory in another arrangement.
+
+use nthdim_core::index::{Pick, Picks};
+use nthdim_core::shape::{self, AxisSet, Tuple};
+use nthdim_core::{ByteOrder, DType, Layout, Rearrange, Result, Shape, Strides, bail};
+
+use crate::Array;
+use crate::create::diagonal_corner;
+
+/// Puts the name of an operation in front of its error.
+#[inline]
+pub(crate) fn named<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().map_err(|error| error.within(name))
+}
+
+impl Array {
+    /// The same elements, in row-major order, under `shape`. One length may be -1 for "the rest".
+    ///
+    /// The memory is shared unless the strides rule that out: see [`Array::reshapes_in_place`].
+    pub fn reshape(&self, shape: &[isize]) -> Result<Self> {
+        self.rearrange(&Rearrange::reshape(self.shape(), shape)?)
+    }
+
+    /// Whether [`Array::reshape`] to this shape needs no copy.
+    pub fn reshapes_in_place(&self, shape: &[isize]) -> Result<bool> {
+        let change = Rearrange::reshape(self.shape(), shape)?;
+        self.in_memory().map_or(Ok(false), |dense| Ok(change.apply(dense.layout())?.is_some()))
+    }
+
+    /// The elements along one axis, in row-major order.
+    pub fn ravel(&self) -> Result<Self> {
+        self.rearrange(&Rearrange::Reshape(Shape::from_slice(&[self.size()])))
+    }
+
+    /// The axes in this order.
+    pub fn permute_dims(&self, axes: &[isize]) -> Result<Self> {
+        named("permute_dims", || self.rearrange(&Rearrange::permute(axes, self.ndim())?))
+    }
+
+    /// The axes in reverse order.
+    pub fn transpose(&self) -> Result<Self> {
+        self.rearrange(&Rearrange::Permute((0..self.ndim()).rev().collect()))
+    }
+
+    /// The last two axes swapped.
+    pub fn matrix_transpose(&self) -> Result<Self> {
+        if self.ndim() < 2 {
+            bail!(Value, "matrix_transpose: shape {} has fewer than two axes", Tuple(self.shape()));
+        }
+        self.swapaxes(-2, -1)
+    }
+
+    /// Two axes swapped.
+    pub fn swapaxes(&self, a: isize, b: isize) -> Result<Self> {
+        named("swapaxes", || {
+            let mut axes: Shape = (0..self.ndim()).collect();
+            axes.swap(shape::axis(a, self.ndim())?, shape::axis(b, self.ndim())?);
+            self.rearrange(&Rearrange::Permute(axes))
+        })
+    }
+
+    /// Each axis of `source` at its place in `destination`, and the others in their old order.
+    pub fn moveaxis(&self, source: &[isize], destination: &[isize]) -> Result<Self> {
+        named("moveaxis", || {
+            let rank = self.ndim();
+            let (moved, taken) =
+                (AxisSet::new(Some(source), rank)?, AxisSet::new(Some(destination), rank)?);
+            if source.len() != destination.len() {
+                bail!(Value, "axes {} cannot go to {}", Tuple(source), Tuple(destination));
+            }
+            let mut axes = Shape::from_elem(0, rank);
+            let free = (0..rank).filter(|&axis| !taken.contains(axis));
+            free.zip((0..rank).filter(|&axis| !moved.contains(axis)))
+                .for_each(|(to, from)| axes[to] = from);
+            for (&from, &to) in source.iter().zip(destination) {
+                axes[shape::axis(to, rank)?] = shape::axis(from, rank)?;
+            }
+            self.rearrange(&Rearrange::Permute(axes))
+        })
+    }
+
+    /// New axes of length 1, at these places in the result.
+    pub fn expand_dims(&self, axes: &[isize]) -> Result<Self> {
+        named("expand_dims", || {
+            let rank = self.ndim() + axes.len();
+            shape::checked_size(&Shape::from_elem(1, rank))?;
+            let (new, mut old) = (AxisSet::new(Some(axes), rank)?, self.shape().iter());
+            let pick = |axis| if new.contains(axis) { None } else { old.next() };
+            let picks =
+                (0..rank).map(pick).map(|len| len.map_or(Pick::NewAxis, |&len| Pick::all(len)));
+            self.rearrange(&Rearrange::Pick(Picks(picks.collect())))
+        })
+    }
+
+    /// Without these axes, which have length 1; for `None`, without every such axis.
+    pub fn squeeze(&self, axes: Option<&[isize]>) -> Result<Self> {
+        named("squeeze", || {
+            let (chosen, mut picks) = (AxisSet::new(axes, self.ndim())?, Picks::default());
+            for (axis, &len) in self.shape().iter().enumerate() {
+                if axes.is_some() && chosen.contains(axis) && len != 1 {
+                    bail!(Value, "axis {axis} of shape {} is not of length 1", Tuple(self.shape()));
+                }
+                picks.0.push(if chosen.contains(axis) && len == 1 {
+                    Pick::At(0)
+                } else {
+                    Pick::all(len)
+                });
+            }
+            self.rearrange(&Rearrange::Pick(picks))
+        })
+    }
+
+    /// The elements in reverse order along these axes, or along all for `None`.
+    pub fn flip(&self, axes: Option<&[isize]>) -> Result<Self> {
+        let flipped = named("flip", || AxisSet::new(axes, self.ndim()))?;
+        let pick = |(axis, &len): (usize, &usize)| match flipped.contains(axis) && len > 1 {
+            true => Pick::Range { start: len - 1, len, step: -1 },
+            false => Pick::all(len),
+        };
+        self.rearrange(&Rearrange::Pick(Picks(self.shape().iter().enumerate().map(pick).collect())))
+    }
+
+    /// The elements repeated to fill `shape`. Where any repeats, the result is read-only.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
+        self.rearrange(&Rearrange::Broadcast(Shape::from_slice(shape)))
+    }
+
+    /// Each of the arrays broadcast to their common shape.
+    pub fn broadcast_arrays(arrays: &[&Self]) -> Result<Vec<Self>> {
+        let common =
+            arrays.iter().try_fold(Shape::new(), |all, x| shape::broadcast(&all, x.shape()))?;
+        arrays.iter().map(|x| x.broadcast_to(&common)).collect()
+    }
+
+    /// The block of `shape` whose first element is at `start`.
+    pub fn window(&self, start: &[usize], shape: &[usize]) -> Result<Self> {
+        self.rearrange(&Rearrange::Pick(block(self.shape(), start, shape)?))
+    }
+
+    /// Every run of `len` neighbours along `axis`, on a new last axis.
+    pub fn sliding_windows(&self, axis: isize, len: usize) -> Result<Self> {
+        named("sliding_window_view", || {
+            let axis = shape::axis(axis, self.ndim())?;
+            if len > self.shape()[axis] {
+                bail!(
+                    Value,
+                    "a window of {len} exceeds axis {axis} of shape {}",
+                    Tuple(self.shape())
+                );
+            }
+            self.rearrange(&Rearrange::Windows { axis, len })
+        })
+    }
+
+    /// Diagonal `k` of two axes, which give way to a new last axis.
+    pub fn diagonal(&self, k: isize, axes: [isize; 2]) -> Result<Self> {
+        if self.ndim() < 2 {
+            bail!(Value, "diagonal: shape {} has fewer than two axes", Tuple(self.shape()));
+        }
+        let matrices = named("diagonal", || self.moveaxis(&axes, &[-2, -1]))?;
+        let corner = matrices.rearrange(&Rearrange::Pick(diagonal_corner(matrices.shape(), k)))?;
+        corner.rearrange(&Rearrange::Diagonal)
+    }
+
+    /// The array at each position along `axis`, without that axis.
+    pub fn unstack(&self, axis: isize) -> Result<Vec<Self>> {
+        let axis = named("unstack", || shape::axis(axis, self.ndim()))?;
+        self.parts(axis, (0..self.shape()[axis]).map(Pick::At))
+    }
+
+    /// The parts between these positions along `axis`, which are read as the bounds of slices.
+    pub fn split_at(&self, positions: &[isize], axis: isize) -> Result<Vec<Self>> {
+        let axis = named("split", || shape::axis(axis, self.ndim()))?;
+        let bound = |index: usize| positions.get(index).copied();
+        let slice = |index: usize| crate::Slice::new(bound(index.wrapping_sub(1)), bound(index));
+        let picks = (0..=positions.len()).map(|index| slice(index).resolve(self.shape()[axis]));
+        self.parts(axis, picks.collect::<Result<Vec<_>>>()?.into_iter())
+    }
+
+    /// `count` parts along `axis`. If they cannot be equal, the first ones are longer by one.
+    pub fn split(&self, count: usize, axis: isize) -> Result<Vec<Self>> {
+        let axis = named("split", || shape::axis(axis, self.ndim()))?;
+        if count == 0 {
+            bail!(Value, "split: there must be at least one part");
+        }
+        let (each, longer) = (self.shape()[axis] / count, self.shape()[axis] % count);
+        self.parts(
+            axis,
+            (0..count).map(|part| {
+                let len = each + usize::from(part < longer);
+                Pick::Range { start: part * each + part.min(longer), len, step: 1 }
+            }),
+        )
+    }
+
+    fn parts(&self, axis: usize, picks: impl ExactSizeIterator<Item = Pick>) -> Result<Vec<Self>> {
+        let mut parts = Vec::new();
+        if parts.try_reserve_exact(picks.len()).is_err() {
+            bail!(Memory, "cannot allocate {} parts", picks.len());
+        }
+        for pick in picks {
+            parts.push(self.along(axis, pick)?);
+        }
+        Ok(parts)
+    }
+
+    pub(crate) fn along(&self, axis: usize, pick: Pick) -> Result<Self> {
+        self.rearrange(&Rearrange::Pick(Picks::along(axis, pick, self.shape())))
+    }
+
+    /// The same bytes read as `dtype`, in native byte order.
+    ///
+    /// A dtype of another size changes the length of the last axis, which must be contiguous.
+    pub fn view_as(&self, dtype: DType) -> Result<Self> {
+        let dense = self.dense()?;
+        let (old, new, layout) = (self.itemsize(), dtype.size(), dense.layout());
+        let (mut shape, mut strides) =
+            (Shape::from_slice(layout.shape()), Strides::from_slice(layout.strides()));
+        let mut whole = (layout.offset() * old).is_multiple_of(new);
+        if old != new {
+            let (Some(len), Some((last, others))) = (shape.last_mut(), strides.split_last_mut())
+            else {
+                bail!(Value, "view: an array of rank 0 cannot change the size of its element");
+            };
+            whole &= (*last == 1 || *len <= 1) && len.saturating_mul(old).is_multiple_of(new);
+            (*len, *last) = (len.saturating_mul(old) / new, 1);
+            for (stride, &len) in others.iter_mut().zip(layout.shape()) {
+                let bytes = stride.wrapping_mul(old as isize);
+                whole &= len <= 1 || bytes % new as isize == 0;
+                *stride = bytes / new as isize;
+            }
+        }
+        if !whole {
+            let (shape, from) = (Tuple(self.shape()), self.dtype());
+            bail!(
+                Value,
+                "view: the rows of this {from} array of shape {shape} are not runs of {dtype}"
+            );
+        }
+        let layout = Layout::new(&shape, &strides, layout.offset() * old / new)?;
+        Ok(dense.reinterpret(dtype, layout)?.with_byte_order(ByteOrder::NATIVE).into())
+    }
+}
+
+/// The picks of a block, or an error if it does not fit in `whole`.
+pub(crate) fn block(whole: &[usize], start: &[usize], shape: &[usize]) -> Result<Picks> {
+    Layout::contiguous(whole)?.window(start, shape)?;
+    Ok(Picks(
+        start.iter().zip(shape).map(|(&start, &len)| Pick::Range { start, len, step: 1 }).collect(),
+    ))
+}

@@ -1,0 +1,371 @@
+//! The functions that make arrays.
+
+use nthdim::{Array, ByteOrder, DType, Kind, Scalar, TimeBase};
+use nthdim_core::shape;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyRange, PyTuple};
+
+use crate::args::{self, DeviceName, Ints};
+use crate::array_like::Weak;
+use crate::dtype::Descr;
+use crate::error::raise;
+use crate::{ArrayLike, PyArray, Result, add_functions, door};
+
+/// `object` as an array, with Python's own values read as `dtype` if there is one.
+fn read<'a>(object: &'a Bound<'_, PyAny>, dtype: Option<Descr>) -> Result<ArrayLike<'a>> {
+    match dtype {
+        Some(descr) => ArrayLike::read_as(object.as_borrowed(), descr.dtype),
+        None => object.extract(),
+    }
+}
+
+/// What `dtype=` means for `x`: a time without a unit keeps that of `x`.
+fn wanted(x: &Array, dtype: Option<Descr>) -> Descr {
+    let Some(descr) = dtype else { return Descr::of(x) };
+    let open = descr.dtype.time_unit().is_some_and(|unit| unit.base == TimeBase::Generic);
+    if open && descr.dtype.kind() == x.dtype().kind() {
+        Descr { dtype: x.dtype(), ..descr }
+    } else {
+        descr
+    }
+}
+
+fn converted(x: &Array, descr: Descr) -> nthdim::Result<Array> {
+    if x.dtype() == descr.dtype {
+        return x.to_byte_order(descr.byte_order);
+    }
+    x.astype(descr.dtype)?.to_byte_order(descr.byte_order)
+}
+
+/// Runs `work`, which makes about `size` elements of `descr.dtype`, and gives them its byte order.
+fn make(
+    py: Python<'_>,
+    (descr, device): (Descr, Option<DeviceName>),
+    size: usize,
+    work: impl FnOnce(DType) -> nthdim::Result<Array> + Send,
+) -> Result<PyArray> {
+    door::run(py, size, || {
+        let mut array = work(descr.dtype)?;
+        if descr.byte_order != ByteOrder::NATIVE {
+            array = array.to_byte_order(descr.byte_order)?;
+        }
+        match device {
+            Some(DeviceName(device)) => array.to_device(device),
+            None => Ok(array),
+        }
+    })
+    .map(PyArray::from)
+}
+
+/// An array with the elements of `obj`: an array of any library, nested sequences or a scalar.
+///
+/// Memory is shared where possible; `copy=True` always copies, and `copy=False` never does.
+#[pyfunction]
+#[pyo3(signature = (obj, /, dtype=None, *, device=None, copy=None))]
+fn asarray<'py>(
+    obj: &Bound<'py, PyAny>,
+    dtype: Option<Descr>,
+    device: Option<DeviceName>,
+    copy: Option<bool>,
+) -> Result<Bound<'py, PyAny>> {
+    let (py, x) = (obj.py(), read(obj, dtype)?);
+    let (descr, ours) = (wanted(&x, dtype), obj.is_exact_instance_of::<PyArray>());
+    let unchanged = descr == Descr::of(&x);
+    let borrowed = ours || x.in_memory().is_some_and(|dense| dense.is_aliased());
+    if copy == Some(false) && (!unchanged || !borrowed || is_literal(obj)) {
+        raise!(
+            Value,
+            "asarray: this {} cannot become {} without a copy",
+            obj.get_type().name()?,
+            descr.dtype
+        );
+    }
+    let array = match (unchanged, copy == Some(true) && borrowed) {
+        (true, false) if ours => return Ok(obj.clone()),
+        (true, false) => x.array.into_owned().into(),
+        (true, true) => make(py, (descr, device), door::weight([&*x]), |_| x.copy())?,
+        (false, _) => make(py, (descr, device), door::weight([&*x]), |_| converted(&x, descr))?,
+    };
+    Ok(Bound::new(py, array)?.into_any())
+}
+
+fn is_literal(object: &Bound<'_, PyAny>) -> bool {
+    object.is_instance_of::<PyList>()
+        || object.is_instance_of::<PyTuple>()
+        || object.is_instance_of::<PyRange>()
+}
+
+/// As `asarray`, but it copies unless told otherwise.
+#[pyfunction]
+#[pyo3(signature = (obj, /, dtype=None, *, device=None, copy=Some(true)))]
+#[pyo3(text_signature = "(obj, /, dtype=None, *, device=None, copy=True)")]
+fn array<'py>(
+    obj: &Bound<'py, PyAny>,
+    dtype: Option<Descr>,
+    device: Option<DeviceName>,
+    copy: Option<bool>,
+) -> Result<Bound<'py, PyAny>> {
+    asarray(obj, dtype, device, copy)
+}
+
+/// As `asarray`, with the elements in row-major order and without gaps.
+#[pyfunction]
+#[pyo3(signature = (obj, /, dtype=None))]
+fn ascontiguousarray<'py>(
+    obj: &Bound<'py, PyAny>,
+    dtype: Option<Descr>,
+) -> Result<Bound<'py, PyAny>> {
+    let array = asarray(obj, dtype, None, None)?;
+    let gaps =
+        array.extract::<ArrayLike<'_>>()?.in_memory().is_some_and(|x| !x.layout().is_contiguous());
+    asarray(&array, None, None, gaps.then_some(true))
+}
+
+/// A deep copy of `x`.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn copy(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.copy())
+}
+
+macro_rules! uniform {
+    ($($name:ident, $like:ident, $what:literal;)+) => {$(
+        #[doc = concat!("An array of ", $what, ", by default in float64.")]
+        #[pyfunction]
+        #[pyo3(signature = (shape, dtype=None, *, device=None))]
+        fn $name(py: Python<'_>, shape: Ints, dtype: Option<Descr>, device: Option<DeviceName>) -> Result<PyArray> {
+            let (shape, descr) = (shape.lengths()?, dtype.unwrap_or(DType::F64.into()));
+            make(py, (descr, device), shape::checked_size(&shape)?, |dtype| Array::$name(dtype, &shape))
+        }
+
+        #[doc = concat!("An array of ", $what, " with the shape and dtype of `x`, unless others are given.")]
+        #[pyfunction]
+        #[pyo3(signature = (x, /, dtype=None, *, shape=None, device=None))]
+        fn $like(
+            py: Python<'_>,
+            x: ArrayLike<'_>,
+            dtype: Option<Descr>,
+            shape: Option<Ints>,
+            device: Option<DeviceName>,
+        ) -> Result<PyArray> {
+            $name(py, shape.unwrap_or_else(|| shape_of(&x)), dtype.or(Some(Descr::of(&x))), device)
+        }
+    )+};
+}
+
+uniform! {
+    empty, empty_like, "unspecified values";
+    zeros, zeros_like, "zeros";
+    ones, ones_like, "ones";
+}
+
+fn shape_of(x: &Array) -> Ints {
+    Ints(x.shape().iter().map(|&len| len as isize).collect())
+}
+
+/// An array of `fill_value`, by default in the dtype of that value.
+#[pyfunction]
+#[pyo3(signature = (shape, fill_value, dtype=None, *, device=None))]
+fn full(
+    shape: Ints,
+    fill_value: &Bound<'_, PyAny>,
+    dtype: Option<Descr>,
+    device: Option<DeviceName>,
+) -> Result<PyArray> {
+    let (shape, value) = (shape.lengths()?, read(fill_value, dtype)?);
+    let (descr, size) = (wanted(&value, dtype), shape::checked_size(&shape)?);
+    make(fill_value.py(), (descr, device), size.max(door::weight([&*value])), |_| {
+        Array::full(&converted(&value, descr)?, &shape)
+    })
+}
+
+/// An array of `fill_value` with the shape and dtype of `x`, unless others are given.
+#[pyfunction]
+#[pyo3(signature = (x, /, fill_value, dtype=None, *, shape=None, device=None))]
+fn full_like(
+    x: ArrayLike<'_>,
+    fill_value: &Bound<'_, PyAny>,
+    dtype: Option<Descr>,
+    shape: Option<Ints>,
+    device: Option<DeviceName>,
+) -> Result<PyArray> {
+    full(shape.unwrap_or_else(|| shape_of(&x)), fill_value, dtype.or(Some(Descr::of(&x))), device)
+}
+
+/// The values from `start` to just before `stop`, `step` apart; with one bound, from 0 up to that.
+///
+/// The bounds are numbers or times. Text is read as a time if `dtype` says so.
+#[pyfunction]
+#[pyo3(signature = (start, /, stop=None, step=None, dtype=None, *, device=None))]
+#[pyo3(text_signature = "(start, /, stop=None, step=1, dtype=None, *, device=None)")]
+fn arange(
+    start: &Bound<'_, PyAny>,
+    stop: Option<&Bound<'_, PyAny>>,
+    step: Option<&Bound<'_, PyAny>>,
+    dtype: Option<Descr>,
+    device: Option<DeviceName>,
+) -> Result<PyArray> {
+    let given = if stop.is_some() { [Some(start), stop, step] } else { [None, Some(start), step] };
+    let (mut bounds, mut times) = ([Weak::Int(0), Weak::Int(0), Weak::Int(1)], Vec::new());
+    for (place, object) in given.into_iter().enumerate().filter_map(|(place, x)| Some((place, x?)))
+    {
+        if let Some(weak) = Weak::of(object.as_borrowed())? {
+            bounds[place] = weak;
+            continue;
+        }
+        let value =
+            read(object, dtype.filter(|descr| descr.dtype.kind() == Kind::Datetime && place < 2))?;
+        match value.dtype().time_unit() {
+            Some(_) => times.push((place, value)),
+            None => bounds[place] = number(&value)?,
+        }
+    }
+    let mut descr = dtype;
+    if let Some(own) = times.iter().map(|(_, time)| Ok(time.dtype())).reduce(common_time) {
+        let target = wanted(&Array::zeros(own?, &[])?, dtype);
+        let Some(unit) = target.dtype.time_unit() else {
+            raise!(Type, "arange: times cannot be {}", target.dtype)
+        };
+        for (place, time) in &times {
+            let duration = time.dtype().kind() == Kind::Timedelta;
+            let ticks = time
+                .astype(if duration { DType::Timedelta(unit) } else { target.dtype })?
+                .item::<i64>()?;
+            bounds[*place] = match bounds[0] {
+                _ if ticks == nthdim::NAT => raise!(Value, "arange: cannot count with NaT"),
+                Weak::Int(start)
+                    if *place == 1 && duration && target.dtype.kind() == Kind::Datetime =>
+                {
+                    Weak::Int(start + i128::from(ticks))
+                }
+                _ => Weak::Int(ticks.into()),
+            };
+        }
+        descr = Some(target);
+    }
+    let [start_at, stop_at, step] = bounds.map(real);
+    let (start_at, stop_at, step) = (start_at?, stop_at?, step?);
+    let size = ((stop_at - start_at) / step) as usize;
+    if let [Weak::Int(from), Weak::Int(to), Weak::Int(step)] = bounds {
+        let descr = descr.unwrap_or(DType::I64.into());
+        return make(start.py(), (descr, device), size, |dtype| {
+            Array::arange(dtype, from, to, step)
+        });
+    }
+    let descr = descr.unwrap_or(DType::F64.into());
+    make(start.py(), (descr, device), size, |dtype| {
+        Array::arange_float(dtype, start_at, stop_at, step)
+    })
+}
+
+/// A datetime if either is one, in the finer unit.
+fn common_time(a: nthdim::Result<DType>, b: nthdim::Result<DType>) -> nthdim::Result<DType> {
+    match (a?, b?) {
+        (DType::Datetime(a), DType::Timedelta(b)) => Ok(DType::Datetime(a.common_for_dates(b))),
+        (a, b) => a.promote(b),
+    }
+}
+
+fn number(x: &Array) -> Result<Weak> {
+    Ok(match x.to_scalar()? {
+        Scalar::Bool(flag) => Weak::Int(flag.into()),
+        Scalar::Int(int) => Weak::Int(int.into()),
+        Scalar::UInt(int) => Weak::Int(int.into()),
+        Scalar::Float(float) => Weak::Float(float),
+        Scalar::Complex(complex) => Weak::Complex(complex),
+    })
+}
+
+fn real(number: Weak) -> Result<f64> {
+    match number {
+        Weak::Bool(flag) => Ok(flag.into()),
+        Weak::Int(int) => Ok(int as f64),
+        Weak::HugeInt(float) | Weak::Float(float) => Ok(float),
+        Weak::Complex(complex) => raise!(Type, "{complex} is not a real number"),
+    }
+}
+
+/// `num` evenly spaced values from `start`, to `stop` itself if `endpoint` and else short of it.
+#[pyfunction]
+#[pyo3(signature = (start, stop, /, num=50, *, dtype=None, device=None, endpoint=true))]
+fn linspace(
+    py: Python<'_>,
+    start: ArrayLike<'_>,
+    stop: ArrayLike<'_>,
+    num: isize,
+    dtype: Option<Descr>,
+    device: Option<DeviceName>,
+    endpoint: bool,
+) -> Result<PyArray> {
+    let Ok(len) = usize::try_from(num) else { raise!(Value, "linspace: cannot make {num} values") };
+    let parts = |x: &Array| match number(x)? {
+        Weak::Complex(complex) => Ok([complex.re, complex.im]),
+        other => real(other).map(|real| [real, 0.0]),
+    };
+    let complex = [&start, &stop].iter().any(|x| x.dtype().kind() == Kind::Complex);
+    let descr = dtype.unwrap_or(if complex { DType::C128 } else { DType::F64 }.into());
+    let (start, stop) = (parts(&start)?, parts(&stop)?);
+    make(py, (descr, device), len, |dtype| {
+        let part =
+            |dtype, part: usize| Array::linspace(dtype, start[part], stop[part], len, endpoint);
+        match dtype.kind() {
+            Kind::Complex => {
+                Array::from_parts(dtype, &part(dtype.to_real(), 0)?, &part(dtype.to_real(), 1)?)
+            }
+            _ => part(dtype, 0),
+        }
+    })
+}
+
+/// A matrix of zeros with ones on diagonal `k`; positive ones lie above the main one.
+#[pyfunction]
+#[pyo3(signature = (n_rows, n_cols=None, /, k=0, dtype=None, *, device=None))]
+fn eye(
+    py: Python<'_>,
+    n_rows: isize,
+    n_cols: Option<isize>,
+    k: isize,
+    dtype: Option<Descr>,
+    device: Option<DeviceName>,
+) -> Result<PyArray> {
+    let shape = Ints([n_rows, n_cols.unwrap_or(n_rows)][..].into()).lengths()?;
+    let (descr, size) = (dtype.unwrap_or(DType::F64.into()), shape::checked_size(&shape)?);
+    make(py, (descr, device), size, |dtype| Array::eye(dtype, shape[0], shape[1], k))
+}
+
+/// For each of the 1-D arrays, its values repeated over the grid of them all.
+///
+/// With `indexing="xy"` the first two axes of the grid trade places; with `"ij"` they do not.
+#[pyfunction]
+#[pyo3(signature = (*arrays, indexing="xy"))]
+fn meshgrid<'py>(arrays: &Bound<'py, PyTuple>, indexing: &str) -> Result<Bound<'py, PyTuple>> {
+    if !matches!(indexing, "xy" | "ij") {
+        raise!(Value, "meshgrid: indexing must be \"xy\" or \"ij\", not {indexing:?}");
+    }
+    let py = arrays.py();
+    args::with_arrays(&args::items(arrays)?, |axes| {
+        let size = axes.iter().map(|x| x.size()).fold(1, usize::saturating_mul);
+        args::tuple(py, door::run(py, size, || Array::meshgrid(axes, indexing == "xy"))?)
+    })
+}
+
+/// `x` with zeros above diagonal `k` of its last two axes.
+#[pyfunction]
+#[pyo3(signature = (x, /, k=0))]
+fn tril(py: Python<'_>, x: ArrayLike<'_>, k: isize) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.tril(k))
+}
+
+/// `x` with zeros below diagonal `k` of its last two axes.
+#[pyfunction]
+#[pyo3(signature = (x, /, k=0))]
+fn triu(py: Python<'_>, x: ArrayLike<'_>, k: isize) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.triu(k))
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module, asarray, array, ascontiguousarray, copy, arange, linspace, eye);
+    add_functions!(module, empty, zeros, ones, full, empty_like, zeros_like, ones_like, full_like);
+    add_functions!(module, meshgrid, tril, triu);
+    Ok(())
+}
