@@ -1,3 +1,4 @@
 from ._array import *
+from ._math import *
 
 __version__: str

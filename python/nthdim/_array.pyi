@@ -1,6 +1,8 @@
 from typing import Any
 
-class Array:
+from ._math import _MathMethods
+
+class Array(_MathMethods):
     @property
     def shape(self) -> tuple[int, ...]: ...
 

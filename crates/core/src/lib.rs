@@ -29,7 +29,7 @@ pub use index::{Index, Slice};
 pub use layout::{Layout, Offsets};
 pub use nested::Nested;
 pub use num_complex::{Complex, Complex32, Complex64};
-pub use promote::Casting;
+pub use promote::{Casting, FloatLimits};
 pub use rearrange::Rearrange;
 pub use runs::{Run, Runs};
 pub use shape::{MAX_RANK, Shape, Strides};

@@ -160,3 +160,43 @@ impl TimeUnit {
         self.common(other).or_else(|| fixed.common(day)).unwrap_or(day)
     }
 }
+
+/// The range and precision of a float dtype.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FloatLimits {
+    /// The gap between 1 and the next number.
+    pub eps: f64,
+    /// The largest finite number.
+    pub max: f64,
+    /// The smallest positive number of full precision.
+    pub smallest_normal: f64,
+}
+
+impl DType {
+    /// The limits of a float, or of the parts of a complex number.
+    pub fn float_limits(self) -> Option<FloatLimits> {
+        macro_rules! limits {
+            ($type:ty) => {
+                [<$type>::EPSILON, <$type>::MAX, <$type>::MIN_POSITIVE].map(f64::from)
+            };
+        }
+        let [eps, max, smallest_normal] = match self.to_real() {
+            Self::F16 => limits!(crate::f16),
+            Self::BF16 => limits!(crate::bf16),
+            Self::F32 => limits!(f32),
+            Self::F64 => limits!(f64),
+            _ => return None,
+        };
+        Some(FloatLimits { eps, max, smallest_normal })
+    }
+
+    /// The values of an integer dtype, or the ticks of a time.
+    pub fn integer_range(self) -> Option<std::ops::RangeInclusive<i128>> {
+        let half = 1 << (8 * self.size().min(8) - 1);
+        match self.kind() {
+            Kind::Unsigned => Some(0..=2 * half - 1),
+            Kind::Signed | Kind::Datetime | Kind::Timedelta => Some(-half..=half - 1),
+            _ => None,
+        }
+    }
+}

@@ -13,14 +13,17 @@ pub use nthdim_kernels::sequence;
 pub use crate::copy::{contiguous, copy, copy_into, copy_into_part, to_byte_order};
 pub use crate::fused::cast;
 
-/// Computes `op` into new contiguous arrays.
+/// Computes `op` into new arrays. They are contiguous, except that elementwise results keep the
+/// order of transposed operands.
 ///
 /// The inputs are in native byte order, and `outputs` is what [`Op::infer`] made of them.
 #[inline]
 pub fn run(op: &Op, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
     match op {
-        Op::Cast(dtype) => Ok(smallvec::smallvec![cast(inputs[0], *dtype)?]),
         Op::Move(op) => moves::run(op, inputs, outputs),
+        Op::Cast(_) | Op::Map(_) | Op::Reduce(_) | Op::Scan(_) => {
+            Ok(Results::from_buf([fused::run(op, inputs, &outputs[0])?]))
+        }
         Op::Order(op) => order::run(op, inputs, outputs),
     }
 }

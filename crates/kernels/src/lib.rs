@@ -1,7 +1,11 @@
 //! Vectorised copy, cast, elementwise and reduction kernels over slices.
 
+#[macro_use]
+mod multiversion;
+
 pub mod coordinates;
 pub mod copy;
+pub mod fold;
 pub mod lookup;
 pub mod map;
 pub mod mask;

@@ -9,7 +9,7 @@ mod device;
 mod exec;
 mod index;
 mod join;
-mod math;
+pub mod math;
 mod options;
 mod print;
 mod scalar;

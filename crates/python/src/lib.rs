@@ -12,6 +12,7 @@ mod indexing;
 mod inspection;
 mod literal;
 mod manipulate;
+mod math;
 mod ndarray;
 mod options;
 
@@ -41,6 +42,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     inspection::register(module)?;
     manipulate::register(module)?;
     dtype::register(module)?;
+    math::register(module)?;
     options::register(module)?;
     Ok(())
 }

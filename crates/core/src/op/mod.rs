@@ -3,13 +3,17 @@
 //! An operation is plain data with one rule that checks its inputs and gives the dtype and shape of
 //! its results. Every way of running it, at once or later, starts from that rule.
 
+mod func;
 mod moves;
 mod order;
+mod reduce;
 
 use smallvec::SmallVec;
 
+pub use self::func::{Func, Signature};
 pub use self::moves::*;
 pub use self::order::*;
+pub use self::reduce::{ReduceOp, Reduction, ScanOp};
 use crate::{DType, Dense, Result, Shape};
 
 /// The dtype and shape of an input.
@@ -53,6 +57,12 @@ pub enum Op {
     Cast(DType),
     /// Copying, joining and selecting.
     Move(MoveOp),
+    /// An elementwise function.
+    Map(Func),
+    /// A reduction.
+    Reduce(ReduceOp),
+    /// A running sum or product.
+    Scan(ScanOp),
     /// Sorting, selection and search.
     Order(OrderOp),
 }
@@ -63,6 +73,9 @@ impl Op {
         match self {
             Self::Cast(_) => "astype",
             Self::Move(op) => op.name(),
+            Self::Map(func) => func.name(),
+            Self::Reduce(op) => op.reduction.name(op.skip_nan),
+            Self::Scan(op) => op.name(),
             Self::Order(op) => op.name(),
         }
     }
@@ -73,6 +86,9 @@ impl Op {
         match self {
             Self::Cast(dtype) => Ok(Output::one(*dtype, Shape::from_slice(inputs[0].shape))),
             Self::Move(op) => op.infer(inputs),
+            Self::Map(func) => func.infer(inputs),
+            Self::Reduce(op) => op.infer(inputs[0]),
+            Self::Scan(op) => op.infer(inputs[0]),
             Self::Order(op) => op.infer(inputs),
         }
     }

@@ -75,6 +75,22 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// As [`Machine::write`], with what `out` holds now in place of the first input, a constant.
+    pub fn overwrite(&mut self, start: usize, out: &mut [u8]) -> Result<()> {
+        let size = self.program.dtype().size();
+        for (block, out) in out.chunks_mut(BLOCK * size).enumerate() {
+            self.registers[0].0[..out.len()].copy_from_slice(out);
+            self.loaded[0] = Loaded::Gathered(BLOCK);
+            self.write(start + block * BLOCK, out)?;
+        }
+        Ok(())
+    }
+
+    /// Whether [`Machine::block`] takes any length, since it only lends the input.
+    pub fn lends(&self) -> bool {
+        self.program.steps.is_empty() && self.sources.iter().all(Source::is_contiguous)
+    }
+
     /// The `len` results from flat index `start` on; at most [`BLOCK`] of them.
     #[inline]
     pub fn block(&mut self, start: usize, len: usize) -> Result<&[u8]> {

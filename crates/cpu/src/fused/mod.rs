@@ -2,48 +2,133 @@
 //!
 //! A [`Program`] is a list of kernels over blocks small enough to stay in the first cache. The
 //! elements of the broadcast shape are numbered in one flat order, and each input is a `Source`
-//! that lends or gathers any range of them. An eager operation is a program of one step and its
-//! casts, so fusing steps cannot change a bit of the result.
+//! that lends or gathers any range of them. The blocks go to an array, a reduction or a scan. An
+//! eager operation is a program of one step and its casts, so fusing cannot change a bit of a result.
 
 mod machine;
+mod order;
 mod program;
+mod reduce;
+mod scan;
 mod source;
 
-use nthdim_core::{DType, Dense, Result, parallel};
+use nthdim_core::op::{Func, Op, Output};
+use nthdim_core::{DType, Dense, Result, bail, parallel};
+use smallvec::SmallVec;
 
 use self::machine::Machine;
+pub use self::order::Loop;
 pub use self::program::{Program, Value};
 use self::source::sources;
 
 /// The most elements that a kernel sees at once when its result stays in cache.
 const BLOCK: usize = 1024;
-/// The elements in one task. A smaller array is not worth waking a thread for.
-const TASK: usize = 64 * BLOCK;
+/// Work, in the units of a program's cost, that takes about as long as waking a thread.
+const WORTH_A_THREAD: usize = 1 << 20;
+
+/// Computes one cast, elementwise function, reduction or scan.
+#[inline]
+pub(crate) fn run(op: &Op, inputs: &[&Dense], output: &Output) -> Result<Dense> {
+    let mut program = Program::default();
+    let values: SmallVec<[Value; 3]> = inputs.iter().map(|x| program.input(x.dtype())).collect();
+    let (value, shape) = match op {
+        Op::Map(func) => (program.apply(*func, &values)?, &output.shape[..]),
+        _ => (values[0], inputs[0].shape()),
+    };
+    let walk = Loop::new(shape, inputs.iter().map(|x| x.layout()));
+    conclude(&mut program, value, inputs, &walk, op, output)
+}
+
+/// Runs `program` over `walk` and hands `value` to `op`, if that is a reduction or a scan.
+/// Otherwise the result is `value` in the dtype of `output`.
+#[inline]
+pub fn conclude(
+    program: &mut Program,
+    value: Value,
+    inputs: &[&Dense],
+    walk: &Loop<'_>,
+    op: &Op,
+    output: &Output,
+) -> Result<Dense> {
+    match op {
+        Op::Reduce(op) => reduce::reduce(program, value, inputs, walk, op, output),
+        Op::Scan(op) => scan::scan(program, value, inputs, walk.shape, op, output.dtype),
+        _ => store(program, value, inputs, walk, output.dtype),
+    }
+}
 
 /// A contiguous copy of `x` with its values converted to `dtype`. `x` is in native byte order.
 pub fn cast(x: &Dense, dtype: DType) -> Result<Dense> {
     let mut program = Program::default();
-    let input = program.input(x.dtype());
-    let result = program.cast(input, dtype)?;
-    program.finish(result);
-    let mut out = Dense::empty(dtype, x.shape())?;
-    fill(&program, &[x], x.shape(), out.cells_mut()?)?;
-    Ok(out)
+    let value = program.input(x.dtype());
+    store(&mut program, value, &[x], &Loop::row_major(x.shape()), dtype)
 }
 
-/// Writes the program's result at each element of `shape`, in row-major order.
-fn fill(program: &Program, inputs: &[&Dense], shape: &[usize], out: &mut [u8]) -> Result<()> {
+#[inline]
+fn store(
+    program: &mut Program,
+    value: Value,
+    inputs: &[&Dense],
+    walk: &Loop<'_>,
+    dtype: DType,
+) -> Result<Dense> {
+    let result = program.cast(value, dtype)?;
+    program.finish(result);
+    let mut out = Dense::empty(dtype, walk.shape)?;
+    fill(program, inputs, walk, out.cells_mut()?, |machine, start, out| machine.write(start, out))?;
+    if walk.order().is_some() { out.with_layout(walk.layout()?) } else { Ok(out) }
+}
+
+/// Replaces `target` with `func(target, other)`, converted to its dtype, without a temporary array.
+///
+/// `target` is contiguous and apart from `other`, which broadcasts to it. Both are in native byte order.
+pub fn update(func: Func, target: &mut Dense, other: &Dense) -> Result<()> {
+    let mut program = Program::default();
+    let (dtype, layout) = (target.dtype(), target.layout().clone());
+    if !layout.is_contiguous() {
+        bail!(Value, "the target is not contiguous");
+    }
+    let operands = [program.input(dtype), program.input(other.dtype())];
+    let value = program.apply(func, &operands)?;
+    let result = program.cast(value, dtype)?;
+    program.finish(result);
+    let out = &mut target.cells_mut::<u8>()?[layout.offset() * dtype.size()..];
+    let out = &mut out[..layout.size() * dtype.size()];
+    let (inputs, walk) = ([&Dense::empty(dtype, &[])?, other], Loop::row_major(layout.shape()));
+    fill(&program, &inputs, &walk, out, |machine, start, out| machine.overwrite(start, out))
+}
+
+/// Has `write` put the program's results into `out`, part by part.
+#[inline]
+fn fill(
+    program: &Program,
+    inputs: &[&Dense],
+    walk: &Loop<'_>,
+    out: &mut [u8],
+    write: fn(&mut Machine<'_>, usize, &mut [u8]) -> Result<()>,
+) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
-    let sources = sources(inputs, shape, None)?;
+    let aligned = walk.align(inputs)?;
+    let sources = sources(inputs, &aligned, walk.shape, walk.order())?;
     let size = program.dtype().size();
-    if out.len() <= 2 * TASK * size {
-        return Machine::new(program, &sources).write(0, out);
-    }
+    let Some(task) = task_len(program, walk.shape.iter().product()) else {
+        return write(&mut Machine::new(program, &sources), 0, out);
+    };
     parallel::for_each_with(
-        out.chunks_mut(TASK * size).enumerate(),
+        out.chunks_mut(task * size).enumerate(),
         || Ok(Machine::new(program, &sources)),
-        |machine, (task, out)| machine.write(task * TASK, out),
+        |machine, (index, out)| write(machine, index * task, out),
     )
+}
+
+/// How many of `len` elements make a task; `None` if they are not worth a second thread.
+#[inline]
+fn task_len(program: &Program, len: usize) -> Option<usize> {
+    (len.saturating_mul(program.cost) >= 2 * WORTH_A_THREAD).then(|| {
+        // Long tasks keep two threads from faulting in the same huge page.
+        let least = WORTH_A_THREAD / 4 / program.cost;
+        (len / (8 * parallel::threads())).clamp(least, 32 * least).max(1).next_multiple_of(BLOCK)
+    })
 }

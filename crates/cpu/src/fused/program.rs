@@ -1,6 +1,7 @@
 //! The steps of a fused loop.
 
-use nthdim_core::{DType, Result};
+use nthdim_core::op::Func;
+use nthdim_core::{DType, Kind, Result, error};
 use nthdim_kernels::map::{Kernel, cast_step};
 use smallvec::{SmallVec, smallvec};
 
@@ -34,6 +35,8 @@ pub struct Program {
     pub(super) inputs: u16,
     pub(super) steps: SmallVec<[Step; 3]>,
     pub(super) registers: u16,
+    /// The work for one element, roughly in bytes that could be moved in the same time.
+    pub(super) cost: usize,
     result: Option<Value>,
 }
 
@@ -42,12 +45,14 @@ impl Program {
     #[inline]
     pub fn input(&mut self, dtype: DType) -> Value {
         self.inputs += 1;
+        self.cost += dtype.size();
         Value { place: Place::Input(self.inputs - 1), dtype }
     }
 
     #[inline]
-    pub(super) fn push(&mut self, kernel: Kernel, args: &[Value], dtype: DType) -> Value {
+    fn push(&mut self, kernel: Kernel, args: &[Value], dtype: DType) -> Value {
         let args = [0, 1, 2].map(|i| args.get(i).map(|value| value.place));
+        self.cost += dtype.size();
         self.steps.push(Step { kernel, args, size: dtype.size() as u8, register: 0 });
         Value { place: Place::Step(self.steps.len() as u16 - 1), dtype }
     }
@@ -61,6 +66,63 @@ impl Program {
             value = self.push(kernel, &[value], reached);
         }
         Ok(Value { dtype, ..value })
+    }
+
+    /// Applies a function to as many values as it takes.
+    #[inline]
+    pub fn apply(&mut self, func: Func, operands: &[Value]) -> Result<Value> {
+        let mut values = [0, 1, 2].map(|i| operands[i.min(operands.len() - 1)]);
+        let signature = func.signature(&values.map(|value| value.dtype)[..operands.len()])?;
+        for (i, dtype) in signature.inputs.into_iter().enumerate() {
+            values[i] = if i < operands.len() { self.cast(values[i], dtype)? } else { values[0] };
+        }
+        self.lower(func, values, signature.output)
+    }
+
+    /// Adds the kernels of `func`, which may be those of other functions or of a wider dtype.
+    fn lower(&mut self, func: Func, values: [Value; 3], output: DType) -> Result<Value> {
+        use Func::*;
+        use Kind::{Bool, Complex, Float, Signed, Unsigned};
+        let [x, y, z] = values;
+        let kind = x.dtype.kind();
+        let kernel = match (func, kind) {
+            (Greater, _) => return self.lower(Less, [y, x, x], output),
+            (GreaterEqual, _) => return self.lower(LessEqual, [y, x, x], output),
+            (Square, _) => return self.lower(Multiply, values, output),
+            (Multiply, _) if x.dtype != output => return self.lower(func, [y, x, x], output),
+            (Clip, _) => {
+                let raised = self.lower(Maximum, values, output)?;
+                return self.lower(Minimum, [raised, z, z], output);
+            }
+            (Abs, Complex) => {
+                let (re, im) =
+                    (self.lower(Real, values, output)?, self.lower(Imag, values, output)?);
+                return self.lower(Hypot, [re, im, im], output);
+            }
+            (Positive, _)
+            | (Abs, Bool | Unsigned)
+            | (Ceil | Floor | Rint | Trunc, Bool | Signed | Unsigned)
+            | (Conj | Real, Bool | Signed | Unsigned | Float) => return Ok(x),
+            (IsFinite, Bool | Signed | Unsigned) => Some(Kernel::TRUE),
+            (Signbit, Bool | Unsigned) | (IsNan, Bool | Signed | Unsigned) => Some(Kernel::ZERO),
+            (Imag, _) if kind != Complex => Some(Kernel::ZERO),
+            (IsInf, _) if !matches!(kind, Float | Complex) => Some(Kernel::ZERO),
+            _ => Kernel::of(func, [x.dtype, y.dtype, z.dtype]),
+        };
+        if let Some(kernel) = kernel {
+            self.cost += if func.is_slow() { 8 * output.size() } else { 0 };
+            return Ok(self.push(kernel, &values[..func.arity()], output));
+        }
+        let wide = match x.dtype {
+            DType::F16 | DType::BF16 => DType::F32,
+            DType::C64 => DType::C128,
+            dtype => return Err(error!(Type, "not defined for {dtype}")),
+        };
+        let first = self.cast(x, wide)?;
+        let second = if y == x { first } else { self.cast(y, wide)? };
+        let wide_output = if output == x.dtype { wide } else { output };
+        let result = self.lower(func, [first, second, second], wide_output)?;
+        self.cast(result, output)
     }
 
     /// Names the result, and gives each step a register that no live value holds.

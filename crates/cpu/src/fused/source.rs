@@ -105,11 +105,13 @@ impl<'a> Source<'a> {
 #[inline]
 pub(super) fn sources<'a>(
     inputs: &[&'a Dense],
+    replacements: &'a [(usize, Dense)],
     shape: &[usize],
     order: Option<&[usize]>,
 ) -> Result<SmallVec<[Source<'a>; 3]>> {
     let mut sources = SmallVec::new();
-    for input in inputs {
+    for (position, &input) in inputs.iter().enumerate() {
+        let input = replacements.iter().find(|x| x.0 == position).map_or(input, |x| &x.1);
         sources.push(Source::new(input, shape, order)?);
     }
     Ok(sources)

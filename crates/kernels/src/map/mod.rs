@@ -6,33 +6,8 @@
 
 use bytemuck::Pod;
 pub use fearless_simd::Level;
-use nthdim_core::{DType, Result, TimeCast};
-
-/// A function of `(Level, arguments...)` that runs `$body` compiled for that level.
-///
-/// x86 older than AVX2 shares the baseline copy, which keeps the build short.
-macro_rules! multiversion {
-    (|$($argument:ident: $type:ty),*| $(-> $result:ty)? $body:block) => {{
-        #[inline(always)]
-        fn portable($($argument: $type),*) $(-> $result)? $body
-        fearless_simd::kernel!(
-            fn avx512(_simd: Avx512, $($argument: $type),*) $(-> $result)? { portable($($argument),*) }
-        );
-        fearless_simd::kernel!(
-            fn avx2(_simd: Avx2, $($argument: $type),*) $(-> $result)? { portable($($argument),*) }
-        );
-        fn dispatch(level: fearless_simd::Level, $($argument: $type),*) $(-> $result)? {
-            match level {
-                #[cfg(target_arch = "x86_64")]
-                fearless_simd::Level::Avx512(simd) => avx512(simd, $($argument),*),
-                #[cfg(target_arch = "x86_64")]
-                fearless_simd::Level::Avx2(simd) => avx2(simd, $($argument),*),
-                _ => portable($($argument),*),
-            }
-        }
-        dispatch
-    }};
-}
+use nthdim_core::op::Func;
+use nthdim_core::{DType, Kind, Result, TimeCast, with_word};
 
 /// The kernel that applies an expression to each element: `map!(|x: f32, y: f32| x + y)`.
 ///
@@ -61,10 +36,16 @@ macro_rules! map {
 }
 
 mod cast;
+mod complex;
+mod float;
 mod gather;
+mod integer;
+mod time;
+mod transcendental;
 
 pub use cast::cast_step;
 pub use gather::{Rows, gather};
+pub(crate) use time::add_ticks;
 
 /// The bytes of a kernel's operands, each aligned for its dtype. Those it does not take are empty.
 pub type Args<'a> = [&'a [u8]; 3];
@@ -85,6 +66,37 @@ impl Kernel {
         Ok(())
     });
 
+    /// Writes zeros, or false.
+    pub const ZERO: Self = Self::Loop(|_, out, _| {
+        out.fill(0);
+        Ok(())
+    });
+
+    /// Writes true.
+    pub const TRUE: Self = Self::Loop(|_, out, _| {
+        out.fill(1);
+        Ok(())
+    });
+
+    /// The kernel of `func` for operands of just these dtypes, if it has one of its own.
+    #[inline]
+    pub fn of(func: Func, [first, second, _]: [DType; 3]) -> Option<Self> {
+        match first {
+            _ if func == Func::Where => Some(select(second)),
+            DType::F32 => float::single(func).or_else(|| transcendental::kernel(func, first)),
+            DType::F64 => float::double(func).or_else(|| transcendental::kernel(func, first)),
+            DType::F16 | DType::BF16 => float::half(func, first),
+            DType::C64 => complex::single(func),
+            DType::C128 => complex::double(func).or_else(|| complex::analytic(func)),
+            DType::Bool => integer::boolean(func),
+            _ if matches!(first.kind(), Kind::Datetime | Kind::Timedelta) => {
+                time::kernel(func, second)
+            }
+            _ if first != second => integer::mixed_sign(func, first),
+            _ => integer::kernel(func, first),
+        }
+    }
+
     /// Fills `out` from operands that have as many elements.
     #[inline]
     pub fn run(&self, level: Level, out: &mut [u8], args: &Args<'_>) -> Result<()> {
@@ -93,6 +105,18 @@ impl Kernel {
             Self::Retime(from, to) => retime(from, to, out, args[0]),
         }
     }
+}
+
+fn select(dtype: DType) -> Kernel {
+    with_word!(dtype, Word => Kernel::Loop(multiversion!(
+        |out: &mut [u8], args: &Args<'_>| -> Result<()> {
+            let choices = typed::<Word>(args[1]).iter().zip(typed::<Word>(args[2]));
+            for ((out, &flag), (&x, &y)) in typed_mut(out).iter_mut().zip(args[0]).zip(choices) {
+                *out = std::hint::select_unpredictable(flag != 0, x, y);
+            }
+            Ok(())
+        }
+    )))
 }
 
 fn retime(from: DType, to: DType, out: &mut [u8], ticks: &[u8]) -> Result<()> {
@@ -122,7 +146,6 @@ fn each<A: Pod, R: Pod>(out: &mut [u8], x: &[u8], f: impl Fn(A) -> R) {
 }
 
 #[inline(always)]
-#[allow(dead_code)]
 fn each_pair<A: Pod, B: Pod, R: Pod>(out: &mut [u8], args: &Args<'_>, f: impl Fn(A, B) -> R) {
     let (out, x, y) = (typed_mut(out), typed(args[0]), typed(args[1]));
     for i in 0..out.len().min(x.len()).min(y.len()) {

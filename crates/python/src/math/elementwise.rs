@@ -1,0 +1,281 @@
+//! The elementwise functions.
+
+use nthdim::math::{self, Func, Operand};
+use nthdim::{Array, Kind};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use super::{broadcast_weight, deliver};
+use crate::{ArrayLike, PyArray, Result, add_functions, door};
+
+/// NumPy's names for functions that the standard calls otherwise.
+const ALIASES: [(&str, Func); 17] = [
+    ("absolute", Func::Abs),
+    ("arccos", Func::Acos),
+    ("arccosh", Func::Acosh),
+    ("arcsin", Func::Asin),
+    ("arcsinh", Func::Asinh),
+    ("arctan", Func::Atan),
+    ("arctan2", Func::Atan2),
+    ("arctanh", Func::Atanh),
+    ("bitwise_not", Func::BitwiseInvert),
+    ("conjugate", Func::Conj),
+    ("invert", Func::BitwiseInvert),
+    ("isnat", Func::IsNan),
+    ("left_shift", Func::BitwiseLeftShift),
+    ("mod", Func::Remainder),
+    ("power", Func::Pow),
+    ("right_shift", Func::BitwiseRightShift),
+    ("true_divide", Func::Divide),
+];
+
+pub(super) fn apply(py: Python<'_>, func: Func, operands: &mut [Operand<'_>]) -> Result<Array> {
+    door::run(py, broadcast_weight(operands.iter().map(|x| &**x)), || math::apply(func, operands))
+}
+
+macro_rules! functions {
+    ($($doc:literal $variant:ident $name:ident($($operand:ident),+) $rule:ident;)+) => {
+        $(
+            #[doc = $doc]
+            #[pyfunction]
+            #[pyo3(signature = ($($operand),+, /, out=None))]
+            fn $name<'py>(
+                py: Python<'py>,
+                $($operand: ArrayLike<'_>,)+
+                out: Option<Bound<'py, PyAny>>,
+            ) -> Result<Bound<'py, PyAny>> {
+                deliver(py, apply(py, Func::$variant, &mut [$($operand.as_operand()),+])?, out)
+            }
+        )+
+
+        fn register_table(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            $(module.add_function(wrap_pyfunction!($name, module)?)?;)+
+            Ok(())
+        }
+    };
+}
+
+nthdim_core::elementwise_table!(functions);
+
+/// `x1` where `condition` is true, and `x2` elsewhere. With `condition` alone, its `nonzero`.
+#[pyfunction]
+#[pyo3(name = "where", signature = (condition, x1=None, x2=None, /))]
+fn select<'py>(
+    py: Python<'py>,
+    condition: ArrayLike<'_>,
+    x1: Option<ArrayLike<'_>>,
+    x2: Option<ArrayLike<'_>>,
+) -> Result<Bound<'py, PyAny>> {
+    match (x1, x2) {
+        (Some(x1), Some(x2)) => {
+            let mut operands = [&condition, &x1, &x2].map(ArrayLike::as_operand);
+            deliver(py, apply(py, Func::Where, &mut operands)?, None)
+        }
+        (None, None) => {
+            let places = door::run(py, door::weight([&*condition]), || condition.nonzero())?;
+            Ok(PyTuple::new(py, places.into_iter().map(PyArray::from))?.into_any())
+        }
+        _ => crate::error::raise!(Value, "where: give both x1 and x2, or neither"),
+    }
+}
+
+/// The values raised to `min` and then lowered to `max`. NaN in any of the three gives NaN.
+#[pyfunction]
+#[pyo3(signature = (x, /, min=None, max=None, out=None))]
+fn clip<'py>(
+    py: Python<'py>,
+    x: ArrayLike<'_>,
+    min: Option<ArrayLike<'_>>,
+    max: Option<ArrayLike<'_>>,
+    out: Option<Bound<'py, PyAny>>,
+) -> Result<Bound<'py, PyAny>> {
+    let clipped = match (&min, &max) {
+        (Some(min), Some(max)) => {
+            apply(py, Func::Clip, &mut [&x, min, max].map(ArrayLike::as_operand))?
+        }
+        (Some(min), None) => apply(py, Func::Maximum, &mut [&x, min].map(ArrayLike::as_operand))?,
+        (None, Some(max)) => apply(py, Func::Minimum, &mut [&x, max].map(ArrayLike::as_operand))?,
+        (None, None) => door::run(py, door::weight([&*x]), || x.copy())?,
+    };
+    deliver(py, clipped, out)
+}
+
+/// The values rounded to `decimals` places, to the even digit at a tie.
+#[pyfunction]
+#[pyo3(signature = (x, /, decimals=0, out=None))]
+fn round<'py>(
+    py: Python<'py>,
+    x: ArrayLike<'_>,
+    decimals: i32,
+    out: Option<Bound<'py, PyAny>>,
+) -> Result<Bound<'py, PyAny>> {
+    deliver(py, door::run(py, door::weight([&*x]), || x.round(decimals))?, out)
+}
+
+/// The angle of each complex number from the positive real axis, in radians or degrees.
+#[pyfunction]
+#[pyo3(signature = (x, /, deg=false))]
+fn angle(py: Python<'_>, x: ArrayLike<'_>, deg: bool) -> Result<PyArray> {
+    door::compute(py, &[&x], || if deg { x.angle()?.rad2deg() } else { x.angle() })
+}
+
+/// Radians for degrees.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn deg2rad(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.deg2rad())
+}
+
+/// Degrees for radians.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn rad2deg(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.rad2deg())
+}
+
+/// NaN replaced with `nan`, and the infinities with these values or else the largest finite ones.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, nan=0.0, posinf=None, neginf=None))]
+fn nan_to_num(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    nan: f64,
+    posinf: Option<f64>,
+    neginf: Option<f64>,
+) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.nan_to_num(nan, posinf, neginf))
+}
+
+/// Whether `abs(x1 - x2) <= atol + rtol * abs(x2)`. An infinity is close only to itself.
+#[pyfunction]
+#[pyo3(signature = (x1, x2, /, rtol=1e-5, atol=1e-8, equal_nan=false))]
+fn isclose(
+    py: Python<'_>,
+    x1: ArrayLike<'_>,
+    x2: ArrayLike<'_>,
+    rtol: f64,
+    atol: f64,
+    equal_nan: bool,
+) -> Result<PyArray> {
+    let close = || x1.isclose(x2.as_operand(), rtol, atol, equal_nan);
+    Ok(door::run(py, broadcast_weight([&*x1, &*x2]), close)?.into())
+}
+
+/// Whether `isclose` holds for every element.
+#[pyfunction]
+#[pyo3(signature = (x1, x2, /, rtol=1e-5, atol=1e-8, equal_nan=false))]
+fn allclose(
+    py: Python<'_>,
+    x1: ArrayLike<'_>,
+    x2: ArrayLike<'_>,
+    rtol: f64,
+    atol: f64,
+    equal_nan: bool,
+) -> Result<bool> {
+    let close = || x1.isclose(x2.as_operand(), rtol, atol, equal_nan)?.all(..)?.item();
+    door::run(py, broadcast_weight([&*x1, &*x2]), close)
+}
+
+#[pymethods]
+impl PyArray {
+    /// The real part; in memory, a view.
+    #[getter]
+    fn real(&self, py: Python<'_>) -> Result<Self> {
+        self.unary(py, Func::Real)
+    }
+
+    /// The imaginary part; of complex numbers in memory, a view.
+    #[getter]
+    fn imag(&self, py: Python<'_>) -> Result<Self> {
+        self.unary(py, Func::Imag)
+    }
+
+    /// The complex conjugate.
+    fn conj(&self, py: Python<'_>) -> Result<Self> {
+        self.unary(py, Func::Conj)
+    }
+
+    /// The complex conjugate.
+    fn conjugate(&self, py: Python<'_>) -> Result<Self> {
+        self.conj(py)
+    }
+
+    /// The values raised to `min` and then lowered to `max`.
+    #[pyo3(signature = (min=None, max=None, out=None))]
+    fn clip<'py>(
+        this: &Bound<'py, Self>,
+        min: Option<ArrayLike<'_>>,
+        max: Option<ArrayLike<'_>>,
+        out: Option<Bound<'py, PyAny>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        clip(this.py(), this.extract()?, min, max, out)
+    }
+
+    /// The values rounded to `decimals` places, to the even digit at a tie.
+    #[pyo3(signature = (decimals=0, out=None))]
+    fn round<'py>(
+        this: &Bound<'py, Self>,
+        decimals: i32,
+        out: Option<Bound<'py, PyAny>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        round(this.py(), this.extract()?, decimals, out)
+    }
+
+    /// Makes `np.exp(x)` and `ndarray + x` our own functions. The ufuncs and keywords that we lack
+    /// stay NumPy's work, on ndarrays.
+    #[pyo3(signature = (ufunc, method, *inputs, **keywords))]
+    fn __array_ufunc__<'py>(
+        &self,
+        ufunc: &Bound<'py, PyAny>,
+        method: &str,
+        inputs: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let py = ufunc.py();
+        let out = keywords.map(|keywords| keywords.get_item("out")).transpose()?.flatten();
+        let plain = method == "__call__" && keywords.map_or(0, |k| k.len()) == out.iter().len();
+        let operands: Result<Vec<ArrayLike<'_>>> = inputs
+            .iter_borrowed()
+            .map(|input| Ok(super::operators::Other::extract(input)?.0))
+            .collect();
+        if let (true, Some(func), Ok(operands)) = (plain, numpy_twin(ufunc)?, &operands)
+            && (func != Func::Reciprocal || operands[0].dtype().kind() == Kind::Float)
+        {
+            let mut operands: Vec<_> = operands.iter().map(ArrayLike::as_operand).collect();
+            let out = out.map(|out| out.get_item(0)).transpose()?;
+            return deliver(py, apply(py, func, &mut operands)?, out);
+        }
+        let convert = |x: Bound<'py, PyAny>| {
+            if x.is_instance_of::<Self>() { x.call_method0("__array__") } else { Ok(x) }
+        };
+        let convert_all = |all: Bound<'py, PyAny>| {
+            PyTuple::new(py, all.try_iter()?.map(|x| convert(x?)).collect::<PyResult<Vec<_>>>()?)
+        };
+        let converted = PyDict::new(py);
+        for (name, value) in keywords.into_iter().flatten() {
+            let value =
+                if name.eq("out")? { convert_all(value)?.into_any() } else { convert(value)? };
+            converted.set_item(name, value)?;
+        }
+        Ok(ufunc.call_method(method, convert_all(inputs.clone().into_any())?, Some(&converted))?)
+    }
+}
+
+/// Our function for one of NumPy's own ufuncs.
+fn numpy_twin(ufunc: &Bound<'_, PyAny>) -> Result<Option<Func>> {
+    let name: String = ufunc.getattr("__name__")?.extract()?;
+    let is_numpys = ufunc.py().import("numpy")?.getattr_opt(&name)?.is_some_and(|f| f.is(ufunc));
+    let mut names = Func::ALL.iter().map(|&func| (func.name(), func)).chain(ALIASES);
+    Ok(names.find(|row| is_numpys && row.0 == name).map(|row| row.1))
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    register_table(module)?;
+    for (alias, func) in ALIASES {
+        module.add(alias, module.getattr(func.name())?)?;
+    }
+    add_functions!(
+        module, select, clip, round, angle, deg2rad, rad2deg, nan_to_num, isclose, allclose
+    );
+    module.add("around", module.getattr("round")?)
+}

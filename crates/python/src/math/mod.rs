@@ -1,0 +1,66 @@
+//! Elementwise functions, operators, reductions and the functions about dtypes.
+
+mod dtypes;
+mod elementwise;
+mod operators;
+mod reduce;
+
+use std::borrow::Cow;
+
+use nthdim::math::Operand;
+use nthdim::{Array, Kind};
+use pyo3::prelude::*;
+
+use crate::array_like::Weak;
+use crate::{ArrayLike, PyArray, Result, door};
+
+impl Weak {
+    fn kind(self) -> Kind {
+        match self {
+            Self::Bool(_) => Kind::Bool,
+            Self::Int(_) | Self::HugeInt(_) => Kind::Signed,
+            Self::Float(_) => Kind::Float,
+            Self::Complex(_) => Kind::Complex,
+        }
+    }
+}
+
+impl ArrayLike<'_> {
+    #[inline]
+    fn as_operand(&self) -> Operand<'_> {
+        Operand::new(Cow::Borrowed(&self.array), self.weak.map(Weak::kind))
+    }
+}
+
+/// The work of a function that broadcasts these inputs, or more.
+#[inline]
+fn broadcast_weight<'a>(inputs: impl IntoIterator<Item = &'a Array>) -> usize {
+    inputs.into_iter().map(|x| door::weight([x]).max(1)).fold(1, usize::saturating_mul)
+}
+
+/// `result` as a new array, or else written to `out`, which is then returned.
+fn deliver<'py>(
+    py: Python<'py>,
+    result: Array,
+    out: Option<Bound<'py, PyAny>>,
+) -> Result<Bound<'py, PyAny>> {
+    let Some(out) = out else { return Ok(Bound::new(py, PyArray::from(result))?.into_any()) };
+    if !out.is_instance_of::<PyArray>() && !out.is_instance_of::<numpy::PyUntypedArray>() {
+        crate::error::raise!(Type, "out must be an array");
+    }
+    let target = PyArray::from(out.extract::<ArrayLike<'_>>()?.array.into_owned());
+    let mut target = target.array()?.into_owned();
+    door::run(py, door::weight([&result, &target]), || {
+        target
+            .check_receives(result.dtype(), result.shape())
+            .map_err(|error| error.within("out"))?;
+        target.assign(&[], &result)
+    })?;
+    Ok(out)
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    dtypes::register(module)?;
+    elementwise::register(module)?;
+    reduce::register(module)
+}

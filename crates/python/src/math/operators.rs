@@ -1,0 +1,147 @@
+//! Python's operators on arrays.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "in the slots that PyO3 generates inside a macro")]
+
+use nthdim::math::{Func, Operand};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::pyclass::CompareOp;
+
+use super::elementwise::apply;
+use crate::array_like::Weak;
+use crate::error::{Exception, raise};
+use crate::{ArrayLike, PyArray, Result, door};
+
+/// The other operand of an operator. Types that wrap arrays, such as xarray's, are refused, so that
+/// Python asks them instead.
+pub(super) struct Other<'a>(pub ArrayLike<'a>);
+
+impl<'a, 'py> FromPyObject<'a, 'py> for Other<'a> {
+    type Error = Exception;
+
+    #[inline]
+    fn extract(object: Borrowed<'a, 'py, PyAny>) -> Result<Self> {
+        let is_plain = object.is_exact_instance_of::<PyArray>()
+            || Weak::of(object)?.is_some()
+            || object.is_exact_instance_of::<numpy::PyUntypedArray>();
+        if !is_plain
+            && let Some(priority) =
+                object.getattr_opt(intern!(object.py(), "__array_priority__"))?
+            && priority.gt(0)?
+        {
+            raise!(Type, "the other operand comes first");
+        }
+        object.extract().map(Self)
+    }
+}
+
+impl PyArray {
+    pub(super) fn unary(&self, py: Python<'_>, func: Func) -> Result<Self> {
+        Ok(apply(py, func, &mut [Operand::from(&*self.array()?)])?.into())
+    }
+
+    fn binary(
+        &self,
+        py: Python<'_>,
+        func: Func,
+        other: &Other<'_>,
+        reflected: bool,
+    ) -> Result<Self> {
+        let this = self.array()?;
+        let (this, other) = (Operand::from(&*this), other.0.as_operand());
+        Ok(apply(py, func, &mut if reflected { [other, this] } else { [this, other] })?.into())
+    }
+
+    fn in_place(&self, py: Python<'_>, func: Func, other: &ArrayLike<'_>) -> Result<()> {
+        let mut this = self.array()?.into_owned();
+        door::run(py, door::weight([&this, other]), || this.update(func, other.as_operand()))
+    }
+
+    fn divmod(&self, py: Python<'_>, other: &Other<'_>, reflected: bool) -> Result<(Self, Self)> {
+        let part = |func| self.binary(py, func, other, reflected);
+        Ok((part(Func::FloorDivide)?, part(Func::Remainder)?))
+    }
+}
+
+fn refuse_modulus(modulus: Option<Bound<'_, PyAny>>) -> Result<()> {
+    if modulus.is_some() {
+        raise!(Type, "pow: a modulus is not supported");
+    }
+    Ok(())
+}
+
+macro_rules! operators {
+    ($($func:ident $plain:ident $reflected:ident $in_place:ident $(($modulus:ident))?;)+) => {
+        #[pymethods]
+        impl PyArray {$(
+            fn $plain(&self, py: Python<'_>, other: Other<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<Self> {
+                $(refuse_modulus($modulus)?;)?
+                self.binary(py, Func::$func, &other, false)
+            }
+
+            fn $reflected(&self, py: Python<'_>, other: Other<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<Self> {
+                $(refuse_modulus($modulus)?;)?
+                self.binary(py, Func::$func, &other, true)
+            }
+
+            fn $in_place(&self, py: Python<'_>, other: ArrayLike<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<()> {
+                $(refuse_modulus($modulus)?;)?
+                self.in_place(py, Func::$func, &other)
+            }
+        )+}
+    };
+}
+
+operators! {
+    Add __add__ __radd__ __iadd__;
+    Subtract __sub__ __rsub__ __isub__;
+    Multiply __mul__ __rmul__ __imul__;
+    Divide __truediv__ __rtruediv__ __itruediv__;
+    FloorDivide __floordiv__ __rfloordiv__ __ifloordiv__;
+    Remainder __mod__ __rmod__ __imod__;
+    Pow __pow__ __rpow__ __ipow__ (modulus);
+    BitwiseAnd __and__ __rand__ __iand__;
+    BitwiseOr __or__ __ror__ __ior__;
+    BitwiseXor __xor__ __rxor__ __ixor__;
+    BitwiseLeftShift __lshift__ __rlshift__ __ilshift__;
+    BitwiseRightShift __rshift__ __rrshift__ __irshift__;
+}
+
+#[pymethods]
+impl PyArray {
+    fn __neg__(&self, py: Python<'_>) -> Result<Self> {
+        self.unary(py, Func::Negative)
+    }
+
+    fn __pos__(&self, py: Python<'_>) -> Result<Self> {
+        self.unary(py, Func::Positive)
+    }
+
+    fn __abs__(&self, py: Python<'_>) -> Result<Self> {
+        self.unary(py, Func::Abs)
+    }
+
+    fn __invert__(&self, py: Python<'_>) -> Result<Self> {
+        self.unary(py, Func::BitwiseInvert)
+    }
+
+    fn __divmod__(&self, py: Python<'_>, other: Other<'_>) -> Result<(Self, Self)> {
+        self.divmod(py, &other, false)
+    }
+
+    fn __rdivmod__(&self, py: Python<'_>, other: Other<'_>) -> Result<(Self, Self)> {
+        self.divmod(py, &other, true)
+    }
+
+    fn __richcmp__(&self, py: Python<'_>, other: Other<'_>, op: CompareOp) -> Result<Self> {
+        let func = match op {
+            CompareOp::Lt => Func::Less,
+            CompareOp::Le => Func::LessEqual,
+            CompareOp::Eq => Func::Equal,
+            CompareOp::Ne => Func::NotEqual,
+            CompareOp::Gt => Func::Greater,
+            CompareOp::Ge => Func::GreaterEqual,
+        };
+        self.binary(py, func, &other, false)
+    }
+}

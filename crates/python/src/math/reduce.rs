@@ -1,0 +1,232 @@
+//! Reductions, running sums and differences.
+
+use nthdim::Array;
+use nthdim::math::{Axes, Cumulative, Reduction};
+use pyo3::prelude::*;
+
+use super::deliver;
+use crate::args::Ints;
+use crate::dtype::Descr;
+use crate::error::raise;
+use crate::{ArrayLike, PyArray, Result, add_functions, door};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// The arguments of a reduction.
+#[derive(Default)]
+struct Call<'py> {
+    axis: Option<Ints>,
+    dtype: Option<Descr>,
+    out: Option<Object<'py>>,
+    keepdims: bool,
+    ddof: f64,
+    correction: Option<f64>,
+}
+
+impl<'py> Call<'py> {
+    fn axes(&self) -> Axes {
+        Axes::from(self.axis.as_deref()).keepdims(self.keepdims)
+    }
+
+    fn run(
+        self,
+        py: Python<'py>,
+        x: &Array,
+        reduction: Reduction,
+        skip_nan: bool,
+    ) -> Result<Object<'py>> {
+        if self.correction.is_some() && self.ddof != 0.0 {
+            raise!(Value, "{}: give ddof or correction, not both", reduction.name(skip_nan));
+        }
+        let reduction = match reduction {
+            Reduction::Var(_) => Reduction::Var(self.correction.unwrap_or(self.ddof)),
+            Reduction::Std(_) => Reduction::Std(self.correction.unwrap_or(self.ddof)),
+            other => other,
+        };
+        let (axes, dtype) = (self.axes(), self.dtype.map(|descr| descr.dtype));
+        let result =
+            door::run(py, door::weight([x]), || x.reduce(reduction, skip_nan, &axes, dtype))?;
+        deliver(py, result, self.out)
+    }
+}
+
+/// Defines functions with one list of arguments, and methods for those that do not skip NaN.
+macro_rules! reductions {
+    ($register:ident $arguments:tt $signature:tt $($doc:literal $name:ident $($skipping:ident)? = $reduction:expr;)+) => {
+        $(
+            reductions!(@function $doc, $name, $reduction, false, $arguments $signature);
+            reductions!(@method $doc, $name, $reduction, $arguments $signature);
+            $(reductions!(
+                @function "As the function without `nan` in its name, but NaN and NaT are left out.",
+                $skipping, $reduction, true, $arguments $signature
+            );)?
+        )+
+
+        fn $register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            add_functions!(module, $(self::$name $(, $skipping)?),+);
+            Ok(())
+        }
+    };
+    (@function $doc:literal, $name:ident, $reduction:expr, $skip_nan:literal,
+     ($($argument:ident: $type:ty),+) [$($signature:tt)+]) => {
+        #[doc = $doc]
+        #[pyfunction]
+        #[pyo3(signature = (x, /, $($signature)+))]
+        #[allow(clippy::too_many_arguments, clippy::needless_update)]
+        fn $name<'py>(py: Python<'py>, x: ArrayLike<'_>, $($argument: $type),+) -> Result<Object<'py>> {
+            Call { $($argument,)+ ..Call::default() }.run(py, &x, $reduction, $skip_nan)
+        }
+    };
+    (@method $doc:literal, $name:ident, $reduction:expr, ($($argument:ident: $type:ty),+) [$($signature:tt)+]) => {
+        #[pymethods]
+        impl PyArray {
+            #[doc = $doc]
+            #[pyo3(signature = ($($signature)+))]
+            #[allow(clippy::too_many_arguments, clippy::needless_update)]
+            fn $name<'py>(&self, py: Python<'py>, $($argument: $type),+) -> Result<Object<'py>> {
+                Call { $($argument,)+ ..Call::default() }.run(py, &*self.array()?, $reduction, false)
+            }
+        }
+    };
+}
+
+reductions! {
+    register_totals
+    (axis: Option<Ints>, dtype: Option<Descr>, out: Option<Object<'py>>, keepdims: bool)
+    [axis=None, dtype=None, out=None, keepdims=false]
+    "The sum over `axis`. Integers widen to 64 bits." sum nansum = Reduction::Sum;
+    "The product over `axis`. Integers widen to 64 bits." prod nanprod = Reduction::Prod;
+    "The mean over `axis`; float64 for integers." mean nanmean = Reduction::Mean;
+}
+
+reductions! {
+    register_spreads
+    (axis: Option<Ints>, dtype: Option<Descr>, out: Option<Object<'py>>, ddof: f64, keepdims: bool, correction: Option<f64>)
+    [axis=None, dtype=None, out=None, ddof=0.0, keepdims=false, *, correction=None]
+    "The variance over `axis`, whose divisor is the count less `correction` (or `ddof`)."
+    var nanvar = Reduction::Var(0.0);
+    "The standard deviation over `axis`: the square root of `var`." std nanstd = Reduction::Std(0.0);
+}
+
+reductions! {
+    register_choices
+    (axis: Option<Ints>, out: Option<Object<'py>>, keepdims: bool)
+    [axis=None, out=None, keepdims=false]
+    "The least value over `axis`; NaN or NaT if there is one." min nanmin = Reduction::Min;
+    "The greatest value over `axis`; NaN or NaT if there is one." max nanmax = Reduction::Max;
+    "The first place of `min` along `axis`, or else in the flattened array." argmin nanargmin = Reduction::ArgMin;
+    "The first place of `max` along `axis`, or else in the flattened array." argmax nanargmax = Reduction::ArgMax;
+    "Whether any element over `axis` is non-zero." any = Reduction::Any;
+    "Whether every element over `axis` is non-zero." all = Reduction::All;
+}
+
+/// The number of non-zero elements over `axis`.
+#[pyfunction]
+#[pyo3(signature = (x, /, axis=None, *, keepdims=false))]
+fn count_nonzero<'py>(
+    py: Python<'py>,
+    x: ArrayLike<'_>,
+    axis: Option<Ints>,
+    keepdims: bool,
+) -> Result<Object<'py>> {
+    Call { axis, keepdims, ..Call::default() }.run(py, &x, Reduction::CountNonzero, false)
+}
+
+/// The greatest value less the least, over `axis`.
+#[pyfunction]
+#[pyo3(signature = (x, /, axis=None, *, keepdims=false))]
+fn ptp(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>, keepdims: bool) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.ptp(Axes::from(axis.as_deref()).keepdims(keepdims)))
+}
+
+/// A running sum or product along `axis`, or along the flattened array.
+fn scan<'py>(
+    py: Python<'py>,
+    x: &Array,
+    axis: Option<isize>,
+    dtype: Option<Descr>,
+    out: Option<Object<'py>>,
+    choices: Cumulative,
+) -> Result<Object<'py>> {
+    let choices = Cumulative { dtype: dtype.map(|descr| descr.dtype), ..choices };
+    let run = || match axis {
+        None if x.ndim() != 1 => x.ravel()?.cumulative(0, choices),
+        _ => x.cumulative(axis.unwrap_or(0), choices),
+    };
+    deliver(py, door::run(py, door::weight([x]), run)?, out)
+}
+
+macro_rules! scans {
+    ($($doc:literal $standard:ident $flattening:ident $skipping:ident = $product:literal;)+) => {$(
+        #[doc = $doc]
+        ///
+        /// With `include_initial` each lane starts with the result for no elements.
+        #[pyfunction]
+        #[pyo3(signature = (x, /, *, axis=None, dtype=None, out=None, include_initial=false))]
+        fn $standard<'py>(
+            py: Python<'py>, x: ArrayLike<'_>, axis: Option<isize>, dtype: Option<Descr>,
+            out: Option<Object<'py>>, include_initial: bool,
+        ) -> Result<Object<'py>> {
+            if axis.is_none() && x.ndim() > 1 {
+                raise!(Value, "{}: an array of rank {} needs an axis", stringify!($standard), x.ndim());
+            }
+            scan(py, &x, axis, dtype, out, Cumulative { product: $product, include_initial, ..Cumulative::default() })
+        }
+
+        scans!(@flattening $doc, "Without an axis the array is flattened.", $flattening, $product, false);
+        scans!(@flattening $doc, "NaN and NaT are passed over.", $skipping, $product, true);
+
+        #[pymethods]
+        impl PyArray {
+            #[doc = $doc]
+            #[pyo3(signature = (axis=None, dtype=None, out=None))]
+            fn $flattening<'py>(
+                this: &Bound<'py, Self>, axis: Option<isize>, dtype: Option<Descr>, out: Option<Object<'py>>,
+            ) -> Result<Object<'py>> {
+                $flattening(this.py(), this.extract()?, axis, dtype, out)
+            }
+        }
+    )+};
+    (@flattening $doc:literal, $more:literal, $name:ident, $product:literal, $skip_nan:literal) => {
+        #[doc = $doc]
+        #[doc = $more]
+        #[pyfunction]
+        #[pyo3(signature = (x, /, axis=None, dtype=None, out=None))]
+        fn $name<'py>(
+            py: Python<'py>, x: ArrayLike<'_>, axis: Option<isize>, dtype: Option<Descr>, out: Option<Object<'py>>,
+        ) -> Result<Object<'py>> {
+            scan(py, &x, axis, dtype, out, Cumulative { product: $product, skip_nan: $skip_nan, ..Cumulative::default() })
+        }
+    };
+}
+
+scans! {
+    "The running sum along `axis`." cumulative_sum cumsum nancumsum = false;
+    "The running product along `axis`." cumulative_prod cumprod nancumprod = true;
+}
+
+/// Each element less its predecessor along `axis`, `n` times over.
+///
+/// `prepend` and `append` are joined to `x` first; a single number stands for a whole slice.
+#[pyfunction]
+#[pyo3(signature = (x, /, n=1, axis=-1, prepend=None, append=None), text_signature = "(x, /, n=1, axis=-1, prepend=None, append=None)")]
+fn diff(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    n: isize,
+    axis: isize,
+    prepend: Option<ArrayLike<'_>>,
+    append: Option<ArrayLike<'_>>,
+) -> Result<PyArray> {
+    let Ok(n) = usize::try_from(n) else { raise!(Value, "diff: n = {n} is negative") };
+    door::compute(py, &[&x], || x.diff_between(n, axis, prepend.as_deref(), append.as_deref()))
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    register_totals(module)?;
+    register_spreads(module)?;
+    register_choices(module)?;
+    add_functions!(module, count_nonzero, ptp, diff);
+    add_functions!(module, cumulative_sum, cumsum, nancumsum, cumulative_prod, cumprod, nancumprod);
+    Ok(())
+}
