@@ -27,6 +27,20 @@ pub fn strided(
     (source, from): (&[u8], &Layout),
     swap: bool,
 ) -> Result<()> {
+    // SAFETY: the target is borrowed exclusively.
+    unsafe { strided_shared(dtype, (target, to), (source, from), swap) }
+}
+
+/// As [`strided`], to a target whose other elements other threads may be writing.
+///
+/// # Safety
+/// `target` is valid for writes, and nothing else accesses the elements that `to` places in it.
+pub unsafe fn strided_shared(
+    dtype: DType,
+    (target, to): (*mut [u8], &Layout),
+    (source, from): (&[u8], &Layout),
+    swap: bool,
+) -> Result<()> {
     let size = dtype.size();
     if to.shape() != from.shape() {
         bail!(Value, "cannot copy shape {} to {}", Tuple(from.shape()), Tuple(to.shape()));
@@ -38,7 +52,7 @@ pub fn strided(
         return Ok(());
     }
     let start = Place {
-        to: target.as_mut_ptr().wrapping_add(to.offset() * size),
+        to: target.cast::<u8>().wrapping_add(to.offset() * size),
         from: source.as_ptr().wrapping_add(from.offset() * size),
     };
     let block = Block::new(dtype, start, to, from, swap && size > 1);

@@ -10,3 +10,4 @@ pub mod lookup;
 pub mod map;
 pub mod mask;
 pub mod sequence;
+pub mod shuffle;

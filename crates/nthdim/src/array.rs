@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use nthdim_core::op::{MoveOp, Op};
 use nthdim_core::{ByteOrder, DType, Dense, Rearrange, Result, bail};
+use nthdim_store::Stored;
 use smallvec::SmallVec;
 
-use crate::{Device, exec};
+use crate::{Device, exec, store};
 
 /// An N-dimensional array whose dtype and rank are run-time values.
 ///
@@ -33,6 +34,7 @@ pub struct Array {
 #[derive(Clone, Debug)]
 pub(crate) enum State {
     Memory(Dense),
+    Stored(Stored),
 }
 
 impl From<Dense> for Array {
@@ -48,6 +50,7 @@ impl Array {
     pub fn dtype(&self) -> DType {
         match &self.state {
             State::Memory(dense) => dense.dtype(),
+            State::Stored(stored) => stored.dtype(),
         }
     }
 
@@ -56,6 +59,7 @@ impl Array {
     pub fn byte_order(&self) -> ByteOrder {
         match &self.state {
             State::Memory(dense) => dense.byte_order(),
+            State::Stored(stored) => stored.byte_order(),
         }
     }
 
@@ -64,6 +68,7 @@ impl Array {
     pub fn shape(&self) -> &[usize] {
         match &self.state {
             State::Memory(dense) => dense.shape(),
+            State::Stored(stored) => stored.shape(),
         }
     }
 
@@ -105,9 +110,9 @@ impl Array {
 
     /// A deep copy, contiguous and in the same byte order. `clone` shares memory until a write.
     pub fn copy(&self) -> Result<Self> {
-        match self.in_memory() {
-            Some(dense) => Ok(nthdim_cpu::copy(dense)?.into()),
-            None => self.moved(MoveOp::Copy, &[]),
+        match &self.state {
+            State::Memory(dense) => Ok(nthdim_cpu::copy(dense)?.into()),
+            State::Stored(stored) => Ok(stored.load()?.into()),
         }
     }
 
@@ -122,6 +127,9 @@ impl Array {
     /// The one route to views: the same elements in another arrangement.
     #[inline]
     pub(crate) fn rearrange(&self, change: &Rearrange) -> Result<Self> {
+        if let Some(stored) = self.as_stored() {
+            return store::index::rearranged(stored, change);
+        }
         let dense = self.dense()?;
         match change.apply(dense.layout())? {
             Some(layout) => Ok(dense.with_layout(layout)?.into()),
@@ -158,6 +166,9 @@ impl Array {
                 }
                 Ok(dense)
             }
+            State::Stored(_) => {
+                bail!(Value, "a stored array has no memory to change in place; assign to it")
+            }
         }
     }
 
@@ -167,6 +178,7 @@ impl Array {
     pub fn in_memory(&self) -> Option<&Dense> {
         match &self.state {
             State::Memory(dense) => Some(dense),
+            State::Stored(_) => None,
         }
     }
 
@@ -176,6 +188,7 @@ impl Array {
     pub fn dense(&self) -> Result<Cow<'_, Dense>> {
         match &self.state {
             State::Memory(dense) => Ok(Cow::Borrowed(dense)),
+            State::Stored(stored) => stored.load().map(Cow::Owned),
         }
     }
 

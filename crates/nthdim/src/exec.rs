@@ -13,12 +13,16 @@ pub(crate) fn apply_many(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
     let run = || {
         let described: Few<Input<'_>> =
             inputs.iter().map(|x| Input { dtype: x.dtype(), shape: x.shape() }).collect();
-        let outputs = op.infer(&described)?;
+        let mut outputs = op.infer(&described)?;
         let mut operands = Few::new();
         for input in inputs {
             operands.push(input.operand()?);
         }
         let operands: Few<&Dense> = operands.iter().map(|operand| &**operand).collect();
+        if inputs.iter().any(|input| input.as_stored().is_some()) {
+            // Another writer may have resized it since it was described.
+            outputs = op.infer(&operands.iter().map(|&x| x.into()).collect::<Few<_>>())?;
+        }
         Ok(nthdim_cpu::run(op, &operands, &outputs)?.into_iter().map(Array::from).collect())
     };
     run().map_err(|error: nthdim_core::Error| error.within(op.name()))

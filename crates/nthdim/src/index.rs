@@ -10,7 +10,7 @@ use nthdim_cpu::moves::{self, Places};
 use smallvec::SmallVec;
 
 use crate::arrange::{block, named};
-use crate::{Array, exec};
+use crate::{Array, exec, store};
 
 /// One item of a key that may hold arrays. The [`s!`](crate::s) macro builds them.
 #[derive(Clone, Copy, Debug)]
@@ -52,14 +52,14 @@ pub(crate) struct Selection {
 
 /// Arrays that index the axes from `axis` on, once the axes are in `order`.
 pub(crate) struct Lookup {
-    order: Option<Rearrange>,
-    axis: usize,
-    arrays: SmallVec<[Array; 2]>,
-    kind: LookupKind,
+    pub order: Option<Rearrange>,
+    pub axis: usize,
+    pub arrays: SmallVec<[Array; 2]>,
+    pub kind: LookupKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum LookupKind {
+pub(crate) enum LookupKind {
     Indices,
     Along,
     Mask,
@@ -141,7 +141,16 @@ impl Selection {
         Ok(Self { picks, lookup: Some(Lookup { order, axis, arrays: indices, kind }) })
     }
 
-    fn read(&self, array: &Array) -> Result<Array> {
+    /// One array that indexes `axis` of all of an array of this shape.
+    fn lookup(kind: LookupKind, axis: usize, indices: &Array, shape: &[usize]) -> Self {
+        let (picks, arrays) = (
+            Picks(shape.iter().map(|&len| Pick::all(len)).collect()),
+            [indices.clone()].into_iter().collect(),
+        );
+        Self { picks, lookup: Some(Lookup { order: None, axis, arrays, kind }) }
+    }
+
+    pub fn read(&self, array: &Array) -> Result<Array> {
         let picked = array.rearrange(&Rearrange::Pick(self.picks.clone()))?;
         let Some(Lookup { order, axis, arrays, kind }) = &self.lookup else { return Ok(picked) };
         let ordered = if let Some(order) = order { picked.rearrange(order)? } else { picked };
@@ -188,6 +197,10 @@ impl Array {
     /// The part that a basic key picks, over the same memory. One element comes back as a copy.
     #[inline]
     pub fn slice(&self, key: &[Index]) -> Result<Self> {
+        if let Some(stored) = self.as_stored() {
+            let resolve = |shape: &[usize]| Picks::new(key, shape).map(Selection::from);
+            return store::index::read(stored, &resolve, !key.contains(&Index::Ellipsis));
+        }
         let part = self.rearrange(&Rearrange::Pick(Picks::new(key, self.shape())?))?;
         if part.ndim() == 0 && !key.contains(&Index::Ellipsis) { part.copy() } else { Ok(part) }
     }
@@ -203,6 +216,9 @@ impl Array {
     /// # Ok::<(), nthdim::Error>(())
     /// ```
     pub fn index(&self, key: &[Key<'_>]) -> Result<Self> {
+        if let Some(stored) = self.as_stored() {
+            return store::index::read(stored, &|shape| Selection::new(key, shape), false);
+        }
         match key {
             [Key::Array(mask)] if mask.dtype() == DType::Bool && mask.ndim() > 0 => {
                 self.moved(MoveOp::Compress { axis: 0 }, &[mask])
@@ -219,11 +235,15 @@ impl Array {
     /// Values that overlap the target act as if copied first. After an error in the key or the
     /// values, nothing has been written.
     pub fn assign(&mut self, key: &[Key<'_>], values: &Self) -> Result<()> {
-        self.write(&Selection::new(key, self.shape())?, values)
+        self.write(&|shape| Selection::new(key, shape), values)
     }
 
-    /// The one route to assignment.
-    fn write(&mut self, selection: &Selection, values: &Self) -> Result<()> {
+    /// The one route to assignment. A stored array knows its shape for sure only once it is locked.
+    fn write(&mut self, resolve: store::index::Resolve<'_>, values: &Self) -> Result<()> {
+        if let Some(stored) = self.as_stored() {
+            return store::index::write(stored, resolve, values);
+        }
+        let selection = resolve(self.shape())?;
         let target = self.dense_mut()?;
         let picked = selection.picks.apply(target.layout())?;
         selection.write(target, picked, values)
@@ -232,13 +252,18 @@ impl Array {
     /// Writes `values` as the block that begins at `start`, or nothing if it does not fit.
     pub fn update_slice(&mut self, values: &Self, start: &[usize]) -> Result<()> {
         named("update_slice", || {
-            self.write(&block(self.shape(), start, values.shape())?.into(), values)
+            self.write(&|shape| block(shape, start, values.shape()).map(Selection::from), values)
         })
     }
 
     /// The elements at `indices` along `axis`, whose place the axes of `indices` take.
     pub fn take(&self, indices: &Self, axis: isize) -> Result<Self> {
         let axis = named("take", || shape::axis(axis, self.ndim()))?;
+        if let Some(stored) = self.as_stored() {
+            let resolve =
+                |shape: &[usize]| Ok(Selection::lookup(LookupKind::Indices, axis, indices, shape));
+            return named("take", || store::index::read(stored, &resolve, false));
+        }
         self.moved(MoveOp::Gather { axis }, &[indices])
     }
 
@@ -250,13 +275,15 @@ impl Array {
 
     /// Writes `values` to the elements that [`Array::take_along_axis`] reads.
     pub fn put_along_axis(&mut self, indices: &Self, values: &Self, axis: isize) -> Result<()> {
-        named("put_along_axis", || {
-            let (axis, arrays) =
-                (shape::axis(axis, self.ndim())?, [indices.clone()].into_iter().collect());
-            let picks = Picks(self.shape().iter().map(|&len| Pick::all(len)).collect());
-            let lookup = Some(Lookup { order: None, axis, arrays, kind: LookupKind::Along });
-            self.write(&Selection { picks, lookup }, values)
-        })
+        let resolve = |shape: &[usize]| {
+            Ok(Selection::lookup(
+                LookupKind::Along,
+                shape::axis(axis, shape.len())?,
+                indices,
+                shape,
+            ))
+        };
+        named("put_along_axis", || self.write(&resolve, values))
     }
 
     /// The coordinates of the elements that are not zero: an int64 array for each axis.

@@ -13,6 +13,7 @@ pub mod math;
 mod options;
 mod print;
 mod scalar;
+pub mod store;
 mod typed;
 
 pub use array::Array;

@@ -25,6 +25,11 @@ pub(crate) fn listen_for_signals() {
     });
 }
 
+/// Has the work that this thread is in end with `exception`, which Python code inside it raised.
+pub(crate) fn raise_later(exception: PyErr) {
+    RAISED.set(Some(exception));
+}
+
 /// The work that these inputs stand for, in elements. Any that is not in memory counts as endless.
 #[inline]
 pub(crate) fn weight<'a>(inputs: impl IntoIterator<Item = &'a Array>) -> usize {

@@ -130,7 +130,7 @@ impl PyArray {
         work: impl FnOnce(&mut Array, &Array) -> nthdim::Result<()> + Send,
     ) -> Result<()> {
         let (py, mut target) = (values.py(), self.array()?.into_owned());
-        let values = ArrayLike::read_as(values.as_borrowed(), target.dtype())?;
+        let values = crate::store::values_for(&target, values.as_borrowed())?;
         let weight = weight.saturating_add(door::weight([&target, &values]));
         door::run(py, weight, || work(&mut target, &values))
     }

@@ -15,6 +15,7 @@ mod manipulate;
 mod math;
 mod ndarray;
 mod options;
+mod store;
 
 use pyo3::prelude::*;
 
@@ -44,5 +45,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     dtype::register(module)?;
     math::register(module)?;
     options::register(module)?;
+    store::register(module)?;
     Ok(())
 }

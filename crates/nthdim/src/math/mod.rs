@@ -84,7 +84,10 @@ impl Array {
     ///
     /// The result must have this shape, and a dtype of the same kind or a lower one.
     pub fn update<'a>(&mut self, func: Func, other: impl IntoOperand<'a>) -> Result<()> {
-        self.update_with(func, other.into_operand()?)
+        // No other writer may come between reading a stored array and writing it.
+        let transaction = self.as_stored().map(|stored| stored.transaction()).transpose()?;
+        self.update_with(func, other.into_operand()?)?;
+        transaction.map_or(Ok(()), |transaction| transaction.commit())
     }
 
     fn update_with(&mut self, func: Func, other: Operand<'_>) -> Result<()> {

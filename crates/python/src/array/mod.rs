@@ -132,14 +132,14 @@ impl PyArray {
         self.copy(py, "C")
     }
 
-    fn __reduce__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> Result<(Bound<'py, PyAny>, (Bound<'py, PyAny>,))> {
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
+        if let Some(call) = crate::store::reopening(py, &self.array)? {
+            return Ok(call);
+        }
         // NumPy would restore read-only memory as such, where a copy should be free to change.
         let read_only = self.array.in_memory().is_some_and(|dense| !dense.is_writable());
         let values = self.__array__(py, None, read_only.then_some(true))?;
-        Ok((py.import("nthdim")?.getattr("asarray")?, (values,)))
+        Ok((py.import("nthdim")?.getattr("asarray")?, (values,)).into_pyobject(py)?)
     }
 
     /// The bytes of the elements in row-major order, or column-major with `order="F"`.

@@ -1,0 +1,152 @@
+//! Indexing and assignment on stored arrays. A key is resolved against the commit that it reads.
+
+use nthdim_core::index::{Picks, out_of_bounds};
+use nthdim_core::op::{self, Input};
+use nthdim_core::{DType, Rearrange, Result, Shape, shape};
+use nthdim_cpu::moves;
+use nthdim_store::{Points, Stored, View};
+
+use crate::Array;
+use crate::index::{Lookup, LookupKind, Selection};
+
+/// What the store spends on each point, beside its coordinates.
+const POINT_BYTES: usize = 48;
+const FEW_POINTS: usize = 1 << 20;
+
+/// Resolves a key against a shape.
+pub type Resolve<'a> = &'a dyn Fn(&[usize]) -> Result<Selection>;
+
+/// The live view that `change` makes, if it is one that a store can express.
+pub fn rearranged(stored: &Stored, change: &Rearrange) -> Result<Array> {
+    match change {
+        Rearrange::Pick(picks) => stored.select(|view| view.pick(picks)).map(Array::from),
+        Rearrange::Permute(order) => stored.select(|view| view.permute(order)).map(Array::from),
+        // A write to this copy would never reach the store, so it takes none.
+        _ => Ok(Array::from(stored.load()?)
+            .rearrange(change)?
+            .dense()?
+            .into_owned()
+            .read_only()
+            .into()),
+    }
+}
+
+/// What a key selects: a live view, unless it holds arrays or `copies_element` and it names one.
+pub fn read(stored: &Stored, resolve: Resolve<'_>, copies_element: bool) -> Result<Array> {
+    let reader = stored.reader()?;
+    let Selection { picks, lookup } = resolve(reader.view().shape())?;
+    let view = reader.view().pick(&picks)?;
+    let Some(lookup) = lookup else {
+        let is_copy = copies_element && view.shape().is_empty();
+        return Ok(if is_copy { reader.read(&view)?.into() } else { reader.live(view).into() });
+    };
+    let Some(scattered) = Scattered::new(&view, &lookup, stored.dtype())? else {
+        return in_memory(&view, lookup).read(&reader.read(&view)?.into());
+    };
+    let rows = Array::from(reader.read_points(&scattered.view, &scattered.points)?);
+    let (order, shape) = scattered.with_points_first();
+    let place_of = |axis| order.iter().position(|&moved| moved == axis);
+    let back = Rearrange::Permute((0..order.len()).filter_map(place_of).collect());
+    rows.rearrange(&Rearrange::Reshape(shape))?.rearrange(&back)
+}
+
+/// Assigns `values` to what a key selects, as one commit.
+pub fn write(stored: &Stored, resolve: Resolve<'_>, values: &Array) -> Result<()> {
+    let transaction = stored.transaction()?;
+    let reader = stored.reader()?;
+    let Selection { picks, lookup } = resolve(reader.view().shape())?;
+    let view = reader.view().pick(&picks)?;
+    let assign =
+        |values: &Array| values.with_values(|values| reader.live(view.clone()).assign(values));
+    match lookup {
+        None => assign(values)?,
+        Some(lookup) => match Scattered::new(&view, &lookup, stored.dtype())? {
+            Some(scattered) => {
+                let (values, (order, _)) = (values.dense()?, scattered.with_points_first());
+                let fitted =
+                    moves::fitted(values.layout(), &scattered.shape)?.select_axes(order)?;
+                let rows =
+                    Rearrange::Reshape(scattered.view.selected_shape(Some(&scattered.points)));
+                let rows = Array::from(values.with_layout(fitted)?).rearrange(&rows)?;
+                reader.live(scattered.view).assign_points(&scattered.points, &*rows.dense()?)?;
+            }
+            None => {
+                let mut whole = reader.read(&view)?;
+                let values = nthdim_store::convert(&*values.dense()?, stored.dtype())?.into();
+                let layout = whole.layout().clone();
+                in_memory(&view, lookup).write(&mut whole, layout, &values)?;
+                assign(&whole.into())?;
+            }
+        },
+    }
+    transaction.commit()
+}
+
+/// The same lookup, on a copy of `view`.
+fn in_memory(view: &View, lookup: Lookup) -> Selection {
+    let picks = Picks(view.shape().iter().map(|&len| nthdim_core::index::Pick::all(len)).collect());
+    Selection { picks, lookup: Some(lookup) }
+}
+
+/// A lookup as the store takes it.
+struct Scattered {
+    view: View,
+    points: Points,
+    /// The shape of the result, in which the points make up the axes in `spread`.
+    shape: Shape,
+    spread: std::ops::Range<usize>,
+}
+
+impl Scattered {
+    /// `None` if a copy of the whole view would take less memory than the list of points.
+    fn new(view: &View, lookup: &Lookup, dtype: DType) -> Result<Option<Self>> {
+        let view = match &lookup.order {
+            Some(Rearrange::Permute(order)) => view.permute(order)?,
+            _ => view.clone(),
+        };
+        let bytes = view.shape().iter().product::<usize>().saturating_mul(dtype.size());
+        let are_too_many = |count: usize| count > FEW_POINTS && count > bytes / POINT_BYTES;
+        let (axis, first) = (lookup.axis, &lookup.arrays[0]);
+        let indices = match lookup.kind {
+            LookupKind::Mask if are_too_many(moves::count_true(&*first.operand()?)?) => {
+                return Ok(None);
+            }
+            LookupKind::Mask => first.nonzero()?,
+            LookupKind::Indices => lookup.arrays.to_vec(),
+            LookupKind::Along => return Ok(None),
+        };
+        let described: Vec<_> =
+            indices.iter().map(|x| Input { dtype: x.dtype(), shape: x.shape() }).collect();
+        let shape = op::gathered(view.shape(), axis, &described)?;
+        let spread = axis..axis + shape.len() + indices.len() - view.shape().len();
+        let len = shape::checked_size(&shape[spread.clone()])?;
+        if are_too_many(len) {
+            return Ok(None);
+        }
+        let along = |(index, axis): (&Array, usize)| {
+            Ok((
+                axis,
+                positions(&index.broadcast_to(&shape[spread.clone()])?, axis, view.shape()[axis])?,
+            ))
+        };
+        let coordinates = indices.iter().zip(axis..).map(along).collect::<Result<_>>()?;
+        Ok(Some(Self { view, points: Points { len, coordinates }, shape, spread }))
+    }
+
+    /// The axes of the result with those of the points first, and their lengths.
+    fn with_points_first(&self) -> (Shape, Shape) {
+        let others = (0..self.shape.len()).filter(|axis| !self.spread.contains(axis));
+        self.spread.clone().chain(others).map(|axis| (axis, self.shape[axis])).unzip()
+    }
+}
+
+/// The indices in row-major order, counted from the start of an axis of this length.
+fn positions(indices: &Array, axis: usize, len: usize) -> Result<Vec<usize>> {
+    let (is_signed, indices) = (indices.dtype() != DType::U64, indices.astype(DType::I64)?);
+    let position = |index: i64| match shape::position(index as isize, len) {
+        Some(position) if is_signed || index >= 0 => Ok(position),
+        _ if is_signed => Err(out_of_bounds(index, axis, len)),
+        _ => Err(out_of_bounds(index as u64, axis, len)),
+    };
+    indices.to_vec()?.into_iter().map(position).collect()
+}

@@ -1,0 +1,163 @@
+//! Arrays in Zarr stores and `.npy` files.
+//!
+//! A stored [`Array`] is a handle: clones and basic slices refer to the same elements, and every
+//! write is a commit that is all-or-nothing and durable.
+//!
+//! ```
+//! use nthdim::store::{Access, Settings};
+//! use nthdim::{Array, array, s};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("counts.zarr");
+//! array![[1, 2], [5, 6]].save(&path, &Settings::default())?;
+//!
+//! let mut counts = Array::open(&path, Access::WRITE)?;
+//! let transaction = counts.transaction()?;
+//! counts.insert(1, &array![[3, 4]], 0)?;
+//! counts.assign(s![.., 0], &0.into())?;
+//! transaction.commit()?;
+//! assert_eq!(counts, array![[0, 2], [0, 4], [0, 6]]);
+//! # Ok::<(), nthdim::Error>(())
+//! ```
+
+pub(crate) mod index;
+
+use std::path::Path;
+
+use nthdim_core::{ByteOrder, DType, Result, Shape, bail, error};
+use nthdim_store::Values;
+pub use nthdim_store::json::Object as Attributes;
+pub use nthdim_store::{
+    Access, Compression, Group, Info, Member, Mode, Settings, Source, Stored, Transaction,
+    create_group, json, open, parse_dtype, remove, save_group, update_group,
+};
+
+use crate::Array;
+use crate::arrange::named;
+use crate::array::State;
+
+impl From<Stored> for Array {
+    fn from(stored: Stored) -> Self {
+        Self { state: State::Stored(stored) }
+    }
+}
+
+impl TryFrom<Member> for Array {
+    type Error = crate::Error;
+
+    fn try_from(member: Member) -> Result<Self> {
+        match member {
+            Member::Array(stored) => Ok(stored.into()),
+            Member::Group(group) => {
+                let (path, names) = (group.label(), group.names()?.join(", "));
+                bail!(Value, "{path}: it is a group, not an array; its members are: {names}")
+            }
+        }
+    }
+}
+
+impl Array {
+    /// Opens the Zarr array or `.npy` file at `path`. [`open`] also opens groups.
+    pub fn open(path: impl AsRef<Path>, access: Access) -> Result<Self> {
+        open(path.as_ref(), access)?.try_into()
+    }
+
+    /// Creates a stored array whose cells read as `fill`, or as zero.
+    ///
+    /// Without a path it is kept compressed in memory.
+    pub fn create(
+        path: Option<&Path>,
+        (dtype, shape): (DType, &[usize]),
+        fill: Option<&Self>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        Self::create_in_order(path, (dtype, ByteOrder::NATIVE), shape, fill, settings)
+    }
+
+    /// As [`Array::create`], for an array that reads in this byte order.
+    #[doc(hidden)]
+    pub fn create_in_order(
+        path: Option<&Path>,
+        dtype: (DType, ByteOrder),
+        shape: &[usize],
+        fill: Option<&Self>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let fill = fill.map(Self::dense).transpose()?;
+        nthdim_store::create(path, shape, dtype, fill.as_deref(), settings).map(Self::from)
+    }
+
+    /// Writes the array to `path`, and returns it as it is stored there.
+    ///
+    /// A stored array is copied in bounded memory, and keeps its dims, attributes and packing.
+    pub fn save(&self, path: impl AsRef<Path>, settings: &Settings) -> Result<Self> {
+        self.with_values(|values| nthdim_store::save(Some(path.as_ref()), values, settings))
+            .map(Self::from)
+    }
+
+    /// As [`Array::save`], as the member `name` of `group`.
+    pub fn save_in(&self, group: &Group, name: &str, settings: &Settings) -> Result<Self> {
+        self.with_values(|values| group.save(name, values, settings)).map(Self::from)
+    }
+
+    /// As [`Array::save`], to a store in memory.
+    pub fn save_in_memory(&self, settings: &Settings) -> Result<Self> {
+        self.with_values(|values| nthdim_store::save(None, values, settings)).map(Self::from)
+    }
+
+    /// A read-only stored array that asks `source` for each part when it is read.
+    pub fn wrap(source: impl Source + 'static) -> Result<Self> {
+        named("wrap", || Stored::wrap(source)).map(Self::from)
+    }
+
+    /// Its dims, attributes and layout, if it is stored.
+    #[inline]
+    pub fn as_stored(&self) -> Option<&Stored> {
+        match &self.state {
+            State::Stored(stored) => Some(stored),
+            _ => None,
+        }
+    }
+
+    fn with_values<R>(&self, consume: impl FnOnce(Values<'_>) -> Result<R>) -> Result<R> {
+        match self.as_stored() {
+            Some(stored) => consume(Values::Stored(stored)),
+            None => consume(Values::Memory(&*self.dense()?)),
+        }
+    }
+
+    fn edit<R>(&self, name: &str, change: impl FnOnce(&Stored) -> Result<R>) -> Result<R> {
+        let stored = self.as_stored().ok_or_else(|| error!(Type, "it needs a stored array"));
+        named(name, || change(stored?))
+    }
+
+    /// Gives a stored array another shape, and returns it.
+    ///
+    /// An axis gains cells of the fill value, or loses cells, at `start` or else at its end.
+    pub fn resize(&self, shape: &[usize], start: Option<&[usize]>) -> Result<Shape> {
+        self.edit("resize", |stored| stored.resize(shape, start))
+    }
+
+    /// Adds `values` to the end of `axis` of a stored array, and returns the new shape.
+    pub fn append(&self, values: &Self, axis: isize) -> Result<Shape> {
+        self.edit("append", |stored| values.with_values(|values| stored.insert(None, values, axis)))
+    }
+
+    /// Inserts `values` before `index` on `axis` of a stored array, and returns the new shape.
+    pub fn insert(&self, index: isize, values: &Self, axis: isize) -> Result<Shape> {
+        self.edit("insert", |stored| {
+            values.with_values(|values| stored.insert(Some(index), values, axis))
+        })
+    }
+
+    /// Deletes `start..stop` (to the end, for `None`) from `axis` of a stored array, and returns the
+    /// new shape.
+    pub fn delete(&self, start: isize, stop: Option<isize>, axis: isize) -> Result<Shape> {
+        self.edit("delete", |stored| stored.delete(start, stop, axis))
+    }
+
+    /// Makes what this thread does to the array's store, until the result is committed, one commit.
+    pub fn transaction(&self) -> Result<Transaction> {
+        self.edit("transaction", Stored::transaction)
+    }
+}

@@ -1,0 +1,59 @@
+//! Layout keywords and attributes.
+
+use nthdim::store::{Attributes, Compression, Settings, json};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+
+use crate::Result;
+use crate::args::Ints;
+use crate::dtype::Descr;
+use crate::error::raise;
+
+pub(super) fn settings(
+    mode: &str,
+    rank: usize,
+    layout: Option<&Bound<'_, PyDict>>,
+) -> Result<Settings> {
+    let mut settings = Settings { mode: mode.parse()?, ..Settings::default() };
+    for (name, value) in layout.into_iter().flatten() {
+        let given = Some(&value).filter(|value| !value.is_none());
+        match name.extract()? {
+            "chunks" => settings.chunks = given.map(|value| sides(value, rank)).transpose()?,
+            "blocks" => settings.blocks = given.map(|value| sides(value, rank)).transpose()?,
+            "compression" => {
+                let name = value.extract::<Option<&str>>()?;
+                settings.compression = Some(name.map_or(Ok(Compression::None), str::parse)?);
+            }
+            "storage_dtype" => {
+                settings.storage_dtype = value.extract::<Option<Descr>>()?.map(|d| d.dtype)
+            }
+            "single_file" => settings.single_file = value.extract()?,
+            "dims" if value.is_instance_of::<PyString>() => {
+                settings.dims = Some(vec![value.extract()?])
+            }
+            "dims" => settings.dims = value.extract()?,
+            "attrs" => settings.attrs = given.map(attributes_from_python).transpose()?,
+            name => raise!(Type, "there is no layout keyword {name:?}"),
+        }
+    }
+    Ok(settings)
+}
+
+/// A length for each axis, or one for all of them.
+fn sides(value: &Bound<'_, PyAny>, rank: usize) -> Result<Vec<usize>> {
+    let sides = value.extract::<Ints>()?.lengths()?;
+    Ok(if value.try_iter().is_ok() { sides.to_vec() } else { sides.repeat(rank) })
+}
+
+pub(super) fn attributes_from_python(attributes: &Bound<'_, PyAny>) -> Result<Attributes> {
+    let text =
+        attributes.py().import("nthdim._mappings")?.call_method1("to_json", (attributes,))?;
+    Ok(json::parse(text.extract::<&str>()?.as_bytes()).map_err(|error| error.within("attrs"))?)
+}
+
+pub(super) fn attributes_to_python(
+    py: Python<'_>,
+    attributes: Attributes,
+) -> Result<Bound<'_, PyAny>> {
+    Ok(py.import("json")?.call_method1("loads", (json::text(&attributes.into()),))?)
+}

@@ -1,0 +1,57 @@
+//! The result of a read, which the threads that decode its blocks fill in side by side.
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+
+use nthdim_core::{DType, Layout, Result};
+use nthdim_kernels::copy::strided_shared;
+
+use crate::meta::Cell;
+use crate::selection::Part;
+
+pub struct Output<'a> {
+    bytes: *mut [u8],
+    dtype: DType,
+    borrowed: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: threads write only through parts of one selection over a contiguous layout. Those have no
+// element in common, and `read` hands each to a single task.
+unsafe impl Sync for Output<'_> {}
+
+impl<'a> Output<'a> {
+    pub fn new(bytes: &'a mut [u8], dtype: DType) -> Self {
+        Self { bytes, dtype, borrowed: PhantomData }
+    }
+
+    /// Copies a part of a decoded block, which is laid out as `layout`, to its place.
+    pub fn copy(&self, part: &Part<'_>, block: &[u8], layout: &Layout) -> Result<()> {
+        if part.is_pointwise() {
+            let (size, (inner, outer)) = (self.dtype.size(), part.offsets(layout));
+            for point in part.points {
+                let element = &block[(inner + point.inner) * size..][..size];
+                let start = outer.wrapping_add_signed(point.outer) * size;
+                assert!(start + size <= self.bytes.len());
+                // SAFETY: in bounds, as just checked, and no other thread writes this element.
+                unsafe { self.bytes.cast::<u8>().add(start).copy_from(element.as_ptr(), size) };
+            }
+            return Ok(());
+        }
+        part.points.iter().try_for_each(|point| {
+            let (from, to) = part.layouts(layout, point)?;
+            // SAFETY: the bytes are borrowed for `'a`, and no other thread writes these elements.
+            unsafe { strided_shared(self.dtype, (self.bytes, &to), (block, &from), false) }
+        })
+    }
+
+    /// Gives every element of a part the same value.
+    pub fn fill(&self, part: &Part<'_>, cell: Cell) -> Result<()> {
+        part.points.iter().try_for_each(|point| {
+            let to = part.in_memory(point)?;
+            let from = Layout::contiguous(&[])?.broadcast_to(to.shape())?;
+            // SAFETY: as in `copy`.
+            unsafe { strided_shared(self.dtype, (self.bytes, &to), (cell.bytes(), &from), false) }
+        })
+    }
+}

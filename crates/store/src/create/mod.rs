@@ -1,0 +1,410 @@
+//! Making and removing arrays and groups.
+
+mod blueprint;
+mod site;
+
+use std::path::Path;
+use std::str::FromStr;
+
+use nthdim_core::shape::Tuple;
+use nthdim_core::{ByteOrder, DType, Dense, Error, ErrorKind, Result, bail, error};
+use serde_json::json;
+
+use self::blueprint::Blueprint;
+use self::site::Site;
+use crate::assign::{Feed, Target};
+use crate::handle::{Handle, advance_epoch};
+use crate::json::{self, Object};
+use crate::kv::{Snapshot, npy, sync_parent, unfinished};
+use crate::meta::{self, Cell, EPOCH, Node, V2_ARRAY, V2_ATTRIBUTES, V3};
+use crate::place::{Kind, Place};
+use crate::{Access, Compression, Group, Member, Stored, Transaction, Values, View, consolidate};
+
+/// What to do if an array is there already. Nothing else is ever replaced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Fail (`"w-"`).
+    #[default]
+    New,
+    /// Replace it (`"w"`).
+    Replace,
+    /// Open it, if it has the same dtype and rank (`"a"`).
+    Reuse,
+}
+
+impl FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "w-" => Ok(Self::New),
+            "w" => Ok(Self::Replace),
+            "a" => Ok(Self::Reuse),
+            _ => bail!(Value, "the mode must be \"w-\", \"w\" or \"a\", not {text:?}"),
+        }
+    }
+}
+
+/// How a new array is stored. What is left out has a good default.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// What to do if an array is there already.
+    pub mode: Mode,
+    /// The unit of storage.
+    pub chunks: Option<Vec<usize>>,
+    /// The unit of compression. It is adjusted to divide the chunk.
+    pub blocks: Option<Vec<usize>>,
+    /// How blocks are compressed.
+    pub compression: Option<Compression>,
+    /// The type that values are kept in.
+    pub storage_dtype: Option<DType>,
+    /// One zip file instead of a folder. A path that ends in `.zip` implies it.
+    pub single_file: Option<bool>,
+    /// The name of each axis.
+    pub dims: Option<Vec<Option<String>>>,
+    /// Its attributes.
+    pub attrs: Option<Object>,
+}
+
+/// What a new array holds.
+#[derive(Clone, Copy)]
+enum Contents<'a> {
+    Filled { shape: &'a [usize], fill: Option<&'a Dense> },
+    Values(Values<'a>),
+}
+
+/// Creates an array whose cells all read as `fill`, or zero. Without a path it is kept in memory.
+pub fn create(
+    path: Option<&Path>,
+    shape: &[usize],
+    dtype: (DType, ByteOrder),
+    fill: Option<&Dense>,
+    settings: &Settings,
+) -> Result<Stored> {
+    if let Some(fill) = fill.filter(|fill| fill.size() != 1) {
+        bail!(Value, "the fill value must be one value, not shape {}", Tuple(fill.shape()));
+    }
+    make(path, dtype, Contents::Filled { shape, fill }, settings)
+}
+
+/// Stores `values`. If those are stored too, their dims, attributes and packing are kept.
+pub fn save(path: Option<&Path>, values: Values<'_>, settings: &Settings) -> Result<Stored> {
+    if settings.mode == Mode::Reuse {
+        bail!(Value, "the mode must be \"w-\" or \"w\" for saving; use append to extend an array");
+    }
+    make(path, values.dtype(), Contents::Values(values), settings)
+}
+
+fn make(
+    path: Option<&Path>,
+    dtype: (DType, ByteOrder),
+    contents: Contents<'_>,
+    settings: &Settings,
+) -> Result<Stored> {
+    let Some(path) = path else { return make_zarr(&Place::in_memory(), dtype, contents, settings) };
+    at_site(path, settings.mode, settings.single_file, |site| {
+        let array = match site.place.kind {
+            Kind::Npy => make_npy(&site, dtype, contents, settings)?,
+            _ => make_zarr(&site.place, dtype, contents, settings)?,
+        };
+        match site.finish()? {
+            Some(moved) => open_array(&moved, array.access()),
+            None => Ok(array),
+        }
+    })
+}
+
+fn at_site<R>(
+    path: &Path,
+    mode: Mode,
+    single_file: Option<bool>,
+    make: impl Fn(Site) -> Result<R>,
+) -> Result<R> {
+    let attempt = || make(Site::prepare(path, mode, single_file)?);
+    // Of two that create the same file at once, the loser finds it there when it tries again.
+    let lost = |error: &Error| error.kind() == ErrorKind::Exists && mode != Mode::New;
+    let made = attempt().or_else(|error| if lost(&error) { attempt() } else { Err(error) });
+    made.map_err(|error| error.within(path.display()))
+}
+
+fn open_array(place: &Place, access: Access) -> Result<Stored> {
+    Handle::open(place.clone(), &*place.store.snapshot(true)?, access).map(Stored::from)
+}
+
+fn reuse(place: &Place, dtype: (DType, ByteOrder), contents: Contents<'_>) -> Result<Stored> {
+    let Contents::Filled { shape, .. } = contents else { bail!(Exists, "it exists already") };
+    let mut array = open_array(place, Access::WRITE)?;
+    let rank = array.shape().len();
+    let (found, raw) = (array.dtype(), open_array(place, Access::WRITE.raw())?);
+    if found != dtype.0 && raw.dtype() == dtype.0 && array.attrs()?.len() < raw.attrs()?.len() {
+        // It is asked for by the type of its numbers, as it was when it was created.
+        array = if raw.attrs()?.contains_key(crate::encoding::SEEN_AS) { array } else { raw };
+    }
+    if (array.dtype(), rank) != (dtype.0, shape.len()) {
+        bail!(Value, "it holds {found} of rank {rank}, not {} of rank {}", dtype.0, shape.len());
+    }
+    Ok(array)
+}
+
+fn make_zarr(
+    place: &Place,
+    dtype: (DType, ByteOrder),
+    contents: Contents<'_>,
+    settings: &Settings,
+) -> Result<Stored> {
+    let (outer, prefix) = (place.store.begin()?, &place.prefix);
+    let old = Node::read(outer.state(), prefix)?;
+    match (&old, settings.mode) {
+        (Some(node), _) if !node.is_array => {
+            bail!(Exists, "it is a group, which is never replaced")
+        }
+        (Some(_), Mode::New) => bail!(Exists, "it exists already"),
+        (Some(node), Mode::Reuse) => {
+            return meta::check_writable(node.version).and_then(|()| reuse(place, dtype, contents));
+        }
+        _ => {}
+    }
+    let (blueprint, feed) = match contents {
+        Contents::Filled { shape, fill } => {
+            (Blueprint::new(shape, dtype, fill, None, settings)?, None)
+        }
+        Contents::Values(values) => {
+            let feed = values.open()?;
+            let source = if let Feed::Stored(reader) = &feed { Some(reader) } else { None };
+            (Blueprint::new(feed.shape(), dtype, None, source, settings)?, Some(feed))
+        }
+    };
+    let transaction = place.store.begin()?;
+    make_way(&transaction, place, old.as_ref())?;
+    let Blueprint { meta, encoding, access } = &blueprint;
+    transaction.put(prefix, V3, json::checked_document(&meta.document)?);
+    if old.is_some() {
+        advance_epoch(&transaction, prefix);
+    }
+    if let Some(feed) = feed {
+        Target { place, meta, encoding }.write(&transaction, &View::whole(&meta.shape), feed)?;
+    }
+    let handle = Handle::open(place.clone(), transaction.state(), *access)?;
+    transaction.commit()?;
+    outer.commit()?;
+    Ok(handle.into())
+}
+
+fn make_npy(
+    site: &Site,
+    dtype: (DType, ByteOrder),
+    contents: Contents<'_>,
+    settings: &Settings,
+) -> Result<Stored> {
+    let (place, path) = (&site.place, &site.place.store.identity);
+    let is_compressed = settings.compression.is_some_and(|kind| kind != Compression::None);
+    if is_compressed
+        || settings.chunks.is_some()
+        || settings.blocks.is_some()
+        || settings.storage_dtype.is_some()
+        || settings.dims.is_some()
+        || settings.attrs.is_some()
+    {
+        bail!(
+            Value,
+            "a .npy file has no chunks, blocks, compression, storage dtype, dims or attributes"
+        );
+    }
+    if !place.prefix.is_empty() || place.store.in_transaction() {
+        bail!(
+            Value,
+            "a .npy file has no members, and cannot be replaced inside its own transaction"
+        );
+    }
+    let _alone = match settings.mode {
+        Mode::New if site.existed => bail!(Exists, "it exists already"),
+        Mode::Reuse if site.existed => return reuse(place, dtype, contents),
+        _ => crate::kv::lock::Lock::current(path)?,
+    };
+    let feed = match contents {
+        Contents::Values(values) => values.open()?,
+        Contents::Filled { shape, fill } => {
+            let encoding = crate::encoding::Encoding::raw(dtype.0, ByteOrder::NATIVE);
+            let fill =
+                fill.map_or_else(|| Cell::zero(dtype.0).to_dense(), |fill| encoding.encode(fill))?;
+            Feed::Memory(fill).broadcast(shape)?
+        }
+    };
+    npy::write(path, site.existed, dtype, feed.shape(), &|start, shape| feed.values(start, shape))?;
+    open_array(place, Access::WRITE)
+}
+
+/// The keys that make up the array at `prefix`, and whether there are others.
+fn parts(snapshot: &dyn Snapshot, prefix: &str, array: &Node) -> Result<(Vec<String>, bool)> {
+    let (chunks, mut keys) = (array.keys()?, snapshot.keys(prefix)?);
+    let all = keys.len();
+    keys.retain(|key| {
+        let name = &key[prefix.len()..];
+        [V3, V2_ARRAY, V2_ATTRIBUTES, EPOCH].contains(&name) || chunks.place(name).is_some()
+    });
+    let has_others = keys.len() < all;
+    Ok((keys, has_others))
+}
+
+fn group_document(is_root: bool) -> Vec<u8> {
+    let mut document =
+        json::object(json!({"zarr_format": 3, "node_type": "group", "attributes": {}}));
+    if is_root {
+        document.insert(consolidate::FIELD.into(), consolidate::empty());
+    }
+    json::document(&document)
+}
+
+/// Deletes the `old` array at `place`, or sees that nothing is there, and makes the groups above it.
+fn make_way(transaction: &Transaction, place: &Place, old: Option<&Node>) -> Result<()> {
+    let (state, prefix) = (transaction.state(), &place.prefix);
+    for group in consolidate::ancestors(prefix) {
+        match Node::read(state, group)? {
+            Some(node) if node.is_array => bail!(Value, "it lies inside an array"),
+            Some(node) => meta::check_writable(node.version)?,
+            // The root of a zip that wraps its contents in a folder is no group.
+            None if group.is_empty() => {}
+            None => transaction.put(group, V3, group_document(false)),
+        }
+    }
+    match old {
+        Some(array) => {
+            transaction.apply(prefix, parts(state, prefix, array)?.0.into_iter().map(|k| (k, None)))
+        }
+        None if state.keys(prefix)?.is_empty() => {}
+        None => bail!(Exists, "it holds files that are not an array or a group"),
+    }
+    Ok(())
+}
+
+/// Creates an empty group, or with [`Mode::Reuse`] opens the one that is there.
+pub fn create_group(path: &Path, mode: Mode, single_file: Option<bool>) -> Result<Group> {
+    make_group(path, mode, single_file, &|_| Ok(()))
+}
+
+/// Opens or creates a group, and runs `change` on it, as one commit.
+pub fn update_group(
+    path: &Path,
+    single_file: Option<bool>,
+    change: &dyn Fn(&Group) -> Result<()>,
+) -> Result<Group> {
+    make_group(path, Mode::Reuse, single_file, change)
+}
+
+impl Group {
+    /// Stores `values` as the member `name`.
+    pub fn save(&self, name: &str, values: Values<'_>, settings: &Settings) -> Result<Stored> {
+        self.access.check_writable()?;
+        let made = make_zarr(
+            &self.place.member(name)?,
+            values.dtype(),
+            Contents::Values(values),
+            settings,
+        );
+        made.map_err(|error| error.within(name))
+    }
+}
+
+/// Copies a group and everything below it to a new one, as one commit.
+pub fn save_group(path: &Path, source: &Group, settings: &Settings) -> Result<Group> {
+    if settings.chunks.is_some()
+        || settings.blocks.is_some()
+        || settings.storage_dtype.is_some()
+        || settings.dims.is_some()
+        || settings.attrs.is_some()
+    {
+        bail!(
+            Value,
+            "chunks, blocks, a storage dtype, dims and attributes are for one array, not a group"
+        );
+    }
+    make_group(path, Mode::New, settings.single_file, &|group| {
+        copy_members(source, group, settings)
+    })
+}
+
+fn copy_members(source: &Group, target: &Group, settings: &Settings) -> Result<()> {
+    let attributes = source.attrs()?;
+    target.update_attrs(|target| *target = attributes)?;
+    for name in source.names()? {
+        let place = target.place.member(&name)?;
+        match source.get(&name)? {
+            Member::Array(array) => drop(target.save(&name, Values::Stored(&array), settings)?),
+            Member::Group(group) => {
+                let transaction = place.store.begin()?;
+                transaction.put(&place.prefix, V3, group_document(false));
+                copy_members(&group, &Group { place, access: Access::WRITE }, settings)?;
+                transaction.commit()?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn make_group(
+    path: &Path,
+    mode: Mode,
+    single_file: Option<bool>,
+    populate: &dyn Fn(&Group) -> Result<()>,
+) -> Result<Group> {
+    if mode == Mode::Replace {
+        bail!(Value, "the mode must be \"w-\" or \"a\": a group is never replaced");
+    }
+    at_site(path, mode, single_file, |site| {
+        let group = Group { place: site.place.clone(), access: Access::WRITE };
+        let place = &group.place;
+        if place.kind == Kind::Npy {
+            bail!(Value, "a .npy file cannot be a group");
+        }
+        let transaction = place.store.begin()?;
+        match Node::read(transaction.state(), &place.prefix)? {
+            Some(node) if mode == Mode::Reuse && !node.is_array => {
+                meta::check_writable(node.version)?
+            }
+            Some(_) => bail!(Exists, "it exists already"),
+            None => {
+                make_way(&transaction, place, None)?;
+                transaction.put(&place.prefix, V3, group_document(place.prefix.is_empty()));
+            }
+        }
+        populate(&group)?;
+        transaction.commit()?;
+        site.finish()?;
+        Ok(group)
+    })
+}
+
+/// Removes the array at `path`. Files in its folder that are not part of it stay.
+pub fn remove(path: &Path) -> Result<()> {
+    Place::find(path).and_then(|place| remove_place(&place)).map_err(|e| e.within(path.display()))
+}
+
+fn array_at(snapshot: &dyn Snapshot, place: &Place) -> Result<Node> {
+    let node = Node::read(snapshot, &place.prefix)?;
+    match node {
+        Some(node) if node.is_array => Ok(node),
+        Some(_) => bail!(Value, "it is a group, not an array"),
+        None if place.prefix.is_empty() => bail!(Value, "it is not an array"),
+        None => Err(error!(NotFound, "there is no array here")),
+    }
+}
+
+fn remove_place(place: &Place) -> Result<()> {
+    // Looking first spares a folder that is no array even the writer's lock.
+    array_at(&*place.store.snapshot(true)?, place)?;
+    let (is_nested, root) = (place.store.in_transaction(), &place.store.identity);
+    let transaction = place.store.begin()?;
+    let array = array_at(transaction.state(), place)?;
+    let is_whole_store = place.prefix.is_empty() && !is_nested;
+    if is_whole_store && place.kind != Kind::Folder && !parts(transaction.state(), "", &array)?.1 {
+        crate::kv::fault::step()?;
+        std::fs::remove_file(root)?;
+        return sync_parent(root).map_err(unfinished);
+    }
+    make_way(&transaction, place, Some(&array))?;
+    transaction.commit()?;
+    if is_whole_store && std::fs::remove_dir(root).is_ok() {
+        sync_parent(root).map_err(unfinished)?;
+    }
+    Ok(())
+}

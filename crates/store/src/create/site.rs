@@ -1,0 +1,160 @@
+//! Where on disk something new goes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use nthdim_core::{Result, bail};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use super::{Mode, array_at, parts, remove_place};
+use crate::kv::fault::step;
+use crate::kv::folder::STAGING;
+use crate::kv::sync_parent;
+use crate::meta::is_document;
+use crate::place::{Kind, Located, Place};
+
+/// A place that is ready to be written. Dropping it removes the folders made for it, if empty.
+pub struct Site {
+    pub place: Place,
+    /// Whether the store is one that was there before.
+    pub existed: bool,
+    /// From the top down.
+    made: Vec<PathBuf>,
+    /// A store of another kind, or an empty file, whose name the new one is to take.
+    replaces: Option<(PathBuf, Option<Kind>)>,
+}
+
+fn requested(path: &Path, single_file: Option<bool>) -> Option<Kind> {
+    let extension = path.extension().and_then(|e| e.to_str()).map(str::to_ascii_lowercase);
+    match (extension.as_deref(), single_file) {
+        (Some("npy"), _) => Some(Kind::Npy),
+        (Some("zip"), _) | (_, Some(true)) => Some(Kind::Zip),
+        (_, Some(false)) => Some(Kind::Folder),
+        (_, None) => None,
+    }
+}
+
+impl Site {
+    pub fn prepare(path: &Path, mode: Mode, single_file: Option<bool>) -> Result<Self> {
+        let (located, label) = (Located::new(path)?, path.display().to_string());
+        let (found, wanted) = (located.kind()?, requested(path, single_file));
+        let is_folder = located.existing.is_dir();
+        let fresh = |kind, root: PathBuf| Self {
+            place: Place::at_root(kind, root, label.clone()),
+            existed: false,
+            made: Vec::new(),
+            replaces: None,
+        };
+        let beside = |kind, old| {
+            let name = format!("{STAGING}-{:016x}", crate::random());
+            let mut site = fresh(kind, located.existing.with_file_name(name));
+            site.replaces = Some((located.existing.clone(), old));
+            site.make_folders(&located.existing.with_file_name(""))
+        };
+        let is_own_file = wanted.is_some_and(|kind| kind != Kind::Folder);
+        match found {
+            _ if is_folder && !located.exists() && (found.is_none() || is_own_file) => {
+                fresh(wanted.unwrap_or(Kind::Folder), located.path())
+                    .make_folders(&located.existing)
+            }
+            None if mode == Mode::Replace
+                && located.exists()
+                && is_empty_file(&located.existing) =>
+            {
+                beside(wanted.unwrap_or(Kind::Zip), None)
+            }
+            None => bail!(Exists, "a file that is not an array is in the way"),
+            Some(kind) => {
+                let place = Place::within(kind, &located, label.clone())?;
+                if kind == Kind::Folder && located.exists() {
+                    check_folder(&located.existing, place.prefix.is_empty())?;
+                }
+                match wanted.filter(|&wanted| wanted != kind && located.exists()) {
+                    Some(wanted) if mode == Mode::Replace => {
+                        check_replaceable(&place)?;
+                        beside(wanted, Some(kind))
+                    }
+                    Some(_) if mode == Mode::New => bail!(Exists, "it exists already"),
+                    _ => Ok(Self { place, existed: true, made: Vec::new(), replaces: None }),
+                }
+            }
+        }
+    }
+
+    /// Makes the folders from `existing` down to the store.
+    fn make_folders(mut self, existing: &Path) -> Result<Self> {
+        let root = self.place.store.identity.clone();
+        let folders = root.ancestors().skip(usize::from(self.place.kind != Kind::Folder));
+        let folders: Vec<_> = folders.take_while(|folder| *folder != existing).collect();
+        for folder in folders.into_iter().rev() {
+            step()?;
+            match fs::create_dir(folder) {
+                Ok(()) => self.made.push(folder.into()),
+                Err(_) if folder.is_dir() => {}
+                Err(cause) => return Err(cause.into()),
+            }
+            sync_parent(folder)?;
+        }
+        Ok(self)
+    }
+
+    /// Gives the store its name, and returns its place if that has changed.
+    pub fn finish(mut self) -> Result<Option<Place>> {
+        self.made.clear();
+        let Some((path, old)) = self.replaces.take() else { return Ok(None) };
+        let (aside, label) = (self.place.store.identity.clone(), self.place.label.clone());
+        let exchange = || renameat_with(CWD, &aside, CWD, &path, RenameFlags::EXCHANGE);
+        if let Err(cause) = step().and_then(|()| Ok(exchange()?)) {
+            let _ = remove_place(&self.place);
+            return Err(cause.into());
+        }
+        sync_parent(&path)?;
+        match old {
+            Some(kind) => remove_place(&Place::at_root(kind, aside, label.clone()))?,
+            None => fs::remove_file(aside)?,
+        }
+        Ok(Some(Place::at_root(self.place.kind, path, label)))
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        for folder in self.made.iter().rev() {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+fn is_empty_file(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
+}
+
+/// Refuses a folder that is in use for something else, without walking or touching it.
+fn check_folder(folder: &Path, is_root: bool) -> Result<()> {
+    let mut has_others = false;
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        if name.to_str().is_some_and(|name| name == STAGING || is_document(name)) {
+            return Ok(());
+        }
+        has_others = true;
+    }
+    if has_others && is_root {
+        bail!(Exists, "it holds files that are not an array or a group");
+    }
+    Ok(())
+}
+
+/// A store can give way to one of another kind only if it is one array and nothing else.
+fn check_replaceable(place: &Place) -> Result<()> {
+    let snapshot = place.store.snapshot(false)?;
+    let array =
+        array_at(&*snapshot, place).map_err(|cause| nthdim_core::error!(Exists, "{cause}"))?;
+    if !place.prefix.is_empty() || parts(&*snapshot, "", &array)?.1 {
+        bail!(
+            Exists,
+            "it shares its store with other files, so it cannot change its kind of store"
+        );
+    }
+    Ok(())
+}

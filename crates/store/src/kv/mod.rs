@@ -1,0 +1,260 @@
+//! The homes of arrays: maps from keys to bytes that change all at once or not at all.
+
+pub mod fault;
+pub mod folder;
+mod journal;
+pub mod lock;
+pub mod memory;
+pub mod npy;
+pub mod zip;
+mod zip_format;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use nthdim_core::{Result, bail};
+use tempfile::NamedTempFile;
+
+use crate::scratch::Scratch;
+
+/// A place that holds keys.
+pub trait Home: Send + Sync {
+    /// The last commit. Later ones do not show in it.
+    fn read(&self) -> Result<Box<dyn Snapshot>>;
+
+    /// Waits to become the only writer. Readers carry on meanwhile.
+    fn write(&self) -> Result<Box<dyn Writer>>;
+
+    /// Whether a writer died and left work, which the next call of [`Home::write`] clears up.
+    fn is_abandoned(&self) -> bool {
+        false
+    }
+}
+
+/// One state of a home. A `prefix` is empty or ends in a slash.
+pub trait Snapshot: Send + Sync {
+    fn get(&self, key: &str) -> Result<Option<Blob>>;
+
+    /// Every key that starts with `prefix`.
+    fn keys(&self, prefix: &str) -> Result<Vec<String>>;
+
+    /// The names that follow `prefix` and may have keys below them.
+    fn folders(&self, prefix: &str) -> Result<BTreeSet<String>> {
+        Ok(first_folders(prefix, self.keys(prefix)?.iter()))
+    }
+}
+
+/// The only writer of a home. As a snapshot it shows the last commit.
+pub trait Writer: Snapshot {
+    /// Puts the concatenated `parts` aside, most likely to be committed under `key`.
+    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value>;
+
+    /// Applies the changes, all or none, durably.
+    fn commit(&self, changes: Changes) -> Result<()>;
+
+    /// Whether other programs could see a commit half done, and need [`Changes::guards`].
+    fn commits_in_steps(&self) -> bool {
+        false
+    }
+}
+
+/// The new value of each key that changes, or `None` to delete it.
+pub type Edits = BTreeMap<String, Option<Value>>;
+
+/// A commit with edits on top of it, the latest last.
+pub struct Edited<'a> {
+    pub committed: &'a dyn Snapshot,
+    pub layers: &'a [Edits],
+}
+
+impl Edited<'_> {
+    /// The latest edit of `key`.
+    pub fn edit(&self, key: &str) -> Option<&Option<Value>> {
+        self.layers.iter().rev().find_map(|layer| layer.get(key))
+    }
+
+    fn edited_keys<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a String> {
+        self.layers.iter().flat_map(move |layer| under(layer, prefix)).map(|(key, _)| key)
+    }
+}
+
+impl Snapshot for Edited<'_> {
+    fn get(&self, key: &str) -> Result<Option<Blob>> {
+        match self.edit(key) {
+            Some(value) => value.as_ref().map(|value| value.open(self.committed)).transpose(),
+            None => self.committed.get(key),
+        }
+    }
+
+    fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        let mut keys = BTreeSet::from_iter(self.committed.keys(prefix)?);
+        keys.extend(self.edited_keys(prefix).cloned());
+        Ok(keys.into_iter().filter(|key| self.edit(key).is_none_or(Option::is_some)).collect())
+    }
+
+    fn folders(&self, prefix: &str) -> Result<BTreeSet<String>> {
+        Ok(&self.committed.folders(prefix)? | &first_folders(prefix, self.edited_keys(prefix)))
+    }
+}
+
+/// The contents of a commit.
+pub struct Changes {
+    pub edits: Edits,
+    /// What some of the edited keys hold while the others change.
+    pub guards: Vec<(String, Vec<u8>)>,
+}
+
+/// Bytes that a writer can commit.
+#[derive(Clone)]
+pub enum Value {
+    /// What this key holds in the last commit.
+    Committed(String),
+    /// Bytes that were staged for this key.
+    Held(String, Blob),
+    /// A file in a folder's staging area.
+    Staged(Arc<folder::Staged>),
+}
+
+impl Value {
+    pub fn in_memory(bytes: Vec<u8>) -> Self {
+        Self::Held(String::new(), Blob::from(bytes))
+    }
+
+    pub fn open(&self, committed: &dyn Snapshot) -> Result<Blob> {
+        match self {
+            Self::Committed(key) => match committed.get(key)? {
+                Some(blob) => Ok(blob),
+                None => bail!(Io, "{key} vanished during the transaction"),
+            },
+            Self::Held(_, blob) => Ok(blob.clone()),
+            Self::Staged(staged) => staged.open(),
+        }
+    }
+}
+
+/// The bytes under one key.
+#[derive(Clone)]
+pub enum Blob {
+    Memory(Arc<Vec<u8>>),
+    File { file: Arc<File>, start: u64, len: usize, crc32: Option<u32> },
+}
+
+impl From<Vec<u8>> for Blob {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Memory(Arc::new(bytes))
+    }
+}
+
+impl Blob {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Memory(bytes) => bytes.len(),
+            Self::File { len, .. } => *len,
+        }
+    }
+
+    /// Whether reading all of it verifies a checksum.
+    pub fn is_checked(&self) -> bool {
+        matches!(self, Self::File { crc32: Some(_), .. })
+    }
+
+    /// Fills `target` with the bytes from `offset` on, which the caller knows to exist.
+    pub fn read_into(&self, offset: usize, target: &mut [u8]) -> Result<()> {
+        match self {
+            Self::Memory(bytes) => target.copy_from_slice(&bytes[offset..][..target.len()]),
+            Self::File { file, start, len, crc32 } => {
+                file.read_exact_at(target, start + offset as u64)?;
+                if target.len() == *len
+                    && crc32.is_some_and(|crc| crc != crc_fast::crc32_iso_hdlc(target))
+                {
+                    bail!(Io, "it is damaged: its checksum in the zip file does not match");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lends the bytes in `range` to `consume`.
+    pub fn with<R>(
+        &self,
+        range: Range<usize>,
+        consume: impl FnOnce(&[u8]) -> Result<R>,
+    ) -> Result<R> {
+        if let Self::Memory(bytes) = self {
+            return consume(&bytes[range]);
+        }
+        let mut bytes = Scratch::new(range.len())?;
+        self.read_into(range.start, &mut bytes)?;
+        consume(&bytes)
+    }
+
+    /// Lends all the bytes to `consume`.
+    pub fn with_all<R>(&self, consume: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
+        self.with(0..self.len(), consume)
+    }
+}
+
+/// The entries of `map` whose keys start with `prefix`.
+pub fn under<'a, V>(
+    map: &'a BTreeMap<String, V>,
+    prefix: &'a str,
+) -> impl Iterator<Item = (&'a String, &'a V)> {
+    map.range(prefix.to_owned()..).take_while(move |(key, _)| key.starts_with(prefix))
+}
+
+pub fn first_folders<'a>(prefix: &str, keys: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
+    keys.filter_map(|key| Some(key[prefix.len()..].split_once('/')?.0.to_owned())).collect()
+}
+
+/// Whether `path` is made of ordinary names, so that it stays where it is joined.
+pub fn is_plain(path: &str) -> bool {
+    path.split('/').all(|name| !matches!(name, "" | "." | "..") && !name.contains(['\0', '\\']))
+}
+
+/// Locks a mutex whose contents stay valid even if a holder panicked.
+pub fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn parent_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("/"))
+}
+
+/// Makes the name of `path` durable.
+pub fn sync_parent(path: &Path) -> Result<()> {
+    fault::step()?;
+    Ok(File::open(parent_of(path))?.sync_all()?)
+}
+
+/// A file that will take the place of `path`, with the permissions of the one that is there.
+fn successor(path: &Path) -> Result<NamedTempFile> {
+    use std::os::unix::fs::PermissionsExt;
+    fault::step()?;
+    let file = tempfile::Builder::new()
+        .prefix(".nthdim-")
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(parent_of(path))?;
+    if let Ok(old) = path.metadata() {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    Ok(file)
+}
+
+/// Durably gives `file` the name `path`, which must be free unless `replace`.
+fn publish(file: NamedTempFile, path: &Path, replace: bool) -> Result<()> {
+    fault::step()?;
+    file.as_file().sync_all()?;
+    fault::step()?;
+    let published = if replace { file.persist(path) } else { file.persist_noclobber(path) };
+    published.map_err(|failure| failure.error)?;
+    sync_parent(path).map_err(unfinished)
+}
+
+/// Explains a failure that came too late to undo a commit.
+pub fn unfinished(error: nthdim_core::Error) -> nthdim_core::Error {
+    error.within("the change was made, but finishing it failed")
+}

@@ -1,0 +1,219 @@
+//! A `.npy` file, shown as an uncompressed Zarr array. A commit writes the whole file again.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use nthdim_core::shape::{Tuple, checked_size};
+use nthdim_core::{ByteOrder, DType, Dense, Layout, Result, Shape, bail, error};
+
+use super::fault::step;
+use super::lock::Lock;
+use super::{Blob, Changes, Edited, Home, Snapshot, Value, Writer, parent_of, publish, successor};
+use crate::chunking::slab;
+use crate::chunks::Chunks;
+use crate::encoding::{SEEN_AS, seen_as};
+use crate::meta::dtype::{from_numpy, to_numpy};
+use crate::meta::{self, Cell, Meta, Node, V3};
+use crate::selection::unravel;
+use crate::{View, ffi, json};
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
+const MAX_HEADER: usize = 1 << 20;
+const CHUNK_BYTES: usize = 256 << 10;
+const WRITTEN_AT_ONCE: usize = 16 << 20;
+
+pub struct Npy(pub PathBuf);
+
+struct Contents {
+    file: Arc<File>,
+    meta: Meta,
+    /// Where the elements lie among the bytes from `start` to `end`.
+    layout: Layout,
+    start: u64,
+    end: u64,
+}
+
+/// The text after `'name':` in the header, which is a Python dictionary.
+fn entry<'a>(header: &'a str, name: &str) -> Option<&'a str> {
+    let rest = header.split_once(name)?.1.strip_prefix(['\'', '"'])?;
+    Some(rest.trim_start().strip_prefix(':')?.trim_start())
+}
+
+fn parse(header: &str) -> Result<((DType, ByteOrder), bool, Shape)> {
+    let fields = || {
+        let lengths = entry(header, "shape")?.strip_prefix('(')?.split_once(')')?.0.split(',');
+        let lengths =
+            lengths.map(|len| len.trim().trim_end_matches('L')).filter(|len| !len.is_empty());
+        let shape = lengths.map(|len| len.parse().ok()).collect::<Option<Shape>>()?;
+        Some((entry(header, "descr")?, entry(header, "fortran_order")?.starts_with("True"), shape))
+    };
+    let (descr, is_fortran, shape) =
+        fields().ok_or_else(|| error!(Value, "its header is malformed"))?;
+    let code = descr.strip_prefix(['\'', '"']).and_then(|code| code.split(['\'', '"']).next());
+    match code.and_then(from_numpy) {
+        Some(dtype) => Ok((dtype, is_fortran, shape)),
+        None => bail!(Type, "the data type {:.40} is not supported", code.unwrap_or("of records")),
+    }
+}
+
+impl Contents {
+    fn new(file: Arc<File>) -> Result<Self> {
+        let file_len = file.metadata()?.len();
+        let read = |at: usize, len: usize| {
+            if len > MAX_HEADER || (at + len) as u64 > file_len {
+                bail!(Io, "its header is truncated, or longer than the limit of 1 MiB");
+            }
+            let mut bytes = vec![0; len];
+            file.read_exact_at(&mut bytes, at as u64)?;
+            Ok(bytes)
+        };
+        let width = if read(MAGIC.len(), 1)? == [1] { 2 } else { 4 };
+        let (at, len) = (8 + width, super::zip_format::number(&read(8, width)?, 0, width) as usize);
+        let ((dtype, order), is_fortran, shape) = parse(&String::from_utf8_lossy(&read(at, len)?))?;
+        let start = (at + len) as u64;
+        let end = start.saturating_add(checked_size(&shape)?.saturating_mul(dtype.size()) as u64);
+        if end > file_len {
+            bail!(Io, "it is truncated: {dtype} of shape {} needs {end} bytes", Tuple(&shape));
+        }
+        let flipped = |sides: &[usize]| -> Shape {
+            if is_fortran { sides.iter().rev().copied().collect() } else { sides.into() }
+        };
+        let chunk = flipped(&slab(&flipped(&shape), CHUNK_BYTES / dtype.size()));
+        let axes: Shape = (0..shape.len()).collect();
+        let layout = Layout::contiguous(&flipped(&shape))?.select_axes(flipped(&axes))?;
+        let codecs = meta::layout_codecs(order, shape.len(), is_fortran);
+        let mut document = meta::array_document(&shape, &chunk, Cell::zero(dtype), codecs);
+        if order != ByteOrder::NATIVE {
+            document["attributes"][SEEN_AS] = seen_as(dtype, order, dtype);
+        }
+        Ok(Self { file, meta: Meta::from_v3(document)?, layout, start, end })
+    }
+}
+
+impl Snapshot for Contents {
+    fn get(&self, key: &str) -> Result<Option<Blob>> {
+        if key == V3 {
+            return Ok(Some(json::document(&self.meta.document).into()));
+        }
+        let Some(place) = self.meta.keys.place(key) else { return Ok(None) };
+        let corner: Shape =
+            place.iter().zip(&self.meta.chunk).map(|(at, side)| at * side).collect();
+        let Ok(position) = self.layout.position(&corner) else { return Ok(None) };
+        let (start, len) =
+            (self.start + (position * self.meta.dtype.size()) as u64, self.meta.chain.len);
+        if start + len as u64 <= self.end {
+            return Ok(Some(Blob::File { file: self.file.clone(), start, len, crc32: None }));
+        }
+        let mut padded = vec![0; len];
+        self.file.read_exact_at(&mut padded[..(self.end - start) as usize], start)?;
+        Ok(Some(padded.into()))
+    }
+
+    fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        let grid = self.meta.grid();
+        let chunks =
+            (0..grid.iter().product()).map(|n| self.meta.keys.name("", &unravel(n, &grid)));
+        Ok(chunks.chain([V3.into()]).filter(|key| key.starts_with(prefix)).collect())
+    }
+}
+
+impl Home for Npy {
+    fn read(&self) -> Result<Box<dyn Snapshot>> {
+        Ok(Box::new(Contents::new(File::open(&self.0)?.into())?))
+    }
+
+    fn write(&self) -> Result<Box<dyn Writer>> {
+        let lock = Lock::current(&self.0)?.ok_or_else(|| error!(NotFound, "it was removed"))?;
+        Ok(Box::new(NpyWriter {
+            path: self.0.clone(),
+            old: Contents::new(lock.file.clone())?,
+            staged: tempfile::tempfile_in(parent_of(&self.0))?.into(),
+            staged_len: AtomicU64::new(0),
+            _lock: lock,
+        }))
+    }
+}
+
+struct NpyWriter {
+    path: PathBuf,
+    old: Contents,
+    staged: Arc<File>,
+    staged_len: AtomicU64,
+    _lock: Lock,
+}
+
+impl Snapshot for NpyWriter {
+    fn get(&self, key: &str) -> Result<Option<Blob>> {
+        self.old.get(key)
+    }
+
+    fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        self.old.keys(prefix)
+    }
+}
+
+impl Writer for NpyWriter {
+    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {
+        let bytes = parts.concat();
+        let start = self.staged_len.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        step()?;
+        self.staged.write_all_at(&bytes, start)?;
+        let blob = Blob::File { file: self.staged.clone(), start, len: bytes.len(), crc32: None };
+        Ok(Value::Held(key.into(), blob))
+    }
+
+    fn commit(&self, changes: Changes) -> Result<()> {
+        let snapshot = &Edited { committed: self, layers: &[changes.edits] };
+        let meta =
+            Meta::new(Node::read(snapshot, "")?.ok_or_else(|| error!(Value, "it was removed"))?)?;
+        if meta.attributes != self.old.meta.attributes {
+            bail!(Value, "a .npy file cannot hold attributes");
+        }
+        let seen =
+            meta.attributes.get(SEEN_AS).and_then(|seen| from_numpy(seen["dtype"].as_str()?));
+        let dtype = seen.unwrap_or((meta.dtype, ByteOrder::NATIVE));
+        let (chunks, view) =
+            (Chunks { snapshot, prefix: "", meta: &meta }, View::whole(&meta.shape));
+        let read =
+            |start: &[usize], shape: &[usize]| chunks.read(&view.window(start, shape)?, None);
+        write(&self.path, true, dtype, &meta.shape, &read)
+    }
+}
+
+/// Gives the block of an array that has this start and shape.
+pub type ReadBlock<'a> = &'a dyn Fn(&[usize], &[usize]) -> Result<Dense>;
+
+/// Writes a whole file, a slab at a time, and only then puts it at `path`.
+pub fn write(
+    path: &Path,
+    replace: bool,
+    (dtype, order): (DType, ByteOrder),
+    shape: &[usize],
+    read: ReadBlock<'_>,
+) -> Result<()> {
+    if dtype == DType::BF16 {
+        bail!(Type, "a .npy file cannot hold {dtype}");
+    }
+    let descr = to_numpy(dtype, order);
+    let text =
+        format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {}, }}", Tuple(shape));
+    let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
+    let text = format!("{text:<0$}\n", len - 1);
+    let mut file = successor(path)?;
+    file.write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())?;
+    for (start, shape) in View::whole(shape).tiles(&slab(shape, WRITTEN_AT_ONCE / dtype.size())) {
+        nthdim_core::parallel::check_interrupt()?;
+        let values = read(&start, &shape)?;
+        let values = nthdim_cpu::to_byte_order(&values, order)?;
+        let values = nthdim_cpu::contiguous(&values)?;
+        let (offset, size) = (values.layout().offset(), dtype.size());
+        step()?;
+        file.write_all(&values.cells::<u8>()[offset * size..][..values.size() * size])?;
+        ffi::start_writeback(file.as_file(), 0, 0);
+    }
+    publish(file, path, replace)
+}

@@ -1,0 +1,189 @@
+//! From a path to the store that holds it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use nthdim_core::{Result, bail, error};
+
+use crate::kv::folder::{Folder, STAGING};
+use crate::kv::memory::Memory;
+use crate::kv::npy::{self, Npy};
+use crate::kv::zip::Zip;
+use crate::kv::{Home, is_plain};
+use crate::meta::{Documents, V2_ARRAY, V2_GROUP, V3};
+use crate::transaction::Store;
+
+const MAX_NESTING: usize = 32;
+
+/// The kinds of store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Memory,
+    Folder,
+    Zip,
+    Npy,
+}
+
+/// Where an array or a group is, or is to be.
+#[derive(Clone)]
+pub struct Place {
+    pub store: Arc<Store>,
+    pub kind: Kind,
+    /// Empty at the root of the store, and otherwise ending in a slash.
+    pub prefix: String,
+    /// The path as the user gave it, for messages.
+    pub label: String,
+}
+
+/// A path, split where it stops existing.
+pub struct Located {
+    /// Absolute, and without links.
+    pub existing: PathBuf,
+    pub rest: PathBuf,
+}
+
+impl Located {
+    pub fn new(path: &Path) -> Result<Self> {
+        if path.to_str().is_some_and(|text| text.contains("://")) {
+            bail!(Value, "only local paths are supported");
+        }
+        let path = std::path::absolute(path).map_err(|cause| error!(Value, "{cause}"))?;
+        for ancestor in path.ancestors() {
+            if let Some(existing) = crate::kv::folder::found(ancestor.canonicalize())? {
+                let rest = path.strip_prefix(ancestor).unwrap_or(&path).to_owned();
+                if rest.components().any(|name| name == Component::ParentDir) {
+                    break;
+                }
+                return Ok(Self { existing, rest });
+            }
+        }
+        bail!(NotFound, "no such file or folder")
+    }
+
+    pub fn exists(&self) -> bool {
+        self.rest.as_os_str().is_empty()
+    }
+
+    pub fn path(&self) -> PathBuf {
+        if self.exists() { self.existing.clone() } else { self.existing.join(&self.rest) }
+    }
+
+    /// The kind of store that the existing part is, or is in.
+    pub fn kind(&self) -> Result<Option<Kind>> {
+        let metadata = self.existing.metadata()?;
+        if metadata.is_dir() {
+            let is_store = self.exists() || is_node(&self.existing);
+            return Ok(is_store.then_some(Kind::Folder));
+        }
+        let mut magic = Vec::new();
+        if metadata.is_file() {
+            File::open(&self.existing)?.take(npy::MAGIC.len() as u64).read_to_end(&mut magic)?;
+        }
+        Ok(match magic.starts_with(b"PK") {
+            true => Some(Kind::Zip),
+            false => (magic == npy::MAGIC).then_some(Kind::Npy),
+        })
+    }
+}
+
+/// Whether a folder is an array or a group, or is about to be one.
+fn is_node(folder: &Path) -> bool {
+    [V3, V2_GROUP, V2_ARRAY, &format!("{STAGING}/journal")]
+        .iter()
+        .any(|name| folder.join(name).exists())
+}
+
+impl Place {
+    pub fn in_memory() -> Self {
+        let identity = format!("{:x}", crate::random()).into();
+        Self::at_root(Kind::Memory, identity, "<memory>".into())
+    }
+
+    pub fn at_root(kind: Kind, root: PathBuf, label: String) -> Self {
+        let home: Box<dyn Home> = match kind {
+            Kind::Memory => Box::new(Memory::default()),
+            Kind::Folder => Box::new(Folder(root.clone())),
+            Kind::Zip => Box::new(Zip::new(root.clone())),
+            Kind::Npy => Box::new(Npy(root.clone())),
+        };
+        Self { store: Arc::new(Store { home, identity: root }), kind, prefix: String::new(), label }
+    }
+
+    /// The place of `located` in a store of this kind that exists.
+    pub fn within(kind: Kind, located: &Located, label: String) -> Result<Self> {
+        let mut root = &*located.existing;
+        while let Some(parent) =
+            root.parent().filter(|parent| kind == Kind::Folder && is_node(parent))
+        {
+            root = parent;
+        }
+        let mut place = Self::at_root(kind, root.into(), label);
+        if kind == Kind::Zip {
+            place.prefix = place.wrapping_folder()?;
+        }
+        for name in located.path().strip_prefix(root).unwrap_or(&located.rest) {
+            let name = name.to_str().ok_or_else(|| error!(Value, "{name:?} is not valid UTF-8"))?;
+            // A user may spell out the folder that a zip wraps its contents in.
+            if place.prefix.strip_suffix('/') != Some(name)
+                || kind != Kind::Zip
+                || !place.is_wrapped()?
+            {
+                place.prefix = place.member(name)?.prefix;
+            }
+        }
+        Ok(place)
+    }
+
+    /// The place that `path` names, which should hold an array or a group.
+    pub fn find(path: &Path) -> Result<Self> {
+        let located = Located::new(path)?;
+        match located.kind()? {
+            Some(kind) => Self::within(kind, &located, path.display().to_string()),
+            None if located.exists() => {
+                bail!(Value, "it is not a folder, a zip file or a .npy file")
+            }
+            None => bail!(NotFound, "no such file or folder"),
+        }
+    }
+
+    fn is_wrapped(&self) -> Result<bool> {
+        Ok(Documents::read(&*self.store.snapshot(true)?, "")?.is_none())
+    }
+
+    /// The prefix of the one array or group in a zip that was made from outside its folder.
+    fn wrapping_folder(&self) -> Result<String> {
+        let mut nodes = Vec::new();
+        if self.is_wrapped()? {
+            let snapshot = self.store.snapshot(true)?;
+            for prefix in snapshot.folders("")?.into_iter().map(|name| name + "/") {
+                nodes.extend(Documents::read(&*snapshot, &prefix)?.map(|_| prefix));
+            }
+        }
+        Ok(nodes.pop().filter(|_| nodes.is_empty()).unwrap_or_default())
+    }
+
+    /// The place of a member, whose name may lead through groups.
+    pub fn member(&self, name: &str) -> Result<Self> {
+        if !is_plain(name) || name.split('/').any(|part| [STAGING, V3].contains(&part)) {
+            bail!(Value, "{name:?} cannot name a member of a group");
+        }
+        if self.prefix.matches('/').count() + name.matches('/').count() >= MAX_NESTING {
+            bail!(Value, "groups are nested deeper than the limit of {MAX_NESTING}");
+        }
+        let label = format!("{}/{name}", self.label.trim_end_matches('/'));
+        Ok(Self { prefix: format!("{}{name}/", self.prefix), label, ..self.clone() })
+    }
+
+    /// A path that opens it from any working directory.
+    pub fn path(&self) -> Option<PathBuf> {
+        let path = self.store.identity.join(&self.prefix).components().collect();
+        (self.kind != Kind::Memory).then_some(path)
+    }
+
+    /// Puts the path in front of an error from `work`.
+    pub fn blame<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        work().map_err(|error| error.within(&self.label))
+    }
+}

@@ -1,0 +1,186 @@
+//! Reading one commit of an array, whole or tile by tile.
+
+use std::sync::Arc;
+
+use nthdim_core::index::{Pick, Picks};
+use nthdim_core::shape::Tuple;
+use nthdim_core::{ByteOrder, DType, Dense, Layout, Result, Shape, Strides, bail};
+
+use crate::handle::{Handle, State};
+use crate::kv::Snapshot;
+use crate::stored::{Origin, Window};
+use crate::{Points, Stored, View};
+
+/// An array of another library, which can be read in parts.
+pub trait Source: Send + Sync {
+    /// The length of each axis.
+    fn shape(&self) -> &[usize];
+
+    /// The type of the elements.
+    fn dtype(&self) -> (DType, ByteOrder);
+
+    /// The shape of the pieces that it decodes at once, if it has such.
+    fn block_shape(&self) -> Option<&[usize]> {
+        None
+    }
+
+    /// A copy of the elements at `(start, step, len)` on each axis. Steps are positive.
+    fn read(&self, ranges: &[(usize, usize, usize)]) -> Result<Dense>;
+}
+
+pub(crate) enum Opened {
+    Zarr { handle: Arc<Handle>, snapshot: Box<dyn Snapshot>, state: Arc<State> },
+    Foreign(Arc<dyn Source>),
+}
+
+/// A stored array as of one commit. Any number of threads can read it at once.
+///
+/// No commit to the same folder can finish while it lives, so drop it before making one.
+pub struct Reader {
+    pub(crate) opened: Opened,
+    pub(crate) view: View,
+}
+
+impl Reader {
+    /// The elements that the array stood for when this was opened. Views to read derive from it.
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// The shape of a block along the axes of [`Reader::view`]. Tiles made of these decode once.
+    pub fn block_shape(&self) -> Shape {
+        match &self.opened {
+            Opened::Zarr { state, .. } => self.view.spans(state.meta.block()),
+            Opened::Foreign(source) => match source.block_shape() {
+                Some(block) => self.view.spans(block),
+                None => Shape::from_elem(1, self.view.shape().len()),
+            },
+        }
+    }
+
+    /// The name of each axis of [`Reader::view`], where it has one.
+    pub fn dims(&self) -> Vec<Option<String>> {
+        let name = |walk: &Option<(usize, isize)>| self.state()?.meta.dims[(*walk)?.0].clone();
+        self.view.axes.iter().map(name).collect()
+    }
+
+    /// A handle to these elements that goes on showing their present values.
+    pub fn live(&self, view: View) -> Stored {
+        let (origin, shape, epoch) = match &self.opened {
+            Opened::Zarr { handle, state, .. } => {
+                (Origin::Zarr(handle.clone()), state.meta.shape.clone(), state.epoch.clone())
+            }
+            Opened::Foreign(source) => {
+                (Origin::Foreign(source.clone()), source.shape().into(), None)
+            }
+        };
+        Stored { origin, window: Some(Arc::new(Window { view, shape, epoch })) }
+    }
+
+    /// The values in `view`, contiguous in a buffer of their own.
+    pub fn read(&self, view: &View) -> Result<Dense> {
+        self.fetch(view, None, true)
+    }
+
+    /// The values at `points` of `view`.
+    pub fn read_points(&self, view: &View, points: &Points) -> Result<Dense> {
+        points.check(view)?;
+        self.fetch(view, Some(points), true)
+    }
+
+    pub(crate) fn state(&self) -> Option<&State> {
+        match &self.opened {
+            Opened::Zarr { state, .. } => Some(state),
+            Opened::Foreign(_) => None,
+        }
+    }
+
+    pub(crate) fn fetch(
+        &self,
+        view: &View,
+        points: Option<&Points>,
+        decode: bool,
+    ) -> Result<Dense> {
+        match (&self.opened, points) {
+            (Opened::Zarr { handle, snapshot, state }, _) => handle.place.blame(|| {
+                let numbers = state.chunks(&**snapshot, &handle.place.prefix).read(view, points)?;
+                if decode { state.encoding.decode(numbers) } else { Ok(numbers) }
+            }),
+            (Opened::Foreign(source), None) => read_foreign(&**source, view),
+            (Opened::Foreign(source), Some(points)) => read_foreign_points(&**source, view, points),
+        }
+    }
+}
+
+fn empty(source: &dyn Source, shape: &[usize]) -> Result<Dense> {
+    Ok(Dense::empty(source.dtype().0, shape)?.with_byte_order(source.dtype().1))
+}
+
+fn read_foreign(source: &dyn Source, view: &View) -> Result<Dense> {
+    let mut result = empty(source, view.shape())?;
+    if result.size() == 0 {
+        return Ok(result);
+    }
+    let mut ranges: Vec<_> = view.origin.iter().map(|&start| (start, 1, 1)).collect();
+    for (&(axis, step), &len) in
+        view.axes.iter().zip(view.shape()).filter_map(|(w, n)| Some((w.as_ref()?, n)))
+    {
+        let back = if step < 0 { (len - 1) * step.unsigned_abs() } else { 0 };
+        ranges[axis] = (view.origin[axis] - back, step.unsigned_abs(), len);
+    }
+    let (values, shape) = (source.read(&ranges)?, Shape::from_iter(ranges.iter().map(|r| r.2)));
+    if (values.dtype(), values.shape()) != (result.dtype(), &shape[..]) {
+        let (dtype, got) = (values.dtype(), Tuple(values.shape()));
+        bail!(
+            Value,
+            "the source gave {dtype} of shape {got} for {} of {}",
+            result.dtype(),
+            Tuple(&shape)
+        );
+    }
+    let (mut strides, mut offset) = (Strides::new(), values.layout().offset());
+    for (walk, &len) in view.axes.iter().zip(view.shape()) {
+        let (stride, step) =
+            walk.map_or((0, 1), |(axis, step)| (values.layout().strides()[axis], step));
+        strides.push(stride * step.signum());
+        offset = offset.wrapping_add_signed(if step < 0 { (len - 1) as isize * stride } else { 0 });
+    }
+    nthdim_cpu::copy_into(
+        &mut result,
+        &values.with_layout(Layout::new(view.shape(), &strides, offset)?)?,
+    )?;
+    Ok(result)
+}
+
+/// Reads the box around the points if they are dense in it, and otherwise each point alone.
+fn read_foreign_points(source: &dyn Source, view: &View, points: &Points) -> Result<Dense> {
+    /// A call to the source costs about as much as reading this many elements.
+    const CALL: usize = 1 << 14;
+    let mut result = empty(source, &view.selected_shape(Some(points)))?;
+    if result.size() == 0 {
+        return Ok(result);
+    }
+    let (mut corner, mut sides) =
+        (Shape::from_elem(0, view.shape().len()), Shape::from(view.shape()));
+    for (axis, along) in &points.coordinates {
+        corner[*axis] = along.iter().copied().min().unwrap_or(0);
+        sides[*axis] = along.iter().max().map_or(0, |last| last + 1 - corner[*axis]);
+    }
+    let around = view.window(&corner, &sides)?;
+    let is_dense = sides.iter().product::<usize>() <= result.size() + CALL * points.len;
+    let whole = is_dense.then(|| read_foreign(source, &around)).transpose()?;
+    for point in 0..points.len {
+        let pick = |axis| match points.along(axis) {
+            Some(along) => Pick::At(along[point] - corner[axis]),
+            None => Pick::all(sides[axis]),
+        };
+        let picks = Picks((0..sides.len()).map(pick).collect());
+        let values = match &whole {
+            Some(whole) => whole.with_layout(picks.apply(whole.layout())?)?,
+            None => read_foreign(source, &around.pick(&picks)?)?,
+        };
+        let row = Picks::along(0, Pick::At(point), result.shape()).apply(result.layout())?;
+        nthdim_cpu::copy_into_part(&mut result, &row, &values)?;
+    }
+    Ok(result)
+}

@@ -1,0 +1,188 @@
+//! Edits that are gathered and then committed together.
+//!
+//! A transaction belongs to the thread that began it. Whatever that thread does to the same store
+//! meanwhile, through any writable handle, is nested in it; everyone else sees the last commit.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard, Weak};
+
+use nthdim_core::{Result, bail};
+
+use crate::consolidate;
+use crate::kv::{Blob, Edited, Edits, Home, Snapshot, Value, Writer, hold};
+
+thread_local! {
+    static OPEN: RefCell<Vec<Weak<Open>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A home, and a name that is the same for every handle to it.
+pub struct Store {
+    pub home: Box<dyn Home>,
+    pub identity: std::path::PathBuf,
+}
+
+impl Store {
+    /// This thread's transaction on the store.
+    fn open(&self) -> Option<Arc<Open>> {
+        let is_ours = |open: &Arc<Open>| {
+            open.identity == self.identity && open.process == std::process::id() && open.depth() > 0
+        };
+        OPEN.with_borrow(|all| all.iter().filter_map(Weak::upgrade).find(is_ours))
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.open().is_some()
+    }
+
+    /// The present state, with this thread's edits so far if `joins`.
+    pub fn snapshot(&self, joins: bool) -> Result<Box<dyn Snapshot>> {
+        match self.open().filter(|_| joins) {
+            Some(open) => Ok(Box::new(Layers { depth: open.depth(), open })),
+            None => self.home.read(),
+        }
+    }
+
+    pub fn begin(&self) -> Result<Transaction> {
+        let open = match self.open() {
+            Some(open) => open,
+            None => {
+                let open = Arc::new(Open {
+                    layers: RwLock::default(),
+                    touched: Mutex::default(),
+                    writer: self.home.write()?,
+                    identity: self.identity.clone(),
+                    process: std::process::id(),
+                });
+                OPEN.with_borrow_mut(|all| {
+                    all.retain(|open| open.strong_count() > 0);
+                    all.push(Arc::downgrade(&open));
+                });
+                open
+            }
+        };
+        open.layers_mut().push(Edits::new());
+        Ok(Transaction { layers: Layers { depth: open.depth(), open }, is_finished: false })
+    }
+}
+
+/// A writer and its edits: one layer for each level of nesting.
+struct Open {
+    layers: RwLock<Vec<Edits>>,
+    /// The prefixes of the arrays and groups that may have been edited.
+    touched: Mutex<BTreeSet<String>>,
+    writer: Box<dyn Writer>,
+    identity: std::path::PathBuf,
+    process: u32,
+}
+
+impl Open {
+    fn depth(&self) -> usize {
+        self.layers.read().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
+    fn layers_mut(&self) -> RwLockWriteGuard<'_, Vec<Edits>> {
+        self.layers.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The state after the first `depth` layers. Deeper ones do not show, so that an assignment can
+/// read its own target as it was.
+struct Layers {
+    open: Arc<Open>,
+    depth: usize,
+}
+
+impl Layers {
+    fn with<R>(&self, look: impl FnOnce(Edited<'_>) -> R) -> R {
+        let layers = self.open.layers.read().unwrap_or_else(PoisonError::into_inner);
+        let layers = &layers[..self.depth.min(layers.len())];
+        look(Edited { committed: &*self.open.writer, layers })
+    }
+}
+
+impl Snapshot for Layers {
+    fn get(&self, key: &str) -> Result<Option<Blob>> {
+        self.with(|edited| edited.get(key))
+    }
+
+    fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        self.with(|edited| edited.keys(prefix))
+    }
+
+    fn folders(&self, prefix: &str) -> Result<BTreeSet<String>> {
+        self.with(|edited| edited.folders(prefix))
+    }
+}
+
+/// Makes the edits of this thread to one store a single commit. Dropping it undoes them.
+#[must_use = "the edits are undone unless `commit` is called"]
+pub struct Transaction {
+    layers: Layers,
+    is_finished: bool,
+}
+
+impl Transaction {
+    /// Keeps the edits. They are durable when this returns, unless it is nested in another.
+    pub fn commit(mut self) -> Result<()> {
+        let open = self.layers.open.clone();
+        let mut layers = open.layers_mut();
+        if open.process != std::process::id() {
+            bail!(Value, "a transaction cannot be committed by a forked process");
+        }
+        let is_innermost = layers.len() == self.layers.depth;
+        let Some(edits) = layers.pop_if(|_| is_innermost) else {
+            bail!(Value, "transactions must end in the reverse of the order in which they began");
+        };
+        self.is_finished = true;
+        if let Some(outer) = layers.last_mut() {
+            outer.extend(edits);
+            return Ok(());
+        }
+        drop(layers);
+        if edits.is_empty() {
+            return Ok(());
+        }
+        open.writer.commit(consolidate::complete(&*open.writer, edits, &hold(&open.touched))?)
+    }
+
+    /// The state with every edit so far.
+    pub(crate) fn state(&self) -> &dyn Snapshot {
+        &self.layers
+    }
+
+    pub(crate) fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {
+        self.layers.open.writer.stage(key, parts)
+    }
+
+    /// What `key`, which exists, holds now.
+    pub(crate) fn value(&self, key: &str) -> Option<Value> {
+        let edit = self.layers.with(|edited| edited.edit(key).cloned());
+        edit.unwrap_or_else(|| Some(Value::Committed(key.to_owned())))
+    }
+
+    /// Records edits to the array or group at `prefix`.
+    pub(crate) fn apply(
+        &self,
+        prefix: &str,
+        edits: impl IntoIterator<Item = (String, Option<Value>)>,
+    ) {
+        hold(&self.layers.open.touched).insert(prefix.to_owned());
+        if let Some(layer) = self.layers.open.layers_mut().get_mut(self.layers.depth - 1) {
+            layer.extend(edits);
+        }
+    }
+
+    /// Writes the small file `name` of the array or group at `prefix`.
+    pub(crate) fn put(&self, prefix: &str, name: &str, bytes: Vec<u8>) {
+        self.apply(prefix, [(format!("{prefix}{name}"), Some(Value::in_memory(bytes)))]);
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            self.layers.open.layers_mut().truncate(self.layers.depth - 1);
+        }
+    }
+}

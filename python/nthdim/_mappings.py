@@ -1,0 +1,115 @@
+"""Groups and attributes of stored arrays as Python mappings."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class Attributes(MutableMapping[str, Any]):
+    """The attributes of a stored array or group. Each change is a commit."""
+
+    def __init__(self, node: Any) -> None:
+        self._node = node
+
+    def __getitem__(self, name: str) -> Any:
+        return self._node.attrs()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._node.attrs())
+
+    def __len__(self) -> int:
+        return len(self._node.attrs())
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._node.update({name: value}, [])
+
+    def __delitem__(self, name: str) -> None:
+        if name not in self:
+            raise KeyError(name)
+        self._node.update({}, [name])
+
+    def update(self, other: Any = (), /, **more: Any) -> None:
+        """Set several attributes in one commit."""
+        self._node.update(dict(other, **more), [])
+
+    def clear(self) -> None:
+        """Remove every attribute in one commit."""
+        self._node.update({}, None)
+
+    def __repr__(self) -> str:
+        return repr(self._node.attrs())
+
+
+class Group(Mapping[str, Any]):
+    """The arrays and groups in a stored group, by name. `open` and `create_group` make one."""
+
+    def __init__(self, node: Any) -> None:
+        self._node = node
+
+    def __getitem__(self, name: str) -> Any:
+        return self._node.get(name)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._node.contains(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._node.names())
+
+    def __len__(self) -> int:
+        return len(self._node.names())
+
+    @property
+    def path(self) -> Path:
+        """Where it is. `save(group.path / name, x)` adds a member."""
+        return Path(self._node.path())
+
+    @property
+    def attrs(self) -> Attributes:
+        """Its attributes."""
+        return Attributes(self._node)
+
+    def transaction(self) -> AbstractContextManager[Group]:
+        """A `with` block in which this thread's edits to any of its arrays are one commit."""
+        transaction: AbstractContextManager[Group] = self._node.transaction()
+        return transaction
+
+    def __reduce__(self) -> Any:
+        return self._node.reopening()
+
+    def __repr__(self) -> str:
+        return f"Group({str(self.path)!r}, members={list(self)})"
+
+
+class Info(dict[str, Any]):
+    """How an array is stored. It prints as a table."""
+
+    def __init__(self, fields: Mapping[str, Any], table: str) -> None:
+        super().__init__(fields)
+        self._table = table
+
+    def __repr__(self) -> str:
+        return self._table
+
+
+def to_json(attributes: Mapping[str, Any]) -> str:
+    """The text of attributes, with NumPy's numbers and arrays as plain ones."""
+
+    def plain(value: Any) -> Any:
+        if not hasattr(value, "tolist"):
+            raise TypeError(f"an attribute cannot hold a {type(value).__name__}")
+        return value.tolist()
+
+    return json.dumps(dict(attributes), default=plain)
+
+
+def unmasked(values: Any) -> Any:
+    """Values from a wrapped source as an ndarray, with masked floats as NaN."""
+    if isinstance(values, np.ma.MaskedArray):
+        return values.filled(np.nan if values.dtype.kind == "f" else None)
+    return np.asarray(values)

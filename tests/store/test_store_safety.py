@@ -1,0 +1,390 @@
+"""Transactions, concurrency, damage and bad input."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import nthdim as nd
+import numpy as np
+import pytest
+import zarr
+from store_helpers import chunk_files, counting, files, read_by_others, same, zarr_store
+
+KILLS = int(os.environ.get("NTHDIM_KILLS", "3"))
+
+
+def python(code, *arguments):
+    command = [sys.executable, "-c", f"import sys, nthdim as nd\n{code}", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def test_a_transaction_is_all_or_nothing(home):
+    stored = nd.save(home, [1, 2], chunks=2)
+    with pytest.raises(KeyError), stored.transaction():
+        stored.append([3])
+        stored.attrs["x"] = 1
+        assert stored.tolist() == [1, 2, 3]
+        raise KeyError
+    assert (stored.tolist(), stored.attrs) == ([1, 2], {})
+    with stored.transaction(), ThreadPoolExecutor() as pool:
+        stored.append([3, 4])
+        stored.insert(0, [-1, 0])
+        with pytest.raises(KeyError), stored.transaction():
+            stored[:] = 0
+            raise KeyError
+        assert pool.submit(stored.tolist).result() == [1, 2]
+        assert not home or nd.open(home).tolist() == [1, 2]
+    assert stored.tolist() == [-1, 0, 1, 2, 3, 4]
+
+
+def test_a_transaction_spans_a_group(path):
+    group = nd.create_group(path)
+    a = nd.save(path / "a", [1])
+    before = files(path)
+    with pytest.raises(KeyError), group.transaction():
+        a.append([2])
+        nd.save(path / "b", a)
+        nd.remove(path / "a")
+        assert (list(group), group["b"].tolist()) == (["b"], [1, 2])
+        raise KeyError
+    assert files(path) == before
+
+
+def test_a_failed_call_inside_a_transaction_leaves_no_trace():
+    stored = nd.create(None, 2, "i8", storage_dtype="i1")
+    with stored.transaction():
+        stored[0] = 1
+        with pytest.raises(ValueError, match="cannot hold"):
+            stored.append([1000])
+    assert stored.tolist() == [1, 0]
+
+
+def test_two_handles_append_in_turn(path):
+    first, second = nd.save(path, [1, 2]), nd.open(path, "r+")
+    first.append([3])
+    second.append([4])
+    assert first.tolist() == second.tolist() == [1, 2, 3, 4]
+
+
+def test_threads_lose_nothing(home):
+    stored = nd.create(home, 41, "i8")
+
+    def work(cell):
+        stored[cell] = cell
+        with stored.transaction():
+            stored[0] = stored[0].item() + 1
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(1, 41)))
+    assert stored.tolist() == [40, *range(1, 41)]
+
+
+def test_processes_lose_nothing(path):
+    code = """
+a = nd.create(sys.argv[1], 3, "i8", mode="a")
+for n in range(20):
+    a[int(sys.argv[2])] = n + 1
+    a.append([int(sys.argv[2]) * 20 + n])
+"""
+    assert [p.wait(60) for p in [python(code, path, n) for n in range(3)]] == [0, 0, 0]
+    values = nd.open(path).tolist()
+    assert (values[:3], sorted(values[3:])) == ([20] * 3, list(range(60)))
+
+
+def test_a_read_never_sees_half_a_commit(home):
+    stored, done = nd.create(home, (16, 2000), "i4", chunks=(1, 2000)), threading.Event()
+
+    def watch():
+        seen = set()
+        while not done.is_set():
+            seen.add(len(np.unique(np.asarray(stored))))
+        return seen
+
+    with ThreadPoolExecutor(3) as pool:
+        watchers = [pool.submit(watch) for _ in range(3)]
+        try:
+            for value in range(1, 12):
+                with stored.transaction():
+                    stored.delete(0, 1) if value % 2 else stored.resize((16, 2000), (0, 0))
+                    stored[...] = value
+        finally:
+            done.set()
+    assert set().union(*(watcher.result() for watcher in watchers)) == {1}
+
+
+def test_killing_a_writer_leaves_one_whole_state(path):
+    """Row i of state n holds n + i; a row comes or goes at the front, so every chunk moves."""
+    code = """
+import numpy as np
+group = nd.open(sys.argv[1], "r+")
+a, state = group["a"], group["state"]
+print(flush=True)
+while True:
+    n = state[0].item() + 1
+    with group.transaction():
+        a.resize((20 + n % 2, 500), (0, 0))
+        a[...] = n + np.arange(len(a))[:, None]
+        state[0] = n
+    print(n, flush=True)
+"""
+    nd.create_group(path)
+    nd.save(path / "a", np.arange(20)[:, None] * np.ones(500, int), chunks=(1, 500))
+    nd.save(path / "state", [0])
+    rng = np.random.default_rng(0)
+
+    def check(group):
+        n = int(group["state"][0])
+        same(group["a"][...], n + np.arange(20 + n % 2)[:, None] * np.ones(500, int))
+        return n
+
+    for _ in range(KILLS):
+        with python(code, path) as writer:
+            writer.stdout.readline()
+            time.sleep(rng.uniform(0, 0.06))
+            writer.kill()
+            returned = writer.stdout.read().split()
+        assert check(nd.open(path)) >= int(returned[-1] if returned else 0)
+        try:
+            theirs = zarr.open_group(zarr_store(path), mode="r")
+        except (ValueError, zipfile.BadZipFile):
+            continue
+        check(theirs)
+    assert check(nd.open(path, "r+")) == check(zarr.open_group(zarr_store(path), mode="r"))
+
+
+def test_a_full_disk_leaves_the_old_array(path):
+    code = """
+import resource, numpy as np
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+try:
+    nd.open(sys.argv[1], "r+").append(np.random.default_rng(0).integers(1 << 60, size=100_000))
+except OSError as error:
+    print(error)
+"""
+    nd.save(path, [1, 2, 3])
+    before = files(path)
+    assert "File too large" in python(code, path).communicate(timeout=60)[0]
+    assert files(path) == before
+
+
+@pytest.mark.parametrize("compression", ["lz4", "zstd", None])
+@pytest.mark.parametrize("blocks", [(4, 25), (8, 100)])
+def test_flipped_bytes_are_never_read_as_data(tmp_path, compression, blocks):
+    rng, values = np.random.default_rng(0), counting(16, 100)
+    stored = nd.save(tmp_path, values, chunks=(8, 100), blocks=blocks, compression=compression)
+    for _ in range(200):
+        chunk = rng.choice(chunk_files(tmp_path))
+        intact = chunk.read_bytes()
+        damaged = bytearray(intact)
+        damaged[rng.integers(len(intact))] ^= int(rng.integers(1, 256))
+        chunk.write_bytes(damaged)
+        with pytest.raises(OSError, match=f"chunk {chunk.relative_to(tmp_path)}.*damaged"):
+            np.asarray(stored)
+        cell = tuple(rng.integers(values.shape))
+        try:
+            assert stored[cell].item() == values[cell]
+        except OSError as error:
+            assert "damaged" in str(error)
+        chunk.write_bytes(intact)
+
+
+def test_flipped_bytes_anywhere_in_a_single_file(tmp_path):
+    path, values = tmp_path / "a.zip", counting(4, 30)
+    nd.save(path, values, chunks=(2, 30), blocks=(1, 30))
+    intact, refused = path.read_bytes(), 0
+    for at in range(len(intact)):
+        path.write_bytes(intact[:at] + bytes([intact[at] ^ 16]) + intact[at + 1 :])
+        try:
+            same(nd.open(path), values)
+        except (OSError, ValueError):
+            refused += 1
+    assert refused > len(intact) / 2
+    path.write_bytes(intact[:-1])
+    with pytest.raises(OSError, match="truncated"):
+        nd.open(path)
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 0.99])
+@pytest.mark.parametrize("writer", ["ours", "zstd", "raw", "blosc"])
+def test_a_truncated_chunk_is_named_on_partial_reads(tmp_path, kept, writer):
+    values = np.random.default_rng(0).integers(1000, size=200_000)
+    if writer == "ours":
+        nd.save(tmp_path, values)
+    else:
+        codec = {"zstd": "auto", "raw": None, "blosc": zarr.codecs.BloscCodec()}[writer]
+        zarr.create_array(tmp_path, data=values, chunks=values.shape, compressors=codec)
+    stored = nd.open(tmp_path, "r+")
+    assert stored[0].item() == values[0]
+    os.truncate(tmp_path / "c/0", int((tmp_path / "c/0").stat().st_size * kept))
+    with pytest.raises(OSError, match="chunk c/0"):
+        stored[0]
+    stored[...] = 1
+    assert stored[0].item() == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"shape": [-1]}, "shape"),
+        ({"shape": [1] * 33}, "33 axes"),
+        ({"shape": [1 << 62, 1 << 62]}, "more elements"),
+        ({"shape": [4, 4]}, "cannot have chunks"),
+        ({"chunk_grid": {"name": "rectilinear"}}, "rectilinear"),
+        ({"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [0]}}}, "chunks of"),
+        ({"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [1 << 40]}}}, "limit"),
+        ({"codecs": [{"name": "bytes"}, {"name": "mystery"}]}, "mystery"),
+        ({"codecs": []}, "codecs"),
+        ({"fill_value": 1 << 40}, "fill_value"),
+        ({"zarr_format": 4}, "zarr_format"),
+        ({"dimension_names": ["a", "b"]}, "dimension_names"),
+        ({"storage_transformers": [{"name": "x"}]}, "storage_transformers"),
+        ({"novelty": {"must_understand": True}}, "novelty"),
+        ({"attributes": {"scale_factor": "two"}}, "scale_factor"),
+        ('{"shape": [', "invalid JSON"),
+        pytest.param("[" * 100_000, "invalid JSON", id="deep"),
+    ],
+)
+def test_malformed_metadata(tmp_path, change, cause):
+    nd.save(tmp_path, counting(4), chunks=4)
+    document = tmp_path / "zarr.json"
+    if isinstance(change, dict):
+        change = json.dumps(json.loads(document.read_text()) | change)
+    document.write_text(change)
+    with pytest.raises(ValueError, match=cause):
+        nd.open(tmp_path)
+
+
+def test_a_chunk_cannot_decode_to_more_than_its_size(tmp_path):
+    for name, size in [("small", 4000), ("large", 1_000_000)]:
+        layout = {"chunks": (size,), "compressors": zarr.codecs.GzipCodec()}
+        zarr.create_array(tmp_path / name, data=np.ones(size, "u1"), **layout)
+    (tmp_path / "large/c/0").replace(tmp_path / "small/c/0")
+    with pytest.raises(OSError, match="more than 4000 bytes"):
+        np.asarray(nd.open(tmp_path / "small"))
+
+
+@pytest.mark.parametrize(
+    ("error", "layout"),
+    [
+        (ValueError, {"chunks": (0, 1)}),
+        (ValueError, {"chunks": (1,)}),
+        (ValueError, {"chunks": (1 << 30, 1 << 30)}),
+        (ValueError, {"chunks": (10_000, 10_000), "blocks": (1, 1)}),
+        (ValueError, {"compression": "rar"}),
+        (ValueError, {"dims": ["x"]}),
+        (ValueError, {"mode": "r"}),
+        (ValueError, {"storage_dtype": "i1"}),
+        (TypeError, {"chunk": (1, 1)}),
+        (TypeError, {"attrs": {"x": object()}}),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.zarr", "a.zip"])
+def test_a_failed_save_leaves_nothing(tmp_path, name, error, layout):
+    with pytest.raises(error):
+        nd.save(tmp_path / "new" / name, counting(20, 20), **layout)
+    with pytest.raises(FileNotFoundError, match=name):
+        nd.open(tmp_path / name, "r+")
+    assert files(tmp_path) == {}
+
+
+def test_modes(path):
+    nd.save(path, counting(4, 4), chunks=(2, 2))
+    with pytest.raises(FileExistsError):
+        nd.save(path, [1])
+    with pytest.raises(ValueError, match="int32 of rank 2"):
+        nd.create(path, (4, 4), "f4", mode="a")
+    with pytest.raises(ValueError, match="read-only"):
+        nd.open(path)[0] = 1
+    for shape in [(5,), (), (2, 3, 2), (3,)]:
+        nd.save(path, counting(*shape), mode="w", chunks=2)
+        read_by_others(path, counting(*shape))
+    nd.remove(path)
+    assert files(path.parent) == {}
+
+
+def test_replacing_can_change_the_home(tmp_path):
+    path = tmp_path / "a"
+    path.touch()
+    for value, single_file in enumerate([True, False, True]):
+        nd.save(path, [0], mode="w", single_file=single_file)[0] = value
+        assert (path.is_file(), nd.open(path).tolist()) == (single_file, [value])
+        assert list(tmp_path.iterdir()) == [path]
+
+
+def test_only_arrays_are_ever_deleted(tmp_path):
+    (tmp_path / "folder/c").mkdir(parents=True)
+    for name in ["folder/c/0", "text", "text.npy", "text.zip"]:
+        (tmp_path / name).write_text("precious")
+    with zipfile.ZipFile(tmp_path / "other.zip", "w") as archive:
+        archive.writestr("letter", "precious")
+    for name in ["group", "group.zip"]:
+        nd.create_group(tmp_path / name)
+        nd.save(tmp_path / name / "a", [1])
+    before = files(tmp_path)
+    for victim in tmp_path.iterdir():
+        for single_file in None, True, False:
+            with pytest.raises(FileExistsError):
+                nd.save(victim, [1], mode="w", single_file=single_file)
+        with pytest.raises(ValueError):
+            nd.remove(victim)
+    assert files(tmp_path) == before
+
+
+def test_other_files_in_an_array_survive(tmp_path):
+    nd.save(tmp_path, counting(4, 4), chunks=(2, 2))
+    for name in ["notes.txt", "c/0/notes.txt"]:
+        (tmp_path / name).write_text("precious")
+    with pytest.raises(FileExistsError, match="in the way"):
+        nd.save(tmp_path, [1], mode="w")
+    nd.save(tmp_path, [[1]], mode="w")
+    nd.remove(tmp_path)
+    assert {name for name, data in files(tmp_path).items() if data} == {
+        "notes.txt",
+        "c/0/notes.txt",
+    }
+
+
+def test_no_name_leads_out_of_a_store(tmp_path):
+    outside, group = nd.save(tmp_path / "outside", [1, 2]), nd.create_group(tmp_path / "g")
+    before = files(tmp_path / "outside")
+    for name in ["../outside", str(tmp_path / "outside")]:
+        with pytest.raises(KeyError):
+            group[name]
+    linked = nd.create(group.path / "linked", 2, outside.dtype)
+    (group.path / "linked/c").symlink_to("../../outside/c")
+    for use in [linked.tolist, lambda: linked.fill(5)]:
+        with pytest.raises(OSError, match="linked/c"):
+            use()
+    (group.path / ".nthdim").mkdir()
+    (group.path / ".nthdim/journal").write_text('[{}, {}, ["../outside/c/0"]]')
+    with pytest.raises(OSError, match="journal is damaged"):
+        nd.open(group.path, "r+")
+    with zipfile.ZipFile(tmp_path / "g.zip", "w") as archive:
+        archive.writestr("zarr.json", '{"zarr_format": 3, "node_type": "group"}')
+        archive.write(tmp_path / "outside/zarr.json", "a/zarr.json")
+        archive.writestr("../escape/zarr.json", "{}")
+    assert list(nd.open(tmp_path / "g.zip")) == ["a"]
+    assert files(tmp_path / "outside") == before
+
+
+@pytest.mark.parametrize(
+    ("error", "change"),
+    [
+        (OSError, lambda data: data[:-1]),
+        (OSError, lambda data: data[:20]),
+        (OSError, lambda data: data.replace(b"(3,), }" + b" " * 12, b"(3000000000000,), }")),
+        (ValueError, lambda data: data.replace(b"shape", b"shope")),
+        (TypeError, lambda data: data.replace(b"<i4", b"<U1")),
+    ],
+)
+def test_damaged_npy(tmp_path, error, change):
+    path = tmp_path / "a.npy"
+    np.save(path, counting(3))
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(error, match=r"a\.npy"):
+        nd.open(path)
