@@ -4,6 +4,7 @@
 
 mod arrange;
 mod array;
+mod axes;
 mod create;
 mod device;
 mod exec;
@@ -11,15 +12,18 @@ mod index;
 mod join;
 pub mod math;
 mod options;
+mod order;
 mod print;
 mod scalar;
 pub mod store;
 mod typed;
 
 pub use array::Array;
+pub use axes::Axes;
 pub use device::Device;
 pub use index::Key;
 pub use nthdim_core::op::PadMode;
+pub use nthdim_core::op::{QuantileMethod, RankMethod, Side};
 pub use nthdim_core::view::{Iter, IterMut};
 pub use nthdim_core::{
     ByteOrder, Casting, Civil, Complex, Complex32, Complex64, DType, Element, Error, ErrorKind,
@@ -27,4 +31,5 @@ pub use nthdim_core::{
 };
 pub use nthdim_core::{Index, Nested, Slice, View, ViewMut, s};
 pub use options::Options;
+pub use order::{Along, Quantiles, Rolling};
 pub use scalar::Scalar;

@@ -1,1 +1,30 @@
 //! Vectorised sort, selection and search over slices.
+//!
+//! Every dtype is ordered as a signed integer of its width: a [`Codec`] maps an element's bits to a
+//! key and back. So each algorithm is written once, over [`Key`], and compiled here for four widths
+//! and each instruction set. The kernels run on the calling thread in memory that the caller provides.
+
+mod codec;
+mod grid;
+mod isa;
+mod key;
+mod network;
+mod pack;
+mod quicksort;
+mod scan;
+mod search;
+mod ties;
+mod tile;
+mod vector;
+mod window;
+
+pub use codec::{Codec, Encoding};
+pub use grid::{Grid, GridMut, OutputLanes, Steps};
+pub use isa::Isa;
+pub use key::{Key, Word};
+pub use pack::Packing;
+pub use quicksort::Wanted;
+pub use scan::Sifted;
+pub use search::{SearchPlan, Sides};
+pub use tile::{MAX_TILE_WIDTH, tile_len};
+pub use window::{Pick, Position, Window};

@@ -15,6 +15,7 @@ mod manipulate;
 mod math;
 mod ndarray;
 mod options;
+mod order;
 mod store;
 
 use pyo3::prelude::*;
@@ -46,5 +47,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     math::register(module)?;
     options::register(module)?;
     store::register(module)?;
+    order::register(module)?;
     Ok(())
 }

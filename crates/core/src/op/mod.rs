@@ -6,6 +6,7 @@
 mod func;
 mod moves;
 mod order;
+mod quantile;
 mod reduce;
 
 use smallvec::SmallVec;
@@ -13,6 +14,7 @@ use smallvec::SmallVec;
 pub use self::func::{Func, Signature};
 pub use self::moves::*;
 pub use self::order::*;
+pub use self::quantile::*;
 pub use self::reduce::{ReduceOp, Reduction, ScanOp};
 use crate::{DType, Dense, Result, Shape};
 

@@ -1,23 +1,278 @@
 //! Sorting, selection and search.
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Input, Output, Results};
-use crate::{Result, Shape};
+use super::{Input, Output, QuantileMethod, Results};
+use crate::shape::{self, AxisSet, Tuple};
+use crate::{DType, Kind, Result, Shape, Strides, bail, error};
 
-/// An operation that depends on the order of elements.
+/// Declares an enum whose variants users name with these words.
+macro_rules! named_choices {
+    ($(#[$doc:meta])* $type:ident as $what:literal { $($(#[$meta:meta])* $variant:ident = $name:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub enum $type {
+            $($(#[$meta])* $variant,)+
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                match text {
+                    $($name => Ok(Self::$variant),)+
+                    _ => Err($crate::error!(
+                        Value, "{} must be one of {}, not {text:?}", $what, [$($name),+].join(", ")
+                    )),
+                }
+            }
+        }
+    };
+}
+pub(super) use named_choices;
+
+named_choices! {
+    /// Where a value goes among the elements that equal it.
+    Side as "side" {
+        /// Before them.
+        #[default]
+        Left = "left",
+        /// After them.
+        Right = "right",
+    }
+}
+
+named_choices! {
+    /// The rank that elements get when they tie.
+    RankMethod as "method" {
+        /// The mean of their places.
+        #[default]
+        Average = "average",
+        /// The first of their places.
+        Min = "min",
+        /// The last of their places.
+        Max = "max",
+        /// One more than the rank of the next smaller value.
+        Dense = "dense",
+        /// Each its own place, in their original order.
+        Ordinal = "ordinal",
+    }
+}
+
+/// How the fractions of a [`OrderOp::Quantile`] are given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fractions {
+    /// One half; there is no second input.
+    Median,
+    /// From 0 to 1.
+    Quantile,
+    /// From 0 to 100.
+    Percentile,
+}
+
+/// An operation that depends on the order of elements. An axis of `None` flattens the input.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
 pub enum OrderOp {
-    /// Sorts along an axis.
-    Sort,
+    /// The elements in stable order or, if `indices`, their positions.
+    Sort { axis: Option<isize>, descending: bool, indices: bool },
+    /// The elements, or their positions, with each rank in `kth` in its sorted place.
+    Partition { axis: Option<isize>, kth: SmallVec<[isize; 2]>, indices: bool },
+    /// The element whose rank is the second input, a 0-d integer.
+    Nth { axis: Option<isize>, reverse: bool, keepdims: bool },
+    /// The first `k` elements in order, and their positions.
+    TopK { axis: Option<isize>, k: usize, largest: bool },
+    /// Quantiles at the fractions in the second input, whose axes lead the result.
+    Quantile {
+        axes: Option<Strides>,
+        fractions: Fractions,
+        method: QuantileMethod,
+        skip_missing: bool,
+        keepdims: bool,
+    },
+    /// Each element's place in the order, from 1.
+    Rank { axis: Option<isize>, method: RankMethod },
+    /// A quantile of each trailing window; the median if `q` is `None`.
+    Rolling { axis: isize, window: usize, min_count: usize, q: Option<f64>, method: QuantileMethod },
+    /// The places of the second input in the first, which a third may put in order.
+    Search { side: Side },
 }
 
 impl OrderOp {
     pub(super) fn name(&self) -> &'static str {
-        "sort"
+        match self {
+            Self::Sort { indices, .. } => ["sort", "argsort"][usize::from(*indices)],
+            Self::Partition { indices, .. } => ["partition", "argpartition"][usize::from(*indices)],
+            Self::Nth { .. } => "nth_element",
+            Self::TopK { .. } => "top_k",
+            Self::Quantile { fractions, skip_missing, .. } => {
+                let name = ["nanmedian", "nanquantile", "nanpercentile"][*fractions as usize];
+                if *skip_missing { name } else { &name["nan".len()..] }
+            }
+            Self::Rank { .. } => "rank",
+            Self::Rolling { q: None, .. } => "rolling_median",
+            Self::Rolling { .. } => "rolling_quantile",
+            Self::Search { .. } => "searchsorted",
+        }
     }
 
     pub(super) fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
-        Ok(smallvec![Output { dtype: inputs[0].dtype, shape: Shape::from_slice(inputs[0].shape) }])
+        let x = inputs[0];
+        let positions_if = |indices: bool| if indices { DType::I64 } else { x.dtype };
+        Ok(match *self {
+            Self::Sort { axis, indices, .. } => {
+                Output::one(positions_if(indices), lanes(x, axis)?.0)
+            }
+            Self::Partition { axis, ref kth, indices } => {
+                let (shape, axis) = lanes(x, axis)?;
+                partition_ranks(kth, shape[axis])?;
+                Output::one(positions_if(indices), shape)
+            }
+            Self::Nth { axis, keepdims, .. } => {
+                let n = inputs[1];
+                if !n.dtype.is_integer() || !n.shape.is_empty() {
+                    bail!(
+                        Type,
+                        "n must be one integer, not {} of shape {}",
+                        n.dtype,
+                        Tuple(n.shape)
+                    );
+                }
+                let axes = AxisSet::new(axis.as_ref().map(std::slice::from_ref), x.shape.len())?;
+                Output::one(x.dtype, axes.reduce(x.shape, keepdims))
+            }
+            Self::TopK { axis, k, .. } => {
+                let (mut shape, axis) = lanes(x, axis)?;
+                if k > shape[axis] {
+                    bail!(
+                        Value,
+                        "k = {k} is more than the {} elements along the axis",
+                        shape[axis]
+                    );
+                }
+                shape[axis] = k;
+                smallvec![
+                    Output { dtype: x.dtype, shape: shape.clone() },
+                    Output { dtype: DType::I64, shape }
+                ]
+            }
+            Self::Quantile { ref axes, method, keepdims, .. } => {
+                let q = inputs.get(1).copied().unwrap_or(Input { dtype: DType::F64, shape: &[] });
+                if !q.dtype.is_integer() && q.dtype.kind() != Kind::Float {
+                    bail!(Type, "q must be real numbers, not {}", q.dtype);
+                }
+                let axes = AxisSet::new(axes.as_deref(), x.shape.len())?;
+                let dtype = if method.interpolates() { able_to_miss(x.dtype) } else { x.dtype };
+                let mut shape = axes.reduce(x.shape, keepdims);
+                shape.insert_from_slice(0, q.shape);
+                if axes.count(x.shape) == 0 && !shape.contains(&0) && dtype != able_to_miss(dtype) {
+                    bail!(Value, "there is nothing to choose from in shape {}", Tuple(x.shape));
+                }
+                Output::one(dtype, shape)
+            }
+            Self::Rank { axis, .. } => Output::one(DType::F64, lanes(x, axis)?.0),
+            Self::Rolling { axis, window, min_count, q, .. } => {
+                let (shape, axis) = lanes(x, Some(axis))?;
+                if x.dtype.kind() == Kind::Complex {
+                    bail!(Type, "{} is not supported", x.dtype);
+                }
+                if !(1..=shape[axis]).contains(&window) {
+                    bail!(
+                        Value,
+                        "window must be from 1 to the axis's length {}, not {window}",
+                        shape[axis]
+                    );
+                }
+                if !(1..=window).contains(&min_count) {
+                    bail!(
+                        Value,
+                        "min_count must be from 1 to the window {window}, not {min_count}"
+                    );
+                }
+                q.map(|q| Fractions::Quantile.of(q)).transpose()?;
+                Output::one(able_to_miss(x.dtype), shape)
+            }
+            Self::Search { .. } => {
+                Output::one(DType::I64, search_shape(x, inputs[1], inputs.get(2))?)
+            }
+        })
+    }
+}
+
+impl Fractions {
+    /// `q` as a fraction from 0 to 1.
+    pub fn of(self, q: f64) -> Result<f64> {
+        let whole = if self == Self::Percentile { 100.0 } else { 1.0 };
+        if !(0.0..=whole).contains(&q) {
+            bail!(Value, "q must be from 0 to {whole}, not {q}");
+        }
+        Ok(q / whole)
+    }
+}
+
+/// The ranks in `kth`, which may count from the end, in ascending order and each once.
+pub fn partition_ranks(kth: &[isize], len: usize) -> Result<SmallVec<[usize; 4]>> {
+    let mut ranks = SmallVec::<[usize; 4]>::new();
+    for &k in kth {
+        let outside = || error!(Value, "kth = {k} is outside an axis of length {len}");
+        ranks.push(shape::position(k, len).ok_or_else(outside)?);
+    }
+    ranks.sort_unstable();
+    ranks.dedup();
+    Ok(ranks)
+}
+
+/// The shape after any flattening, and the axis that the lanes run along.
+#[inline]
+fn lanes(x: Input<'_>, axis: Option<isize>) -> Result<(Shape, usize)> {
+    match axis {
+        Some(axis) => Ok((Shape::from_slice(x.shape), shape::axis(axis, x.shape.len())?)),
+        None => Ok((smallvec![x.shape.iter().product()], 0)),
+    }
+}
+
+/// The dtype that holds values between those of `dtype`, and a missing one.
+fn able_to_miss(dtype: DType) -> DType {
+    if dtype.is_integer() || dtype == DType::Bool { DType::F64 } else { dtype }
+}
+
+fn search_shape(table: Input<'_>, values: Input<'_>, sorter: Option<&Input<'_>>) -> Result<Shape> {
+    let comparable = match (table.dtype.kind(), values.dtype.kind()) {
+        (Kind::Datetime, Kind::Datetime) => true,
+        (Kind::Timedelta, Kind::Timedelta) => table.dtype.promote(values.dtype).is_ok(),
+        (Kind::Timedelta, Kind::Signed) | (Kind::Signed, Kind::Timedelta) => true,
+        _ => table.dtype.time_unit().is_none() && values.dtype.time_unit().is_none(),
+    };
+    if !comparable {
+        bail!(Type, "cannot look for {} in a table of {}", values.dtype, table.dtype);
+    }
+    match sorter {
+        Some(sorter) if !sorter.dtype.is_integer() => {
+            bail!(Type, "sorter must hold integers, not {}", sorter.dtype)
+        }
+        Some(sorter) if sorter.shape != table.shape => {
+            bail!(
+                Value,
+                "sorter has shape {}, the table {}",
+                Tuple(sorter.shape),
+                Tuple(table.shape)
+            )
+        }
+        _ => {}
+    }
+    match (table.shape, values.shape) {
+        ([], _) => Err(error!(Value, "the table must have at least one axis")),
+        ([_], shape) | ([shape @ .., _], []) => Ok(Shape::from_slice(shape)),
+        ([tables @ .., _], [rows @ .., len]) => {
+            let mut shape = shape::broadcast(tables, rows).map_err(|_| {
+                let (table, values) = (Tuple(table.shape), Tuple(values.shape));
+                error!(
+                    Value,
+                    "the leading axes of table {table} and values {values} do not broadcast"
+                )
+            })?;
+            shape.push(*len);
+            Ok(shape)
+        }
     }
 }

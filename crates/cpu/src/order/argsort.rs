@@ -1,0 +1,191 @@
+//! Stable argsort, and argpartition.
+//!
+//! Keys are packed with their positions and arranged as plain integers. A 64-bit key may lose its low
+//! bits in the packing; the few runs that then look alike are packed again and sorted on those bits.
+
+use nthdim_core::{Dense, Result, parallel};
+use nthdim_order::{Codec, Key, Packing, Wanted};
+
+use super::buckets::{self, Keys, new_scratch, split_off};
+use super::lanes::{TASK_ELEMENTS, map_rows};
+use super::scratch::Scratch;
+use super::sort::{Elements, arrange_keys};
+use super::{LONG_LANE, codec, counting};
+
+pub fn along<K: Key>(
+    x: &Dense,
+    axis: usize,
+    descending: bool,
+    wanted: Wanted<'_>,
+    result: &mut Dense,
+) -> Result<()> {
+    let (codec, len) = (codec::<K>(x.dtype(), descending), x.shape()[axis]);
+    map_rows(x, axis, result, |scratch, bits, rows| {
+        arrange(&codec, bits, len, wanted, rows, scratch)
+    })
+}
+
+/// Writes the positions of each row of `len` elements, with the wanted ranks in place.
+pub fn arrange<K: Key>(
+    codec: &Codec<K>,
+    bits: &[K],
+    len: usize,
+    wanted: Wanted<'_>,
+    order: &mut [i64],
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let packing = Packing::new(*codec, key_range(codec, bits)?, len);
+    let by_counting = counting::argsorts(&packing, len);
+    if len < LONG_LANE && !by_counting {
+        K::pack(&packing, bits, 0, len, order);
+        arrange_keys(order, len, wanted, scratch)?;
+        if packing.is_exact() {
+            K::unpack(&packing, order);
+            return Ok(());
+        }
+    }
+    for (bits, order) in bits.chunks(len).zip(order.chunks_mut(len)) {
+        let packed = Packed { packing, bits };
+        if by_counting {
+            counting::argsort(&packing, bits, order)?;
+            continue;
+        }
+        if len >= LONG_LANE {
+            buckets::arrange(&packed, wanted, order)?;
+        }
+        match wanted {
+            _ if packing.is_exact() => {}
+            Wanted::All => packed.settle(order, scratch)?,
+            Wanted::Ranks(ranks) => packed.settle_ranks(order, ranks, scratch)?,
+        }
+    }
+    Ok(())
+}
+
+fn key_range<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<(K, K)> {
+    if bits.len() <= LONG_LANE {
+        return Ok(K::key_range(codec, bits));
+    }
+    let ranges = parallel::map(bits.chunks(LONG_LANE), |bits| Ok(K::key_range(codec, bits)))?;
+    Ok(ranges
+        .into_iter()
+        .fold((K::MAX, K::MIN), |all, part| (all.0.min(part.0), all.1.max(part.1))))
+}
+
+/// A lane's keys packed with their positions.
+struct Packed<'a, K> {
+    packing: Packing<K>,
+    bits: &'a [K],
+}
+
+impl<K: Key> Keys<i64> for Packed<'_, K> {
+    fn at(&self, index: usize) -> i64 {
+        self.packing.pack(self.bits[index], index)
+    }
+
+    fn fill(&self, first: usize, packed: &mut [i64]) {
+        K::pack(&self.packing, &self.bits[first..][..packed.len()], first, usize::MAX, packed);
+    }
+
+    fn finish(&self, packed: &mut [i64]) {
+        if self.packing.is_exact() {
+            K::unpack(&self.packing, packed);
+        }
+    }
+}
+
+impl<K: Key> Packed<'_, K> {
+    fn element(&self, packed: i64) -> K {
+        self.bits[(self.packing.position(packed) as usize).min(self.bits.len() - 1)]
+    }
+
+    /// Turns sorted integers into positions, ordering those that share a prefix on the way.
+    #[inline]
+    fn settle(&self, mut sorted: &mut [i64], scratch: &mut Scratch) -> Result<()> {
+        if sorted.len() < LONG_LANE {
+            return self.settle_runs(sorted, scratch);
+        }
+        let mut tasks = Vec::new();
+        while !sorted.is_empty() {
+            let prefix = self.packing.prefix(sorted[TASK_ELEMENTS.min(sorted.len() - 1)]);
+            let end = sorted.partition_point(|&packed| self.packing.prefix(packed) <= prefix);
+            tasks.push(split_off(&mut sorted, |_| end.max(1)));
+        }
+        parallel::for_each_with(tasks, new_scratch, |scratch, sorted| {
+            self.settle_runs(sorted, scratch)
+        })
+    }
+
+    fn settle_runs(&self, mut sorted: &mut [i64], scratch: &mut Scratch) -> Result<()> {
+        loop {
+            let distinct = K::unpack_distinct(&self.packing, sorted);
+            sorted = &mut sorted[distinct..];
+            let Some(prefix) = sorted.first().map(|&packed| self.packing.prefix(packed)) else {
+                return Ok(());
+            };
+            let len =
+                sorted.iter().take_while(|&&packed| self.packing.prefix(packed) == prefix).count();
+            let run = split_off(&mut sorted, |_| len);
+            let finer = Self { packing: self.packing.within(prefix), ..*self };
+            for packed in run.iter_mut() {
+                *packed = finer
+                    .packing
+                    .pack(self.element(*packed), self.packing.position(*packed) as usize);
+            }
+            if !i64::is_ascending(run) {
+                sort_in_place(run, scratch)?;
+            }
+            if finer.packing.is_exact() {
+                K::unpack(&finer.packing, run);
+            } else {
+                finer.settle_runs(run, scratch)?;
+            }
+        }
+    }
+
+    /// Turns partitioned integers into positions. That is right unless a wanted rank shares its prefix
+    /// with an element of another value, and then they are sorted.
+    fn settle_ranks(
+        &self,
+        packed: &mut [i64],
+        ranks: &[usize],
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        const MOST_CHECKS: usize = 8;
+        let is_settled = |packed: &[i64], at_rank: i64| {
+            let (low, high) = self.packing.sharing_prefix(at_rank);
+            let (offset, mut alike) = (self.packing.offset(self.element(at_rank)), [0; 256]);
+            packed.chunks(alike.len()).all(|block| {
+                let found = i64::sift(&Codec::identity(), block, low, high, &mut alike).kept;
+                alike[..found]
+                    .iter()
+                    .all(|&other| self.packing.offset(self.element(other)) == offset)
+            })
+        };
+        let chunks = || packed.chunks(LONG_LANE);
+        let check = |chunk: &[i64]| Ok(ranks.iter().all(|&rank| is_settled(chunk, packed[rank])));
+        if ranks.len() <= MOST_CHECKS
+            && if packed.len() <= LONG_LANE {
+                check(packed)?
+            } else {
+                !parallel::map(chunks(), check)?.contains(&false)
+            }
+        {
+            return parallel::for_each(packed.chunks_mut(LONG_LANE), |chunk| {
+                K::unpack(&self.packing, chunk);
+                Ok(())
+            });
+        }
+        sort_in_place(packed, scratch)?;
+        self.settle(packed, scratch)
+    }
+}
+
+fn sort_in_place(keys: &mut [i64], scratch: &mut Scratch) -> Result<()> {
+    if keys.len() < LONG_LANE {
+        return arrange_keys(keys, keys.len(), Wanted::All, scratch);
+    }
+    let bits = scratch.get(keys.len())?;
+    bits.copy_from_slice(keys);
+    buckets::arrange(&Elements { codec: &Codec::identity(), bits }, Wanted::All, keys)
+}

@@ -1,0 +1,284 @@
+//! Sorting, selection and search.
+//!
+//! One order holds throughout. NaN and NaT come last, also when descending; -0.0 equals 0.0; complex
+//! numbers order by real and then imaginary part; and ties keep their original order.
+
+use std::ops::RangeFull;
+
+use nthdim_core::Result;
+use nthdim_core::op::{Fractions, Op, OrderOp, QuantileMethod, RankMethod, Side};
+
+use crate::{Array, Axes, exec};
+
+/// An axis and a direction. An integer is an axis, and `..` flattens the array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Along {
+    axis: Option<isize>,
+    descending: bool,
+    keepdims: bool,
+}
+
+impl Along {
+    /// Whether the largest element comes first.
+    #[must_use]
+    pub fn descending(self, descending: bool) -> Self {
+        Self { descending, ..self }
+    }
+
+    /// Whether [`Array::nth_element`] keeps the axis, with length 1.
+    #[must_use]
+    pub fn keepdims(self, keepdims: bool) -> Self {
+        Self { keepdims, ..self }
+    }
+}
+
+impl From<Option<isize>> for Along {
+    fn from(axis: Option<isize>) -> Self {
+        Self { axis, descending: false, keepdims: false }
+    }
+}
+
+impl From<isize> for Along {
+    fn from(axis: isize) -> Self {
+        Some(axis).into()
+    }
+}
+
+impl From<RangeFull> for Along {
+    fn from(_: RangeFull) -> Self {
+        None.into()
+    }
+}
+
+/// Which quantiles to take. A number or an array of numbers from 0 to 1 converts to this.
+#[derive(Clone, Debug)]
+pub struct Quantiles {
+    q: Array,
+    fractions: Fractions,
+    method: QuantileMethod,
+}
+
+impl Quantiles {
+    /// The quantiles at numbers from 0 to 100.
+    pub fn percent(q: impl Into<Array>) -> Self {
+        Self { fractions: Fractions::Percentile, ..q.into().into() }
+    }
+
+    /// Another definition than the linear one.
+    #[must_use]
+    pub fn method(self, method: QuantileMethod) -> Self {
+        Self { method, ..self }
+    }
+}
+
+impl<Q: Into<Array>> From<Q> for Quantiles {
+    fn from(q: Q) -> Self {
+        Self { q: q.into(), fractions: Fractions::Quantile, method: QuantileMethod::Linear }
+    }
+}
+
+/// A trailing window. Its length converts to this, for a window along the last axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rolling {
+    window: usize,
+    axis: isize,
+    min_count: Option<usize>,
+}
+
+impl Rolling {
+    /// The axis that it moves along.
+    #[must_use]
+    pub fn axis(self, axis: isize) -> Self {
+        Self { axis, ..self }
+    }
+
+    /// How many of its elements must be present for a result. By default, all.
+    #[must_use]
+    pub fn min_count(self, min_count: impl Into<Option<usize>>) -> Self {
+        Self { min_count: min_count.into(), ..self }
+    }
+}
+
+impl From<usize> for Rolling {
+    fn from(window: usize) -> Self {
+        Self { window, axis: -1, min_count: None }
+    }
+}
+
+#[inline]
+fn apply(op: OrderOp, inputs: &[&Array]) -> Result<Array> {
+    exec::apply(&Op::Order(op), inputs)
+}
+
+impl Array {
+    /// A sorted copy. The sort is stable, and keeps every bit of every element.
+    ///
+    /// ```
+    /// use nthdim::{Along, array};
+    ///
+    /// let x = array![[3, 1, 2], [0, 5, 4]];
+    /// assert_eq!(x.sorted(-1)?, array![[1, 2, 3], [0, 4, 5]]);
+    /// assert_eq!(x.sorted(Along::from(..).descending(true))?, array![5, 4, 3, 2, 1, 0]);
+    /// # Ok::<(), nthdim::Error>(())
+    /// ```
+    pub fn sorted(&self, along: impl Into<Along>) -> Result<Self> {
+        let Along { axis, descending, .. } = along.into();
+        apply(OrderOp::Sort { axis, descending, indices: false }, &[self])
+    }
+
+    /// The int64 positions that [`Array::sorted`] takes its elements from.
+    pub fn argsort(&self, along: impl Into<Along>) -> Result<Self> {
+        let Along { axis, descending, .. } = along.into();
+        apply(OrderOp::Sort { axis, descending, indices: true }, &[self])
+    }
+
+    /// A copy with each rank in `kth` in its sorted place, nothing larger before it and nothing
+    /// smaller after it. Ranks may count from the end, and an axis of `None` flattens.
+    pub fn partitioned(&self, kth: &[isize], axis: impl Into<Option<isize>>) -> Result<Self> {
+        apply(OrderOp::Partition { axis: axis.into(), kth: kth.into(), indices: false }, &[self])
+    }
+
+    /// The int64 positions that would partition the array as [`Array::partitioned`] does.
+    pub fn argpartition(&self, kth: &[isize], axis: impl Into<Option<isize>>) -> Result<Self> {
+        apply(OrderOp::Partition { axis: axis.into(), kth: kth.into(), indices: true }, &[self])
+    }
+
+    /// The element at the 0-based rank `n`, an integer or a 0-d integer array.
+    ///
+    /// ```
+    /// use nthdim::{Along, array};
+    ///
+    /// let second_largest = array![1, 20, 5].nth_element(1, Along::from(0).descending(true))?;
+    /// assert_eq!(second_largest.item::<i32>()?, 5);
+    /// # Ok::<(), nthdim::Error>(())
+    /// ```
+    pub fn nth_element(&self, n: impl Into<Self>, along: impl Into<Along>) -> Result<Self> {
+        let Along { axis, descending, keepdims } = along.into();
+        apply(OrderOp::Nth { axis, reverse: descending, keepdims }, &[self, &n.into()])
+    }
+
+    /// The `k` largest elements in descending order, and their positions. Of equal elements the
+    /// first wins, and an axis of `None` flattens.
+    ///
+    /// ```
+    /// let (values, positions) = nthdim::array![5.0, 8.0, f64::NAN, 1.0].top_k(2, 0)?;
+    /// assert_eq!(values.as_slice::<f64>()?, [8.0, 5.0]);
+    /// assert_eq!(positions.as_slice::<i64>()?, [1, 0]);
+    /// # Ok::<(), nthdim::Error>(())
+    /// ```
+    pub fn top_k(&self, k: usize, axis: impl Into<Option<isize>>) -> Result<(Self, Self)> {
+        self.first_k(k, axis.into(), true)
+    }
+
+    /// As [`Array::top_k`], for the smallest elements in ascending order.
+    pub fn bottom_k(&self, k: usize, axis: impl Into<Option<isize>>) -> Result<(Self, Self)> {
+        self.first_k(k, axis.into(), false)
+    }
+
+    fn first_k(&self, k: usize, axis: Option<isize>, largest: bool) -> Result<(Self, Self)> {
+        let mut both = exec::apply_many(&Op::Order(OrderOp::TopK { axis, k, largest }), &[self])?;
+        Ok((both.swap_remove(0), both.swap_remove(0)))
+    }
+
+    /// The exact median; NaN where there is a NaN. Integers give float64.
+    pub fn median(&self, axes: impl Into<Axes>) -> Result<Self> {
+        self.quantiles(None, axes.into(), false)
+    }
+
+    /// As [`Array::median`], skipping NaN and NaT.
+    pub fn nanmedian(&self, axes: impl Into<Axes>) -> Result<Self> {
+        self.quantiles(None, axes.into(), true)
+    }
+
+    /// Exact quantiles; NaN where there is a NaN. The axes of `q` lead the result.
+    ///
+    /// ```
+    /// use nthdim::{QuantileMethod, Quantiles, array};
+    ///
+    /// let x = array![[1, 10], [2, 30], [4, 20]];
+    /// assert_eq!(x.quantile([0.25, 1.0], 0)?, array![[1.5, 15.0], [4.0, 30.0]]);
+    /// let lower = Quantiles::percent(50).method(QuantileMethod::Lower);
+    /// assert_eq!(x.quantile(lower, ..)?.item::<i32>()?, 4);
+    /// # Ok::<(), nthdim::Error>(())
+    /// ```
+    pub fn quantile(&self, q: impl Into<Quantiles>, axes: impl Into<Axes>) -> Result<Self> {
+        self.quantiles(Some(q.into()), axes.into(), false)
+    }
+
+    /// As [`Array::quantile`], skipping NaN and NaT.
+    pub fn nanquantile(&self, q: impl Into<Quantiles>, axes: impl Into<Axes>) -> Result<Self> {
+        self.quantiles(Some(q.into()), axes.into(), true)
+    }
+
+    fn quantiles(&self, q: Option<Quantiles>, axes: Axes, skip_missing: bool) -> Result<Self> {
+        let Axes { listed: axes, keepdims } = axes;
+        let op = |fractions, method| OrderOp::Quantile {
+            axes,
+            fractions,
+            method,
+            skip_missing,
+            keepdims,
+        };
+        match q {
+            Some(q) => apply(op(q.fractions, q.method), &[self, &q.q]),
+            None => apply(op(Fractions::Median, QuantileMethod::Linear), &[self]),
+        }
+    }
+
+    /// Each element's place in the order, from 1, as float64. NaN and NaT are skipped and give NaN.
+    pub fn rank(&self, axis: impl Into<Option<isize>>, method: RankMethod) -> Result<Self> {
+        apply(OrderOp::Rank { axis: axis.into(), method }, &[self])
+    }
+
+    /// The median of the window that ends at each element, skipping NaN and NaT.
+    ///
+    /// ```
+    /// use nthdim::{Rolling, array};
+    ///
+    /// let smooth = array![1, 9, 2, 4].rolling_median(Rolling::from(3).min_count(1))?;
+    /// assert_eq!(smooth, array![1.0, 5.0, 2.0, 4.0]);
+    /// # Ok::<(), nthdim::Error>(())
+    /// ```
+    pub fn rolling_median(&self, window: impl Into<Rolling>) -> Result<Self> {
+        self.rolling(window.into(), None, QuantileMethod::Linear)
+    }
+
+    /// As [`Array::rolling_median`], for the quantile `q`.
+    pub fn rolling_quantile(
+        &self,
+        window: impl Into<Rolling>,
+        q: f64,
+        method: QuantileMethod,
+    ) -> Result<Self> {
+        self.rolling(window.into(), Some(q), method)
+    }
+
+    fn rolling(&self, rolling: Rolling, q: Option<f64>, method: QuantileMethod) -> Result<Self> {
+        let Rolling { window, axis, min_count } = rolling;
+        apply(
+            OrderOp::Rolling { axis, window, min_count: min_count.unwrap_or(window), q, method },
+            &[self],
+        )
+    }
+
+    /// The int64 place of each value in this sorted table.
+    ///
+    /// A 1-D table takes values of any shape. Any other is searched row by row along its last axis,
+    /// and the leading axes broadcast. Values of another dtype are compared exactly.
+    ///
+    /// ```
+    /// use nthdim::{Side, array};
+    ///
+    /// let places = array![1i8, 5, 9].searchsorted(&array![5, 300, -300], Side::Left)?;
+    /// assert_eq!(places, array![1i64, 3, 0]);
+    /// # Ok::<(), nthdim::Error>(())
+    /// ```
+    pub fn searchsorted(&self, values: &Self, side: Side) -> Result<Self> {
+        apply(OrderOp::Search { side }, &[self, values])
+    }
+
+    /// As [`Array::searchsorted`], in a table that the positions in `sorter` put in order.
+    pub fn searchsorted_by(&self, values: &Self, side: Side, sorter: &Self) -> Result<Self> {
+        apply(OrderOp::Search { side }, &[self, values, sorter])
+    }
+}

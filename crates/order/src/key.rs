@@ -1,0 +1,160 @@
+//! The integers that elements are ordered as, and the list of kernels.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use fearless_simd::SimdIntElement;
+
+use crate::isa::dispatch;
+use crate::{Codec, Grid, GridMut, Packing, Pick, SearchPlan, Sides, Sifted, Wanted, Window};
+use crate::{codec, grid, pack, quicksort, scan, search, ties, tile, vector, window};
+
+/// A signed integer of 8 to 64 bits.
+#[allow(missing_docs)]
+pub trait Word: SimdIntElement + Pod + Send + Sync + Into<i64> {
+    const MIN: Self;
+    const MAX: Self;
+
+    /// The low bits of `value`.
+    fn truncate(value: i64) -> Self;
+
+    /// The sum, wrapping around.
+    fn plus(self, other: Self) -> Self;
+
+    /// The next value, wrapping around.
+    #[inline(always)]
+    fn next(self) -> Self {
+        self.plus(Self::truncate(1))
+    }
+
+    /// The previous value, wrapping around.
+    #[inline(always)]
+    fn previous(self) -> Self {
+        self.plus(Self::truncate(-1))
+    }
+}
+
+/// Declares [`Key`], and compiles each kernel in this crate so that callers' builds do not.
+macro_rules! kernels {
+    ($($(#[$doc:meta])* fn $module:ident::$name:ident($($arg:ident: $type:ty),*) $(-> $out:ty)?;)+) => {
+        /// A [`Word`] with its kernels. A kernel panics if its slices are shorter than it says.
+        pub trait Key: Word {
+            $($(#[$doc])* fn $name($($arg: $type),*) $(-> $out)?;)+
+        }
+        kernels!(@each [i8 i16 i32 i64] {$(
+            fn $name($($arg: $type),*) $(-> $out)? {
+                dispatch!(simd => $module::$name::<_, Self>(simd, $($arg),*))
+            }
+        )+});
+    };
+    (@each [$($key:ty)+] $kernels:tt) => {$(
+        impl Key for $key $kernels
+
+        impl Word for $key {
+            const MIN: Self = <$key>::MIN;
+            const MAX: Self = <$key>::MAX;
+
+            #[inline(always)]
+            fn truncate(value: i64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                self.wrapping_add(other)
+            }
+        }
+    )+};
+}
+
+kernels! {
+    /// The keys in one vector, which is also the lanes in one tile.
+    fn vector::width() -> usize;
+
+    /// Writes the key of each element, and counts the missing ones.
+    fn codec::encode(codec: &Codec<Self>, bits: &[Self], keys: &mut [Self]) -> usize;
+
+    /// Turns keys back into elements.
+    fn codec::decode(codec: &Codec<Self>, keys: &mut [Self]);
+
+    /// Copies between two grids of one shape.
+    fn grid::copy_grid(source: Grid<'_, Self>, target: GridMut<'_, Self>);
+
+    /// Copies short pieces from all over memory one after another.
+    fn grid::concatenate(pieces: &[&[Self]], joined: &mut [Self]);
+
+    /// How much scratch [`Key::arrange`] needs for `len` keys.
+    fn quicksort::scratch_len(len: usize) -> usize;
+
+    /// Puts each wanted rank in its sorted place, with nothing larger before it or smaller after it.
+    fn quicksort::arrange(keys: &mut [Self], scratch: &mut [Self], wanted: Wanted<'_>);
+
+    /// Groups keys in the buckets that ascending `splitters` start, and writes each bucket's length.
+    /// There is one more bucket than splitters, and `scratch` is as long as `keys`.
+    fn quicksort::distribute(
+        keys: &mut [Self], scratch: &mut [Self], splitters: &[Self], lens: &mut [u32]
+    );
+
+    /// Sorts the keys of up to [`Key::width`] lanes side by side. Rank `r` of lane `l` ends up at
+    /// `tile[r * width + l]`, and `missing[l]` counts the lane's NaNs or NaTs.
+    fn tile::sort_tile(
+        codec: &Codec<Self>, lanes: Grid<'_, Self>, tile: &mut [Self], missing: &mut [Self]
+    );
+
+    /// Sorts each row of `len` keys, through `tile`.
+    fn tile::sort_short_rows(keys: &mut [Self], len: usize, tile: &mut [Self]);
+
+    /// Copies the keys in `low..=high` to `kept`, which is as long as `bits`, and counts the others.
+    fn scan::sift(
+        codec: &Codec<Self>, bits: &[Self], low: Self, high: Self, kept: &mut [Self]
+    ) -> Sifted;
+
+    /// Counts the elements whose key is below `bound`.
+    fn scan::count_below(codec: &Codec<Self>, bits: &[Self], bound: Self) -> usize;
+
+    /// Writes the element that comes first in each block of `block` elements.
+    fn scan::block_minima(codec: &Codec<Self>, bits: &[Self], block: usize, minima: &mut [Self]);
+
+    /// Lists, counting from `first`, the elements that come before `bound` in the order, and the first
+    /// `ties` that tie with it.
+    fn scan::positions_up_to(
+        codec: &Codec<Self>, bits: &[Self], bound: Self, ties: &mut usize, first: usize, found: &mut Vec<i64>
+    );
+
+    /// The lowest and highest key that is not missing; `(MAX, MIN)` if there is none.
+    fn scan::key_range(codec: &Codec<Self>, bits: &[Self]) -> (Self, Self);
+
+    /// Whether the keys never decrease.
+    fn scan::is_ascending(keys: &[Self]) -> bool;
+
+    /// Whether elements that tie may differ in their bits: signed zeros, or unlike NaNs.
+    fn ties::has_unlike_ties(codec: &Codec<Self>, bits: &[Self]) -> bool;
+
+    /// Puts the zeros and the NaNs among the `sorted` elements in the order that they have in `bits`.
+    fn ties::restore_ties(codec: &Codec<Self>, bits: &[Self], sorted: &mut [Self]);
+
+    /// Packs each element's key with its position, which counts from `first` in rows of `len`.
+    fn pack::pack(
+        packing: &Packing<Self>, bits: &[Self], first: usize, len: usize, packed: &mut [i64]
+    );
+
+    /// Turns packed integers into their positions.
+    fn pack::unpack(packing: &Packing<Self>, packed: &mut [i64]);
+
+    /// Unpacks sorted integers up to the first two that share a prefix, and says how many that was.
+    fn pack::unpack_distinct(packing: &Packing<Self>, sorted: &mut [i64]) -> usize;
+
+    /// Writes the part of a search tree that starts at its key number `first`.
+    fn search::build_tree(plan: &SearchPlan<'_, Self>, first: usize, part: &mut [Self]);
+
+    /// Writes where each value belongs in the plan's table.
+    fn search::search(
+        plan: &SearchPlan<'_, Self>, tree: &[Self], values: &[Self], sides: Sides<'_>, found: &mut [i64]
+    );
+
+    /// Picks from each window that ends in `ends`, given the stable `order` of `bits`.
+    fn window::slide(
+        window: &mut Window<'_>, codec: &Codec<Self>, bits: &[Self], order: &[i64], ends: Range<usize>,
+        picks: &mut [Pick<Self>]
+    );
+}

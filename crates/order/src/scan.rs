@@ -1,0 +1,137 @@
+//! Single passes that only read their input.
+
+use fearless_simd::prelude::*;
+
+use crate::vector::{V, count, first_lanes, load_rest, read_ahead, splat, store, store_first};
+use crate::{Codec, Word};
+
+/// What [`Key::sift`](crate::Key::sift) found.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sifted {
+    /// Keys below the range.
+    pub below: usize,
+    /// Keys in the range.
+    pub kept: usize,
+    /// NaNs or NaTs.
+    pub missing: usize,
+}
+
+/// Runs `$body` on the `$keys` of each vector of `$bits`, with the mask of the lanes that exist.
+macro_rules! for_each_vector {
+    ($simd:ident, $codec:ident, $bits:expr, |$keys:ident, $exist:ident, $whole:ident| $body:block) => {
+        let codec = *$codec;
+        let mut vectors = $bits.chunks_exact(V::<S, K>::LEN);
+        for bits in &mut vectors {
+            read_ahead(bits);
+            let $keys = codec.encode_vector::<S>(V::<S, K>::from_slice($simd, bits));
+            let ($exist, $whole) = (first_lanes::<S, K>($simd, V::<S, K>::LEN), true);
+            $body
+        }
+        if let rest @ [_, ..] = vectors.remainder() {
+            let $keys = codec.encode_vector::<S>(load_rest($simd, rest));
+            let ($exist, $whole) = (first_lanes::<S, K>($simd, rest.len()), false);
+            $body
+        }
+    };
+}
+
+#[inline(always)]
+pub fn sift<S: Simd, K: Word>(
+    simd: S,
+    codec: &Codec<K>,
+    bits: &[K],
+    low: K,
+    high: K,
+    kept: &mut [K],
+) -> Sifted {
+    assert!(kept.len() >= bits.len());
+    let (mut found, last_present, kept) =
+        (Sifted::default(), codec.last_present(), kept.as_mut_ptr());
+    for_each_vector!(simd, codec, bits, |keys, exist, whole| {
+        let below = keys.simd_lt(low);
+        let inside = keys.simd_le(high) & !below & exist;
+        // SAFETY: no more has been kept than was read before this vector, so what it holds fits.
+        unsafe {
+            if whole {
+                store::<S, K>(keys.compress(inside), kept.add(found.kept));
+            } else {
+                store_first::<S, K>(keys.compress(inside), kept.add(found.kept), count(inside));
+            }
+        }
+        found.kept += count(inside);
+        found.below += count(below & exist);
+        found.missing += count(keys.simd_gt(last_present) & exist);
+    });
+    found
+}
+
+#[inline(always)]
+pub fn count_below<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K], bound: K) -> usize {
+    let mut below = 0;
+    for_each_vector!(simd, codec, bits, |keys, exist, _whole| {
+        below += count(keys.simd_lt(bound) & exist);
+    });
+    below
+}
+
+#[inline(always)]
+pub fn block_minima<S: Simd, K: Word>(
+    simd: S,
+    codec: &Codec<K>,
+    bits: &[K],
+    block: usize,
+    minima: &mut [K],
+) {
+    for (bits, minimum) in bits.chunks(block).zip(minima) {
+        let mut lowest = splat(simd, K::MAX);
+        for_each_vector!(simd, codec, bits, |keys, exist, _whole| {
+            lowest = exist.select(lowest.min(keys), lowest);
+        });
+        *minimum = codec.decode(lowest.reduce_min());
+    }
+}
+
+#[inline(always)]
+pub fn positions_up_to<S: Simd, K: Word>(
+    simd: S,
+    codec: &Codec<K>,
+    bits: &[K],
+    bound: K,
+    ties: &mut usize,
+    mut first: usize,
+    found: &mut Vec<i64>,
+) {
+    let (low, high) = (codec.lowest_tie(bound), codec.highest_tie(bound));
+    for_each_vector!(simd, codec, bits, |keys, exist, _whole| {
+        let before = (keys.simd_lt(low) & exist).to_bitmask();
+        let mut lanes = if *ties > 0 { (keys.simd_le(high) & exist).to_bitmask() } else { before };
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros();
+            lanes &= lanes - 1;
+            if before >> lane & 1 == 0 {
+                let Some(fewer) = ties.checked_sub(1) else { continue };
+                *ties = fewer;
+            }
+            found.push((first + lane as usize) as i64);
+        }
+        first += V::<S, K>::LEN;
+    });
+    let _ = first;
+}
+
+#[inline(always)]
+pub fn key_range<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K]) -> (K, K) {
+    let (mut lowest, mut highest) = (splat(simd, K::MAX), splat(simd, K::MIN));
+    let last_present = codec.last_present();
+    for_each_vector!(simd, codec, bits, |keys, exist, _whole| {
+        let present = keys.simd_le(last_present) & exist;
+        lowest = present.select(lowest.min(keys), lowest);
+        highest = present.select(highest.max(keys), highest);
+    });
+    (lowest.reduce_min(), highest.reduce_max())
+}
+
+#[inline(always)]
+pub fn is_ascending<S: Simd, K: Word>(_: S, keys: &[K]) -> bool {
+    keys.iter().zip(keys.iter().skip(1)).fold(true, |ascending, (a, b)| ascending & (a <= b))
+}

@@ -1,0 +1,349 @@
+//! Sorting, selection and search.
+
+use nthdim::{Along, Array, Axes, Kind, Quantiles, Rolling};
+use pyo3::prelude::*;
+
+use crate::args::Ints;
+use crate::array_like::Weak;
+use crate::error::raise;
+use crate::{ArrayLike, PyArray, Result, add_functions, door};
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(
+        module,
+        sort,
+        argsort,
+        partition,
+        argpartition,
+        nth_element,
+        top_k,
+        searchsorted
+    );
+    add_functions!(module, median, nanmedian, quantile, nanquantile, percentile, nanpercentile);
+    add_functions!(module, rank, rolling_median, rolling_quantile);
+    Ok(())
+}
+
+/// One rank or a sequence of them.
+struct Ranks(smallvec::SmallVec<[isize; 2]>);
+
+impl<'py> FromPyObject<'_, 'py> for Ranks {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if !object.is_instance_of::<pyo3::types::PyInt>()
+            && let Ok(ranks) = object.try_iter()
+        {
+            return ranks.map(|rank| rank?.extract::<isize>()).collect::<PyResult<_>>().map(Self);
+        }
+        Ok(Self(smallvec::smallvec![object.extract()?]))
+    }
+}
+
+fn count(operation: &str, name: &str, value: isize) -> Result<usize> {
+    if value < 0 {
+        raise!(Value, "{operation}: {name} must not be negative, and is {value}");
+    }
+    Ok(value as usize)
+}
+
+fn axes(axis: Option<Ints>, keepdims: bool) -> Axes {
+    Axes::from(axis.as_deref()).keepdims(keepdims)
+}
+
+/// A sorted copy of `x`. `axis=None` flattens.
+///
+/// NaN and NaT come last, also when descending. The sort is always stable, and keeps every bit of
+/// every element.
+#[pyfunction]
+#[pyo3(signature = (x, axis=-1, descending=false, stable=true))]
+fn sort(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    axis: Option<isize>,
+    descending: bool,
+    stable: bool,
+) -> Result<PyArray> {
+    let _ = stable;
+    door::compute(py, &[&x], || x.sorted(Along::from(axis).descending(descending)))
+}
+
+/// The int64 positions that sort `x`. Ties always keep their order, also when descending.
+#[pyfunction]
+#[pyo3(signature = (x, axis=-1, descending=false, stable=true))]
+fn argsort(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    axis: Option<isize>,
+    descending: bool,
+    stable: bool,
+) -> Result<PyArray> {
+    let _ = stable;
+    door::compute(py, &[&x], || x.argsort(Along::from(axis).descending(descending)))
+}
+
+/// A copy of `x` with each rank in `kth` in its sorted place, nothing larger before it and nothing
+/// smaller after it.
+#[pyfunction]
+#[pyo3(signature = (x, kth, axis=-1))]
+fn partition(py: Python<'_>, x: ArrayLike<'_>, kth: Ranks, axis: Option<isize>) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.partitioned(&kth.0, axis))
+}
+
+/// The int64 positions that partition `x`.
+#[pyfunction]
+#[pyo3(signature = (x, kth, axis=-1))]
+fn argpartition(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    kth: Ranks,
+    axis: Option<isize>,
+) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.argpartition(&kth.0, axis))
+}
+
+/// The element at the 0-based rank `n`, counted from the largest if `reverse`.
+///
+/// `n` is an int or a 0-d integer array, with `0 <= n < length`. NaN comes last in both directions.
+#[pyfunction]
+#[pyo3(signature = (x, n, axis=-1, reverse=false, keepdims=false))]
+fn nth_element(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    n: ArrayLike<'_>,
+    axis: Option<isize>,
+    reverse: bool,
+    keepdims: bool,
+) -> Result<PyArray> {
+    let along = Along::from(axis).descending(reverse).keepdims(keepdims);
+    door::compute(py, &[&x], || x.nth_element(n.array.into_owned(), along))
+}
+
+/// The `k` largest (or smallest) elements and their positions, as `(values, indices)`.
+///
+/// Of equal values the lowest index wins, and NaN comes last. The results are always in order.
+#[pyfunction]
+#[pyo3(signature = (x, k, axis=-1, largest=true, sorted=true))]
+fn top_k(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    k: isize,
+    axis: Option<isize>,
+    largest: bool,
+    sorted: bool,
+) -> Result<(PyArray, PyArray)> {
+    let (k, _) = (count("top_k", "k", k)?, sorted);
+    let work = || if largest { x.top_k(k, axis) } else { x.bottom_k(k, axis) };
+    let (values, indices) = door::run(py, door::weight([&*x]), work)?;
+    Ok((values.into(), indices.into()))
+}
+
+/// The int64 place of each of `values` in the sorted `table`.
+///
+/// A 1-D table takes values of any shape. An N-D table is searched row by row along its last axis, and
+/// the leading axes broadcast. A Python float takes a floating table's dtype; all other mixed dtypes
+/// compare exactly. `sorter` holds positions that put the table in order.
+#[pyfunction]
+#[pyo3(signature = (table, values, side="left", sorter=None))]
+fn searchsorted(
+    py: Python<'_>,
+    table: ArrayLike<'_>,
+    values: ArrayLike<'_>,
+    side: &str,
+    sorter: Option<ArrayLike<'_>>,
+) -> Result<PyArray> {
+    let side = side.parse().map_err(|error: nthdim::Error| error.within("searchsorted"))?;
+    let rounded: Array;
+    let values = match (values.weak, table.dtype().kind()) {
+        (Some(weak @ Weak::Float(_)), Kind::Float | Kind::Complex)
+        | (Some(weak @ Weak::Complex(_)), Kind::Complex) => {
+            rounded = weak.to_dtype(table.dtype())?.into();
+            &rounded
+        }
+        _ => &*values,
+    };
+    // A few values cost little however long one table is, if it can be read as it lies.
+    let in_place = table.ndim() == 1
+        && table.in_memory().is_some()
+        && table.byte_order() == nthdim::ByteOrder::NATIVE;
+    let weight = door::weight(
+        [values].into_iter().chain((!in_place).then_some(&*table)).chain(sorter.as_deref()),
+    );
+    let work = || match &sorter {
+        Some(sorter) => table.searchsorted_by(values, side, sorter),
+        None => table.searchsorted(values, side),
+    };
+    door::run(py, weight, work).map(PyArray::from)
+}
+
+/// The exact median over `axis` (None, an int or a tuple); NaN where there is a NaN.
+///
+/// Floats keep their dtype, and integers give float64.
+#[pyfunction]
+#[pyo3(signature = (x, axis=None, *, keepdims=false))]
+fn median(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>, keepdims: bool) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.median(axes(axis, keepdims)))
+}
+
+/// As `median`, skipping NaN and NaT.
+#[pyfunction]
+#[pyo3(signature = (x, axis=None, *, keepdims=false))]
+fn nanmedian(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    axis: Option<Ints>,
+    keepdims: bool,
+) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.nanmedian(axes(axis, keepdims)))
+}
+
+macro_rules! quantile_functions {
+    ($($(#[$doc:meta])* $name:ident = $method:ident of $scale:path;)+) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, q, axis=None, *, method="linear", keepdims=false))]
+        fn $name(
+            py: Python<'_>,
+            x: ArrayLike<'_>,
+            q: ArrayLike<'_>,
+            axis: Option<Ints>,
+            method: &str,
+            keepdims: bool,
+        ) -> Result<PyArray> {
+            let weight = door::weight([&*x, &*q]);
+            let method = method.parse().map_err(|error: nthdim::Error| error.within(stringify!($name)))?;
+            let q = $scale(q.array.into_owned()).method(method);
+            door::run(py, weight, || x.$method(q, axes(axis, keepdims))).map(PyArray::from)
+        }
+    )+};
+}
+
+quantile_functions! {
+    /// The exact quantiles `q`, from 0 to 1, over `axis`; NaN where there is a NaN.
+    ///
+    /// The axes of `q` lead the result, and `method` is any of NumPy's thirteen. Floats keep their
+    /// dtype; integers give float64 if the method interpolates.
+    quantile = quantile of Quantiles::from;
+    /// As `quantile`, skipping NaN and NaT.
+    nanquantile = nanquantile of Quantiles::from;
+    /// As `quantile`, with `q` from 0 to 100.
+    percentile = quantile of Quantiles::percent;
+    /// As `percentile`, skipping NaN and NaT.
+    nanpercentile = nanquantile of Quantiles::percent;
+}
+
+/// Each element's place in the order, from 1, as float64. NaN is skipped and gives NaN.
+///
+/// `method` says what ties get: "average", "min", "max", "dense" or "ordinal".
+#[pyfunction]
+#[pyo3(signature = (x, axis=-1, method="average"))]
+fn rank(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, method: &str) -> Result<PyArray> {
+    let method = method.parse().map_err(|error: nthdim::Error| error.within("rank"))?;
+    door::compute(py, &[&x], || x.rank(axis, method))
+}
+
+fn rolling(
+    operation: &str,
+    window: isize,
+    axis: isize,
+    min_count: Option<isize>,
+) -> Result<Rolling> {
+    let min_count = min_count.map(|least| count(operation, "min_count", least)).transpose()?;
+    Ok(Rolling::from(count(operation, "window", window)?).axis(axis).min_count(min_count))
+}
+
+/// The median of the `window` elements that end at each position, skipping NaN.
+///
+/// The result is NaN where fewer than `min_count` elements (by default `window`) are present. Floats
+/// keep their dtype, and integers give float64.
+#[pyfunction]
+#[pyo3(signature = (x, window, axis=-1, min_count=None))]
+fn rolling_median(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    window: isize,
+    axis: isize,
+    min_count: Option<isize>,
+) -> Result<PyArray> {
+    let window = rolling("rolling_median", window, axis, min_count)?;
+    door::compute(py, &[&x], || x.rolling_median(window))
+}
+
+/// As `rolling_median`, for the quantile `q` from 0 to 1, by any `method` of `quantile`.
+#[pyfunction]
+#[pyo3(signature = (x, window, q, axis=-1, min_count=None, *, method="linear"))]
+fn rolling_quantile(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    window: isize,
+    q: f64,
+    axis: isize,
+    min_count: Option<isize>,
+    method: &str,
+) -> Result<PyArray> {
+    let window = rolling("rolling_quantile", window, axis, min_count)?;
+    let method = method.parse().map_err(|error: nthdim::Error| error.within("rolling_quantile"))?;
+    door::compute(py, &[&x], || x.rolling_quantile(window, q, method))
+}
+
+impl PyArray {
+    /// Overwrites the array with a rearrangement of itself.
+    fn replace(
+        &self,
+        py: Python<'_>,
+        with: impl FnOnce(&Array) -> nthdim::Result<Array> + Send,
+    ) -> Result<()> {
+        let mut x = self.array()?.into_owned();
+        door::run(py, door::weight([&x]), || with(&x).and_then(|arranged| x.assign(&[], &arranged)))
+    }
+
+    fn as_argument(&self) -> Result<ArrayLike<'_>> {
+        Ok(ArrayLike { array: self.array()?, weak: None })
+    }
+}
+
+#[pymethods]
+impl PyArray {
+    /// Sorts the array in place. See `nthdim.sort`.
+    #[pyo3(signature = (axis=-1, descending=false, stable=true))]
+    fn sort(&self, py: Python<'_>, axis: isize, descending: bool, stable: bool) -> Result<()> {
+        let _ = stable;
+        self.replace(py, |x| x.sorted(Along::from(axis).descending(descending)))
+    }
+
+    /// Partitions the array in place. See `nthdim.partition`.
+    #[pyo3(signature = (kth, axis=-1))]
+    fn partition(&self, py: Python<'_>, kth: Ranks, axis: isize) -> Result<()> {
+        self.replace(py, |x| x.partitioned(&kth.0, axis))
+    }
+
+    /// See `nthdim.argsort`.
+    #[pyo3(signature = (axis=-1, descending=false, stable=true))]
+    fn argsort(
+        &self,
+        py: Python<'_>,
+        axis: Option<isize>,
+        descending: bool,
+        stable: bool,
+    ) -> Result<Self> {
+        argsort(py, self.as_argument()?, axis, descending, stable)
+    }
+
+    /// See `nthdim.argpartition`.
+    #[pyo3(signature = (kth, axis=-1))]
+    fn argpartition(&self, py: Python<'_>, kth: Ranks, axis: Option<isize>) -> Result<Self> {
+        argpartition(py, self.as_argument()?, kth, axis)
+    }
+
+    /// See `nthdim.searchsorted`.
+    #[pyo3(signature = (values, side="left", sorter=None))]
+    fn searchsorted(
+        &self,
+        py: Python<'_>,
+        values: ArrayLike<'_>,
+        side: &str,
+        sorter: Option<ArrayLike<'_>>,
+    ) -> Result<Self> {
+        searchsorted(py, self.as_argument()?, values, side, sorter)
+    }
+}
