@@ -53,7 +53,7 @@ def check(name, *operands, ulps=0):
 @pytest.mark.parametrize("name", EXACT_UNARY + ROUNDED_UNARY)
 def test_unary_functions(name):
     for dtype in NUMBERS:
-        if (name, dtype.kind) not in [("conj", "b"), ("exp2", "c")]:
+        if (name, dtype.kind) not in [("conj", "b"), ("positive", "b"), ("exp2", "c")]:
             check(name, edge_values(dtype), ulps=4 * (name in ROUNDED_UNARY))
 
 

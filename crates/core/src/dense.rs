@@ -46,6 +46,32 @@ impl Dense {
         Ok(Self { buffer, layout, dtype, byte_order: ByteOrder::NATIVE, writable: true })
     }
 
+    /// A contiguous array of `dtype` in the shape of this one, whose bytes `fill` writes.
+    ///
+    /// It is quicker than [`Dense::empty`], since the layout needs no checks.
+    #[inline(always)]
+    pub fn like(&self, dtype: DType, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+        Self::filled(dtype, self.layout.packed(), fill)
+    }
+
+    /// An array of rank 0 whose bytes `fill` writes.
+    #[inline(always)]
+    pub fn scalar(dtype: DType, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+        Self::filled(dtype, Layout::contiguous(&[])?, fill)
+    }
+
+    #[inline(always)]
+    fn filled(
+        dtype: DType,
+        layout: Layout,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        let buffer = Buffer::allocate(layout.size().saturating_mul(dtype.size()), false)?;
+        // SAFETY: the bytes are initialised, and this is the only handle to them.
+        fill(unsafe { std::slice::from_raw_parts_mut(buffer.start(), buffer.len()) })?;
+        Ok(Self { buffer, layout, dtype, byte_order: ByteOrder::NATIVE, writable: true })
+    }
+
     /// A contiguous copy of `values`, which are in row-major order.
     pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Self> {
         if crate::shape::checked_size(shape)? != values.len() {

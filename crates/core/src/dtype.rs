@@ -52,6 +52,7 @@ impl DType {
         [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128]
     };
 
+    #[inline]
     const fn facts(self) -> (&'static str, Kind, usize) {
         match self {
             Self::Bool => ("bool", Kind::Bool, 1),
@@ -101,6 +102,29 @@ impl DType {
     #[inline]
     pub fn is_integer(self) -> bool {
         matches!(self.kind(), Kind::Signed | Kind::Unsigned)
+    }
+
+    /// Its position in [`DType::NUMERIC`].
+    #[inline]
+    pub fn numeric_index(self) -> Option<usize> {
+        Some(match self {
+            Self::Bool => 0,
+            Self::I8 => 1,
+            Self::I16 => 2,
+            Self::I32 => 3,
+            Self::I64 => 4,
+            Self::U8 => 5,
+            Self::U16 => 6,
+            Self::U32 => 7,
+            Self::U64 => 8,
+            Self::F16 => 9,
+            Self::BF16 => 10,
+            Self::F32 => 11,
+            Self::F64 => 12,
+            Self::C64 => 13,
+            Self::C128 => 14,
+            Self::Datetime(_) | Self::Timedelta(_) => return None,
+        })
     }
 
     /// The unit of a datetime or timedelta.

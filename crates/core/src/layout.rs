@@ -65,6 +65,20 @@ impl Layout {
         Ok(Self { shape: Shape::from_slice(shape), strides, offset: 0 })
     }
 
+    /// The row-major layout of this shape.
+    #[inline(always)]
+    pub(crate) fn packed(&self) -> Self {
+        match *self.shape {
+            // Built whole, so that the caller's copy of it does not wait for many small writes.
+            [len] => Self {
+                shape: Shape::from_buf_and_len([len, 0, 0, 0], 1),
+                strides: Strides::from_buf_and_len([1, 0, 0, 0], 1),
+                offset: 0,
+            },
+            _ => Self::contiguous(&self.shape).expect("the shape of a layout can be addressed"),
+        }
+    }
+
     /// Fails unless every element lies within a buffer of `len` elements.
     #[inline]
     pub fn check_fits(&self, len: usize) -> Result<()> {

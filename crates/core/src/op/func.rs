@@ -137,6 +137,7 @@ macro_rules! define {
             /// Every function.
             pub const ALL: &[Self] = &[$(Self::$variant,)+ Self::Clip, Self::Where];
 
+            #[inline]
             const fn facts(self) -> (&'static str, usize, Rule) {
                 match self {
                     $(Self::$variant => {
@@ -168,6 +169,7 @@ impl Func {
     }
 
     /// The number of operands.
+    #[inline]
     pub const fn arity(self) -> usize {
         self.facts().1
     }
@@ -178,6 +180,7 @@ impl Func {
     }
 
     /// Whether it takes many times as long as reading its operands.
+    #[inline]
     pub fn is_slow(self) -> bool {
         self == Self::Pow || matches!(self.facts().2, Rule::Analytic | Rule::Float | Rule::Division)
     }

@@ -47,7 +47,7 @@ impl Reduction {
 
     /// The dtype of the result for elements of `input`, unless `asked` overrides it.
     #[inline]
-    fn dtype(self, input: DType, asked: Option<DType>) -> Result<DType> {
+    pub fn dtype(self, input: DType, asked: Option<DType>) -> Result<DType> {
         use Kind::*;
         let dtype = asked.unwrap_or(input);
         Ok(match (self, dtype.kind()) {

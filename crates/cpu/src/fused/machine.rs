@@ -4,12 +4,12 @@ use std::cell::Cell;
 
 use bytemuck::{Pod, Zeroable};
 use nthdim_core::Result;
-use nthdim_kernels::map::{Args, Level};
+use nthdim_kernels::map::{Args, Level, Stream};
 use smallvec::{SmallVec, smallvec};
 
 use super::BLOCK;
 use super::program::{Place, Program, Step};
-use super::source::Source;
+use super::source::{Slab, Source};
 
 /// Room for a block of any dtype.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -19,6 +19,20 @@ struct Register([u8; 16 * BLOCK]);
 thread_local! {
     /// Kept between calls, since allocating would take longer than a small call does.
     static SPARE: Cell<Vec<Register>> = const { Cell::new(Vec::new()) };
+}
+
+/// Lends room for one block.
+#[inline]
+pub(super) fn with_register<R>(work: impl FnOnce(&mut [u8]) -> R) -> R {
+    SPARE.with(|spare| {
+        let mut registers = spare.take();
+        if registers.is_empty() {
+            registers.push(Register::zeroed());
+        }
+        let result = work(&mut registers[0].0);
+        spare.set(registers);
+        result
+    })
 }
 
 /// Where the current block of an input is.
@@ -35,6 +49,10 @@ pub(super) struct Machine<'a> {
     sources: &'a [Source<'a>],
     loaded: SmallVec<[Loaded<'a>; 3]>,
     registers: Vec<Register>,
+    /// Made when first needed, one for each source.
+    slabs: Vec<Slab>,
+    /// The flat index up to which blocks will be asked for in order, if that is known.
+    end: usize,
     pub level: Level,
 }
 
@@ -46,7 +64,7 @@ impl<'a> Machine<'a> {
             registers.resize(needed, Register::zeroed());
         }
         let loaded = smallvec![Loaded::Gathered(0); sources.len()];
-        Self { program, sources, loaded, registers, level: Level::new() }
+        Self { program, sources, loaded, registers, slabs: Vec::new(), end: 0, level: Level::new() }
     }
 
     /// Fills `out` with the results from flat index `start` on.
@@ -58,6 +76,7 @@ impl<'a> Machine<'a> {
             steps.split_last().filter(|(_, rest)| result.place == Place::Step(rest.len() as u16));
         let needs_registers = steps.len() > 1 || !self.sources.iter().all(Source::is_contiguous);
         let block = if needs_registers { BLOCK << shift } else { out.len() };
+        self.end = self.end.max(start + (out.len() >> shift));
         let (mut index, mut rest) = (start, out);
         while !rest.is_empty() {
             let out;
@@ -75,9 +94,20 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// As [`Machine::write`], past the cache.
+    pub fn stream(&mut self, start: usize, out: &mut [u8]) -> Result<()> {
+        self.end = start + out.len() / self.program.dtype().size();
+        let mut stream = Stream(out);
+        for index in (start..self.end).step_by(BLOCK) {
+            stream.push(self.block(index, BLOCK.min(self.end - index))?);
+        }
+        Ok(())
+    }
+
     /// As [`Machine::write`], with what `out` holds now in place of the first input, a constant.
     pub fn overwrite(&mut self, start: usize, out: &mut [u8]) -> Result<()> {
         let size = self.program.dtype().size();
+        self.end = start + out.len() / size;
         for (block, out) in out.chunks_mut(BLOCK * size).enumerate() {
             self.registers[0].0[..out.len()].copy_from_slice(out);
             self.loaded[0] = Loaded::Gathered(BLOCK);
@@ -100,11 +130,17 @@ impl<'a> Machine<'a> {
 
     fn run(&mut self, steps: &[Step], start: usize, len: usize) -> Result<()> {
         let inputs = self.sources.iter().zip(&mut self.loaded).zip(&mut self.registers);
-        for ((source, loaded), register) in inputs {
+        for (position, ((source, loaded), register)) in inputs.enumerate() {
             if let Some(bytes) = source.lend(start, len) {
                 *loaded = Loaded::Lent(bytes);
             } else if !source.is_constant() || !matches!(*loaded, Loaded::Gathered(n) if n >= len) {
-                source.gather(self.level, start, &mut register.0[..len * source.dtype.size()]);
+                let out = &mut register.0[..len * source.dtype.size()];
+                if start < self.end && source.slab_rows() > 0 {
+                    self.slabs.resize_with(self.sources.len(), Slab::default);
+                    source.gather_through(&mut self.slabs[position], start, self.end, out)?;
+                } else {
+                    source.gather(self.level, start, out);
+                }
                 *loaded = Loaded::Gathered(len);
             }
         }

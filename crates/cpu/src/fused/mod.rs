@@ -10,6 +10,7 @@ mod order;
 mod program;
 mod reduce;
 mod scan;
+pub mod small;
 mod source;
 
 use nthdim_core::op::{Func, Op, Output};
@@ -25,6 +26,12 @@ use self::source::sources;
 const BLOCK: usize = 1024;
 /// Work, in the units of a program's cost, that takes about as long as waking a thread.
 const WORTH_A_THREAD: usize = 1 << 20;
+
+/// A result this large would not stay in cache for the next operation.
+const UNCACHED_BYTES: usize = 16 << 20;
+
+/// A way for a machine to fill part of an array, from a flat index on.
+type Write = fn(&mut Machine<'_>, usize, &mut [u8]) -> Result<()>;
 
 /// Computes one cast, elementwise function, reduction or scan.
 #[inline]
@@ -64,6 +71,13 @@ pub fn cast(x: &Dense, dtype: DType) -> Result<Dense> {
     store(&mut program, value, &[x], &Loop::row_major(x.shape()), dtype)
 }
 
+/// A copy that keeps the order of a transposed array, so that work on it rounds as on the original.
+pub fn snapshot(x: &Dense) -> Result<Dense> {
+    let walk = Loop::new(x.shape(), [x.layout()].into_iter());
+    let in_order = x.with_layout(x.layout().select_axes(walk.axes())?)?;
+    crate::copy(&in_order)?.with_layout(walk.layout()?)
+}
+
 #[inline]
 fn store(
     program: &mut Program,
@@ -75,7 +89,13 @@ fn store(
     let result = program.cast(value, dtype)?;
     program.finish(result);
     let mut out = Dense::empty(dtype, walk.shape)?;
-    fill(program, inputs, walk, out.cells_mut()?, |machine, start, out| machine.write(start, out))?;
+    let cells = out.cells_mut()?;
+    let write: Write = if cells.len() < UNCACHED_BYTES {
+        |machine, start, out| machine.write(start, out)
+    } else {
+        |machine, start, out| machine.stream(start, out)
+    };
+    fill(program, inputs, walk, cells, write)?;
     if walk.order().is_some() { out.with_layout(walk.layout()?) } else { Ok(out) }
 }
 
@@ -105,12 +125,12 @@ fn fill(
     inputs: &[&Dense],
     walk: &Loop<'_>,
     out: &mut [u8],
-    write: fn(&mut Machine<'_>, usize, &mut [u8]) -> Result<()>,
+    write: Write,
 ) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
-    let aligned = walk.align(inputs)?;
+    let aligned = walk.align(inputs, true)?;
     let sources = sources(inputs, &aligned, walk.shape, walk.order())?;
     let size = program.dtype().size();
     let Some(task) = task_len(program, walk.shape.iter().product()) else {

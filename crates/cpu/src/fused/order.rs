@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 use nthdim_core::{Dense, Layout, Result, Shape, Strides};
 use smallvec::smallvec;
 
+use super::source::Source;
+
 /// An input this small stays in cache however it is read.
 const CACHED_BYTES: usize = 32 << 10;
 
@@ -63,11 +65,15 @@ impl<'a> Loop<'a> {
     /// Copies of the inputs that lie across the loop, by their position among `inputs`.
     ///
     /// Gathering would use one element of each cache line, where a blocked transposition uses all.
+    /// A loop that goes `in_order` leaves to its sources the inputs that they can transpose in slabs.
     #[inline]
-    pub(super) fn align(&self, inputs: &[&Dense]) -> Result<Vec<(usize, Dense)>> {
+    pub(super) fn align(&self, inputs: &[&Dense], in_order: bool) -> Result<Vec<(usize, Dense)>> {
         let mut copies = Vec::new();
         for (position, x) in inputs.iter().enumerate() {
-            if x.shape().len() > 1 && x.size() * x.dtype().size() > CACHED_BYTES {
+            if x.shape().len() > 1
+                && x.size() * x.dtype().size() > CACHED_BYTES
+                && !(in_order && Source::new(x, self.shape, self.order())?.slab_rows() > 0)
+            {
                 copies.extend(self.aligned_copy(x)?.map(|copy| (position, copy)));
             }
         }

@@ -61,7 +61,7 @@ pub(super) fn reduce(
     if out.size() == 0 {
         return Ok(out);
     }
-    let aligned = walk.align(inputs)?;
+    let aligned = walk.align(inputs, false)?;
     let inputs = if tables.rows == 0 { &[] } else { inputs };
     let sources = sources(inputs, &aligned, shape, (!order.is_sorted()).then_some(&order))?;
     Job { program, sources: &sources, folder, tables, dtype: output.dtype }
@@ -266,7 +266,14 @@ impl<'a> Worker<'a> {
 
     #[inline]
     fn widest(&self) -> usize {
-        if self.machine.lends() { STRIP } else { BLOCK }
+        // The states must stay in the first cache.
+        let most = if self.machine.lends() {
+            STRIP / self.job.folder.planes().next_power_of_two()
+        } else {
+            0
+        };
+        let columns = self.job.tables.columns;
+        columns.div_ceil(columns.div_ceil((most / 2).max(BLOCK))).next_multiple_of(16)
     }
 
     /// Fills `out` with the results of the lanes from `first` on.

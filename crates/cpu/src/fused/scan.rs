@@ -27,7 +27,7 @@ pub(super) fn scan(
     let (len, size) = (out.size(), scanner.dtype.size());
     if len > 0 {
         let (rows, columns) = (shape[op.axis], shape[op.axis + 1..].iter().product());
-        let aligned = Loop::row_major(shape).align(inputs)?;
+        let aligned = Loop::row_major(shape).align(inputs, false)?;
         let sources = sources(inputs, &aligned, shape, None)?;
         let run = |machine: &mut Machine<'_>, (runs, lanes): Task<'_>| {
             let mut totals: SmallVec<[u64; 32]> = smallvec![0; 2 * lanes];

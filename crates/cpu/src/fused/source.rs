@@ -1,8 +1,21 @@
 //! The inputs of a program, read in the flat order of its loop.
 
+use std::ops::Range;
+
 use nthdim_core::{DType, Dense, Layout, Result};
 use nthdim_kernels::map::{Level, Rows, gather};
 use smallvec::SmallVec;
+
+/// The most bytes in a slab, which must stay in the second cache.
+const SLAB_BYTES: usize = 512 << 10;
+
+/// Some rows of a transposed source, put in order.
+#[derive(Default)]
+pub(super) struct Slab {
+    /// The flat indices of the elements held.
+    held: Range<usize>,
+    buffer: Option<Dense>,
+}
 
 /// One input, broadcast to the loop's shape.
 pub(super) struct Source<'a> {
@@ -17,7 +30,7 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     #[inline]
-    fn new(x: &'a Dense, shape: &[usize], order: Option<&[usize]>) -> Result<Self> {
+    pub fn new(x: &'a Dense, shape: &[usize], order: Option<&[usize]>) -> Result<Self> {
         let (dtype, start) = (x.dtype(), x.layout().offset());
         let cells = x.cells::<u8>();
         let cells = &cells[..cells.len() & !(dtype.size() - 1)];
@@ -83,6 +96,60 @@ impl<'a> Source<'a> {
         }
         let ((position, _, column), size) = (self.locate(index), self.dtype.size());
         (column + len <= self.rows.len).then(|| &self.cells[position * size..][..len * size])
+    }
+
+    /// How many rows to transpose at once; 0 unless it is transposed and that uses whole cache lines.
+    #[inline]
+    pub fn slab_rows(&self) -> usize {
+        let Rows { len, step, stride, .. } = self.rows;
+        if stride != 1 || step.unsigned_abs() <= 1 {
+            return 0;
+        }
+        let line = 64 / self.dtype.size();
+        let rows = (SLAB_BYTES / 64 / len * line).min(self.row_count);
+        if rows * len >= 4 * super::BLOCK { rows } else { 0 }
+    }
+
+    /// As [`Source::gather`], for a reader that goes in order up to flat index `end`.
+    pub fn gather_through(
+        &self,
+        slab: &mut Slab,
+        mut index: usize,
+        end: usize,
+        mut out: &mut [u8],
+    ) -> Result<()> {
+        let (Rows { len, step, .. }, size) = (self.rows, self.dtype.size());
+        if slab.buffer.is_none() {
+            slab.buffer = Some(Dense::empty(self.dtype, &[self.slab_rows(), len])?);
+        }
+        while let Some(buffer) = slab.buffer.as_mut().filter(|_| !out.is_empty()) {
+            if !slab.held.contains(&index) {
+                let first = index - index % len;
+                let (start, row, _) = self.locate(first);
+                let rows =
+                    self.slab_rows().min(self.row_count - row).min((end - first).div_ceil(len));
+                let (to, from) = (
+                    Layout::contiguous(&[rows, len])?,
+                    Layout::new(&[rows, len], &[1, step], start)?,
+                );
+                nthdim_kernels::copy::strided(
+                    self.dtype,
+                    (buffer.cells_mut()?, &to),
+                    (self.cells, &from),
+                    false,
+                )?;
+                slab.held = first..first + rows * len;
+            }
+            let (part, count) = (
+                &buffer.cells()[(index - slab.held.start) * size..],
+                (slab.held.end - index).min(out.len() / size),
+            );
+            let filled;
+            (filled, out) = out.split_at_mut(count * size);
+            filled.copy_from_slice(&part[..count * size]);
+            index += count;
+        }
+        Ok(())
     }
 
     /// Fills `out` with the elements from `index` on.

@@ -35,16 +35,19 @@ macro_rules! map {
     };
 }
 
+mod approximate;
 mod cast;
 mod complex;
 mod float;
 mod gather;
 mod integer;
+mod stream;
 mod time;
 mod transcendental;
 
 pub use cast::cast_step;
 pub use gather::{Rows, gather};
+pub use stream::Stream;
 pub(crate) use time::add_ticks;
 
 /// The bytes of a kernel's operands, each aligned for its dtype. Those it does not take are empty.

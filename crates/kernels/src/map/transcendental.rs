@@ -1,93 +1,49 @@
-//! Transcendental functions of real numbers.
+//! The kernels of transcendental functions of real numbers.
 //!
-//! The vector forms are SLEEF's, at most 1 ULP off. Some fail near the ends of the range; those
-//! rare elements are done again by the scalar form, which also serves processors without FMA.
+//! A vectorised approximation does every element. The rare ones outside its domain are then done
+//! again by the C library, which also serves processors without a fused multiply-add.
 
-use elem_simd_math::{f32x, f64x};
-use fearless_simd::prelude::*;
-use nthdim_core::DType;
 use nthdim_core::op::Func::{self, *};
+use nthdim_core::{DType, Result};
 
-use super::{Args, Kernel, Level, typed, typed_mut};
+use super::{Args, Kernel, Level, approximate, typed, typed_mut};
 
-/// Applies `f` to whole vectors of `N` operands. The last vector is padded, so that every element
-/// meets the same instructions.
-#[inline(always)]
-fn each_vector<S: Simd, V: SimdFloat<S>, const N: usize>(
-    simd: S,
-    out: &mut [V::Element],
-    operands: [&[V::Element]; N],
-    f: impl Fn([V; N]) -> V,
-) {
-    let ones = V::splat(simd, 1u8.into());
-    for (index, out) in out.chunks_mut(V::LEN).enumerate() {
-        let mut vectors = [ones; N];
-        for (vector, operand) in vectors.iter_mut().zip(operands) {
-            let part = &operand[index * V::LEN..][..out.len()];
-            if out.len() == V::LEN {
-                *vector = V::from_slice(simd, part);
-            } else {
-                let mut padded = ones;
-                padded.as_mut_slice()[..part.len()].copy_from_slice(part);
-                *vector = padded;
-            }
-        }
-        let result = f(vectors);
-        if out.len() == V::LEN {
-            result.store_slice(out);
-        } else {
-            out.copy_from_slice(&result.to_array().as_ref()[..out.len()]);
-        }
-    }
+fn has_fma(level: Level) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return level.as_avx2().is_some();
+    #[cfg(not(target_arch = "x86_64"))]
+    return !level.is_fallback();
 }
 
-/// The kernel for `$float`, from a vector function, a scalar one on float64, and a test of the
-/// operands and the result for where the vector one is not to be trusted.
-macro_rules! vectorised {
-    ($float:ty, $lanes:ident, ($($x:ident),+), $vector:path, $scalar:expr $(, $result:ident $rare:expr)?) => {{
+/// The kernel for `$float`, from an approximation, the exact function on float64, and a test of the
+/// operands and the result for where the approximation is not to be trusted.
+macro_rules! kernel {
+    ($float:ty, ($($x:ident),+) $result:ident, $quick:expr, $exact:expr, $rare:expr) => {{
         type T = $float;
-        const N: usize = [$(stringify!($x)),+].len();
+        const LAST: usize = [$(stringify!($x)),+].len() - 1;
         #[inline(always)]
         #[allow(unused_variables)]
-        fn is_rare([$($x),+]: [T; N], result: T) -> bool {
-            $(let $result = result;)?
-            [$($rare)?].contains(&true)
+        fn is_rare([$($x),+, ..]: [T; 2], $result: T) -> bool {
+            $rare
         }
-        #[inline(always)]
-        fn vectors<S: Simd>(simd: S, out: &mut [T], args: [&[T]; N]) -> bool {
-            each_vector::<S, S::$lanes, N>(simd, out, args, #[inline(always)] |[$($x),+]| {
-                $vector(simd, $($x),+)
+        Kernel::Loop(|level, out, args: &Args<'_>| -> Result<()> {
+            let quick = multiversion!(|out: &mut [T], first: &[T], last: &[T]| -> bool {
+                let mut any_rare = false;
+                for (out, (&first, &last)) in out.iter_mut().zip(first.iter().zip(last)) {
+                    let [$($x),+, ..] = [first, last];
+                    *out = $quick;
+                    any_rare |= is_rare([first, last], *out);
+                }
+                any_rare
             });
-            let (first, last) = (args[0].iter(), args[N - 1].iter());
-            out.iter().zip(first.zip(last)).fold(false, |any, (&result, (&x, &y))| {
-                any | is_rare(std::array::from_fn(|i| [x, y][i]), result)
-            })
-        }
-        fearless_simd::kernel!(
-            fn avx512(simd: Avx512, out: &mut [T], args: [&[T]; N]) -> bool {
-                vectors(simd, out, args)
-            }
-        );
-        fearless_simd::kernel!(
-            fn avx2(simd: Avx2, out: &mut [T], args: [&[T]; N]) -> bool {
-                vectors(simd, out, args)
-            }
-        );
-        Kernel::Loop(|level, out, args: &Args<'_>| {
-            let (out, args) = (typed_mut::<T>(out), std::array::from_fn(|i| typed(args[i])));
-            let (redo_all, redo_rare) = match level {
-                #[cfg(target_arch = "x86_64")]
-                Level::Avx512(simd) => (false, avx512(simd, out, args)),
-                #[cfg(target_arch = "x86_64")]
-                Level::Avx2(simd) => (false, avx2(simd, out, args)),
-                #[cfg(target_arch = "aarch64")]
-                Level::Neon(simd) => (false, vectors(simd, out, args)),
-                _ => (true, true),
-            };
-            for (i, out) in out.iter_mut().enumerate().take_while(|_| redo_rare) {
-                let [$($x),+] = args.map(|operand| operand[i]);
-                if redo_all || is_rare([$($x),+], *out) {
-                    *out = $scalar($(f64::from($x)),+) as T;
+            let (out, first, last) = (typed_mut::<T>(out), typed(args[0]), typed(args[LAST]));
+            let redo_all = !has_fma(level);
+            if redo_all || quick(level, out, first, last) {
+                for (out, (&first, &last)) in out.iter_mut().zip(first.iter().zip(last)) {
+                    if redo_all || is_rare([first, last], *out) {
+                        let [$($x),+, ..] = [first, last];
+                        *out = $exact($(f64::from($x)),+) as T;
+                    }
                 }
             }
             Ok(())
@@ -96,56 +52,72 @@ macro_rules! vectorised {
 }
 
 macro_rules! table {
-    ($func:expr, $dtype:expr, $(
-        $variant:ident $operands:tt => $($vector:ident)::+, $scalar:expr $(, unless |$result:ident| $rare:expr)?;
+    ($func:expr, $dtype:expr, $result:ident, $(
+        $variant:ident($($x:ident),+) => $quick:ident, $exact:expr, $rare_single:expr, $rare_double:expr;
     )+) => {
         match ($func, $dtype) {
             $(
-                ($variant, DType::F32) => {
-                    vectorised!(f32, f32s, $operands, single::$($vector)::+, $scalar $(, $result $rare)?)
-                }
-                ($variant, DType::F64) => {
-                    vectorised!(f64, f64s, $operands, double::$($vector)::+, $scalar $(, $result $rare)?)
-                }
+                ($variant, DType::F32) => kernel!(
+                    f32, ($($x),+) $result,
+                    table!(@single $quick($($x),+)), $exact, $rare_single
+                ),
+                ($variant, _) => kernel!(
+                    f64, ($($x),+) $result, approximate::$quick::<true>($($x),+), $exact, $rare_double
+                ),
             )+
             _ => return None,
         }
     };
+    (@single exp($x:ident)) => { approximate::exp_single($x) };
+    (@single ln($x:ident)) => { approximate::ln_single($x) };
+    (@single $quick:ident($($x:ident),+)) => { approximate::$quick::<false>($($x.into()),+) as f32 };
 }
 
-/// Whether a float is too large to square, or too small to split in two.
-macro_rules! extreme {
+macro_rules! subnormal {
     ($x:expr) => {
-        ($x.abs() > T::MAX.sqrt() / 2.0) | (($x != 0.0) & ($x.abs() < T::MIN_POSITIVE / T::EPSILON))
+        (($x != 0.0) & ($x.abs() < T::MIN_POSITIVE))
     };
 }
 
+/// Whether the square of a float64 would overflow or lose bits.
+#[inline(always)]
+fn is_extreme(x: f64) -> bool {
+    (x.abs() > 1e150) | ((x != 0.0) & (x.abs() < 1e-150))
+}
+
+/// Whether an angle is too large to reduce, or so near a zero or a pole that the reduction cancelled.
+#[inline(always)]
+fn is_hard_angle(x: f64, result: f64) -> bool {
+    (x.abs() > 2.5e8) | (result.abs() < x.abs() * 1.5e-14)
+}
+
 pub(super) fn kernel(func: Func, dtype: DType) -> Option<Kernel> {
-    Some(table! { func, dtype,
-        Acos(x) => u10::acos, f64::acos;
-        Acosh(x) => u10::acosh, libm::acosh, unless |y| extreme!(x);
-        Asin(x) => u10::asin, f64::asin;
-        Asinh(x) => u10::asinh, libm::asinh, unless |y| extreme!(x);
-        Atan(x) => u10::atan, f64::atan;
-        Atan2(x, y) => u10::atan2, f64::atan2, unless |z| extreme!(x) | extreme!(y);
-        Atanh(x) => u10::atanh, libm::atanh;
-        Cbrt(x) => u10::cbrt, f64::cbrt;
-        Cos(x) => u10::cos_deterministic, f64::cos;
-        Cosh(x) => u10::cosh, f64::cosh, unless |y| y.is_infinite();
-        Exp(x) => u10::exp, f64::exp;
-        Exp2(x) => u10::exp2, f64::exp2;
-        Expm1(x) => u10::expm1, f64::exp_m1, unless |y| y.is_infinite();
-        Hypot(x, y) => u05::hypot, f64::hypot;
-        Log(x) => u10::log, f64::ln;
-        Log10(x) => u10::log10, f64::log10;
-        Log1p(x) => u10::log1p, f64::ln_1p, unless |y| x > T::MAX / 64.0;
-        Log2(x) => u10::log2, f64::log2;
-        Logaddexp(x, y) => logaddexp, logaddexp;
-        Pow(x, y) => u10::pow, f64::powf, unless |z| z.is_infinite() | extreme!(y);
-        Sin(x) => u10::sin_deterministic, f64::sin;
-        Sinh(x) => u10::sinh, f64::sinh, unless |y| y.is_infinite();
-        Tan(x) => u10::tan_deterministic, f64::tan;
-        Tanh(x) => u10::tanh, f64::tanh;
+    // The function, its approximation, its exact form, and when float32 and float64 need that.
+    Some(table! { func, dtype, z,
+        Acos(x) => acos, f64::acos, false, false;
+        Acosh(x) => acosh, libm::acosh, false, x > 1e150;
+        Asin(x) => asin, f64::asin, false, false;
+        Asinh(x) => asinh, libm::asinh, x.is_infinite(), x.abs() > 1e150;
+        Atan(x) => atan, f64::atan, false, false;
+        Atan2(x, y) => atan2, f64::atan2, x.is_infinite(), (x.abs() > 1e307) | (y.abs() > 1e307) | subnormal!(x);
+        Atanh(x) => atanh, libm::atanh, false, false;
+        Cbrt(x) => cbrt, f64::cbrt, x.is_infinite(), is_extreme(x);
+        Cos(x) => cos, f64::cos, x.abs() > 2.5e8, is_hard_angle(x, z);
+        Cosh(x) => cosh, f64::cosh, false, x.abs() > 709.0;
+        Exp(x) => exp, f64::exp, false, false;
+        Exp2(x) => exp2, f64::exp2, false, false;
+        Expm1(x) => expm1, f64::exp_m1, false, x > 709.0;
+        Hypot(x, y) => hypot, f64::hypot, x.is_infinite() | y.is_infinite(), is_extreme(x) | is_extreme(y);
+        Log(x) => ln, f64::ln, subnormal!(x), subnormal!(x);
+        Log10(x) => log10, f64::log10, false, subnormal!(x);
+        Log1p(x) => ln_1p, f64::ln_1p, false, x > 1e307;
+        Log2(x) => log2, f64::log2, false, subnormal!(x);
+        Logaddexp(x, y) => logaddexp, logaddexp, false, false;
+        Pow(x, y) => pow, f64::powf, x.is_infinite() | y.is_infinite(), subnormal!(x) | x.is_infinite() | y.is_infinite();
+        Sin(x) => sin, f64::sin, x.abs() > 2.5e8, is_hard_angle(x, z);
+        Sinh(x) => sinh, f64::sinh, false, x.abs() > 709.0;
+        Tan(x) => tan, f64::tan, x.abs() > 2.5e8, is_hard_angle(x, z) | ((z * x).abs() > 6e13);
+        Tanh(x) => tanh, f64::tanh, false, false;
     })
 }
 
@@ -153,21 +125,3 @@ fn logaddexp(x: f64, y: f64) -> f64 {
     let gap = if x == y { 0.0 } else { (x - y).abs() };
     x.max(y) + (-gap).exp().ln_1p()
 }
-
-macro_rules! vector_functions {
-    ($module:ident, $sleef:ident, $lanes:ident) => {
-        mod $module {
-            use super::*;
-            pub(super) use $sleef::{u05, u10};
-
-            #[inline(always)]
-            pub(super) fn logaddexp<S: Simd>(simd: S, x: S::$lanes, y: S::$lanes) -> S::$lanes {
-                let gap = x.simd_eq(y).select(S::$lanes::splat(simd, 0.0), (x - y).abs());
-                x.max(y) + u10::log1p(simd, u10::exp(simd, -gap))
-            }
-        }
-    };
-}
-
-vector_functions!(single, f32x, f32s);
-vector_functions!(double, f64x, f64s);

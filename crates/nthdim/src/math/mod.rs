@@ -60,6 +60,35 @@ pub fn select<'a>(
     apply(Func::Where, &mut [condition.into_operand()?, x1.into_operand()?, x2.into_operand()?])
 }
 
+/// The short cuts for small arrays in memory. They give `None` where the general route is needed.
+#[doc(hidden)]
+pub mod small {
+    use nthdim_cpu::fused::small;
+
+    use super::*;
+
+    #[inline(always)]
+    pub fn unary(func: Func, x: &Array) -> Option<Array> {
+        let x = x.in_memory().filter(|_| !matches!(func, Func::Real | Func::Imag))?;
+        small::map(func, [x]).map(Array::from)
+    }
+
+    #[inline(always)]
+    pub fn binary(func: Func, x: &Array, y: &Array) -> Option<Array> {
+        small::map(func, [x.in_memory()?, y.in_memory()?]).map(Array::from)
+    }
+
+    #[inline(always)]
+    pub fn cast(x: &Array, dtype: DType) -> Option<Array> {
+        small::cast(x.in_memory().filter(|_| dtype.time_unit().is_none())?, dtype).map(Array::from)
+    }
+
+    #[inline(always)]
+    pub fn reduce(x: &Array, reduction: Reduction, skip_nan: bool) -> Option<Array> {
+        small::reduce(x.in_memory()?, reduction, skip_nan).map(Array::from)
+    }
+}
+
 impl Array {
     /// A copy with the values converted to `dtype`.
     ///
@@ -91,6 +120,15 @@ impl Array {
     }
 
     fn update_with(&mut self, func: Func, other: Operand<'_>) -> Result<()> {
+        if let Some(result) = small::binary(func, self, &other).filter(|_| func != Func::Pow)
+            && let Some(result) = result.in_memory()
+            && (result.dtype(), result.shape()) == (self.dtype(), self.shape())
+        {
+            let (bytes, target) = (result.cells::<u8>(), self.dense_mut()?);
+            let start = target.layout().offset() * result.dtype().size();
+            target.cells_mut()?[start..][..bytes.len()].copy_from_slice(bytes);
+            return Ok(());
+        }
         let mut operands = [Operand::from(&*self), other];
         let in_place = (|| {
             operand::adapt(func, &mut operands)?;

@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use nthdim_core::op::{Func, Op};
 use nthdim_core::{Complex32, Complex64, DType, Kind, Result, bail};
+use nthdim_cpu::fused::small;
 
 use crate::{Array, Scalar, exec};
 
@@ -59,7 +60,10 @@ impl<'a> Operand<'a> {
                 return Ok(());
             }
         }
-        self.array = Cow::Owned(nthdim_cpu::cast(&*self.operand()?, dtype)?.into());
+        let number = self.operand()?;
+        let converted =
+            small::cast(&number, dtype).map_or_else(|| nthdim_cpu::cast(&number, dtype), Ok)?;
+        self.array = Cow::Owned(converted.into());
         Ok(())
     }
 }
@@ -160,6 +164,16 @@ pub fn apply(func: Func, operands: &mut [Operand<'_>]) -> Result<Array> {
         }
     }
     adapt(func, operands).map_err(|error| error.within(func.name()))?;
+    let quick = match &*operands {
+        [x] => super::small::unary(func, x),
+        [x, y] => super::small::binary(func, x, y),
+        [x, y, z] => (|| small::map(func, [x.in_memory()?, y.in_memory()?, z.in_memory()?]))()
+            .map(Array::from),
+        _ => None,
+    };
+    if let Some(result) = quick {
+        return Ok(result);
+    }
     match &*operands {
         [x] => exec::apply(&Op::Map(func), &[x]),
         [x, y] => exec::apply(&Op::Map(func), &[x, y]),

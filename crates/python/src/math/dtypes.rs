@@ -1,6 +1,6 @@
 //! Conversion, promotion and the limits of dtypes.
 
-use nthdim::{Casting, DType, Kind};
+use nthdim::{Casting, DType};
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
@@ -44,6 +44,11 @@ fn astype<'py>(
     }
     if !array.dtype().can_cast(dtype.dtype, casting.parse()?) {
         raise!(Type, "astype: {} to {} is not a {casting} cast", array.dtype(), dtype.dtype);
+    }
+    if dtype.byte_order == nthdim::ByteOrder::NATIVE
+        && let Some(result) = nthdim::math::small::cast(&array, dtype.dtype)
+    {
+        return Ok(Bound::new(py, PyArray::from(result))?.into_any());
     }
     let convert = || array.astype(dtype.dtype)?.to_byte_order(dtype.byte_order);
     super::deliver(py, door::run(py, door::weight([&*array]), convert)?, None)
@@ -94,20 +99,10 @@ fn result_type(arrays_and_dtypes: &Bound<'_, PyTuple>) -> Result<Descr> {
 #[pyfunction]
 fn isdtype(dtype: Descr, kind: &Bound<'_, PyAny>) -> Result<bool> {
     let is = |kind: &Bound<'_, PyAny>| -> Result<bool> {
-        use Kind::*;
         let Ok(name) = kind.cast::<PyString>() else {
             return Ok(kind.extract::<Descr>()?.dtype == dtype.dtype);
         };
-        let kinds: &[Kind] = match name.to_str()? {
-            "bool" => &[Bool],
-            "signed integer" => &[Signed],
-            "unsigned integer" => &[Unsigned],
-            "integral" => &[Signed, Unsigned],
-            "real floating" => &[Float],
-            "complex floating" => &[Complex],
-            "numeric" => &[Signed, Unsigned, Float, Complex],
-            other => raise!(Value, "isdtype: {other:?} is not a kind of dtype"),
-        };
+        let kinds = crate::inspection::kinds_named(name.to_str()?)?;
         Ok(kinds.contains(&dtype.dtype.kind()))
     };
     match kind.cast::<PyTuple>() {

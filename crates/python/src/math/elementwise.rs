@@ -1,11 +1,13 @@
 //! The elementwise functions.
 
+use std::borrow::Cow;
+
 use nthdim::math::{self, Func, Operand};
 use nthdim::{Array, Kind};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::{broadcast_weight, deliver};
+use super::{Object, broadcast_weight, deliver};
 use crate::{ArrayLike, PyArray, Result, add_functions, door};
 
 /// NumPy's names for functions that the standard calls otherwise.
@@ -33,6 +35,47 @@ pub(super) fn apply(py: Python<'_>, func: Func, operands: &mut [Operand<'_>]) ->
     door::run(py, broadcast_weight(operands.iter().map(|x| &**x)), || math::apply(func, operands))
 }
 
+#[inline(never)]
+pub(super) fn unary<'py>(
+    py: Python<'py>,
+    func: Func,
+    x: &Array,
+    out: Option<Object<'py>>,
+) -> Result<Object<'py>> {
+    if let (None, Some(result)) = (&out, math::small::unary(func, x)) {
+        return Ok(Bound::new(py, PyArray::from(result))?.into_any());
+    }
+    deliver(py, apply(py, func, &mut [x.into()])?, out)
+}
+
+#[inline(never)]
+pub(super) fn binary<'py>(
+    py: Python<'py>,
+    func: Func,
+    (x, x_weak): (&Array, Option<Kind>),
+    (y, y_weak): (&Array, Option<Kind>),
+    out: Option<Object<'py>>,
+) -> Result<Object<'py>> {
+    if out.is_none()
+        && (func != Func::Pow || y_weak.is_none())
+        && let Some(result) = math::small::binary(func, x, y)
+    {
+        return Ok(Bound::new(py, PyArray::from(result))?.into_any());
+    }
+    let mut operands =
+        [Operand::new(Cow::Borrowed(x), x_weak), Operand::new(Cow::Borrowed(y), y_weak)];
+    deliver(py, apply(py, func, &mut operands)?, out)
+}
+
+macro_rules! call {
+    ($py:ident, $func:expr, $out:ident, $x:ident) => {
+        unary($py, $func, &$x, $out)
+    };
+    ($py:ident, $func:expr, $out:ident, $x:ident, $y:ident) => {
+        binary($py, $func, $x.parts(), $y.parts(), $out)
+    };
+}
+
 macro_rules! functions {
     ($($doc:literal $variant:ident $name:ident($($operand:ident),+) $rule:ident;)+) => {
         $(
@@ -42,9 +85,9 @@ macro_rules! functions {
             fn $name<'py>(
                 py: Python<'py>,
                 $($operand: ArrayLike<'_>,)+
-                out: Option<Bound<'py, PyAny>>,
-            ) -> Result<Bound<'py, PyAny>> {
-                deliver(py, apply(py, Func::$variant, &mut [$($operand.as_operand()),+])?, out)
+                out: Option<Object<'py>>,
+            ) -> Result<Object<'py>> {
+                call!(py, Func::$variant, out, $($operand),+)
             }
         )+
 
@@ -65,7 +108,7 @@ fn select<'py>(
     condition: ArrayLike<'_>,
     x1: Option<ArrayLike<'_>>,
     x2: Option<ArrayLike<'_>>,
-) -> Result<Bound<'py, PyAny>> {
+) -> Result<Object<'py>> {
     match (x1, x2) {
         (Some(x1), Some(x2)) => {
             let mut operands = [&condition, &x1, &x2].map(ArrayLike::as_operand);
@@ -87,8 +130,8 @@ fn clip<'py>(
     x: ArrayLike<'_>,
     min: Option<ArrayLike<'_>>,
     max: Option<ArrayLike<'_>>,
-    out: Option<Bound<'py, PyAny>>,
-) -> Result<Bound<'py, PyAny>> {
+    out: Option<Object<'py>>,
+) -> Result<Object<'py>> {
     let clipped = match (&min, &max) {
         (Some(min), Some(max)) => {
             apply(py, Func::Clip, &mut [&x, min, max].map(ArrayLike::as_operand))?
@@ -107,8 +150,11 @@ fn round<'py>(
     py: Python<'py>,
     x: ArrayLike<'_>,
     decimals: i32,
-    out: Option<Bound<'py, PyAny>>,
-) -> Result<Bound<'py, PyAny>> {
+    out: Option<Object<'py>>,
+) -> Result<Object<'py>> {
+    if decimals == 0 && x.dtype().time_unit().is_none() {
+        return unary(py, Func::Rint, &x, out);
+    }
     deliver(py, door::run(py, door::weight([&*x]), || x.round(decimals))?, out)
 }
 
@@ -180,23 +226,23 @@ fn allclose(
 impl PyArray {
     /// The real part; in memory, a view.
     #[getter]
-    fn real(&self, py: Python<'_>) -> Result<Self> {
+    fn real<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         self.unary(py, Func::Real)
     }
 
     /// The imaginary part; of complex numbers in memory, a view.
     #[getter]
-    fn imag(&self, py: Python<'_>) -> Result<Self> {
+    fn imag<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         self.unary(py, Func::Imag)
     }
 
     /// The complex conjugate.
-    fn conj(&self, py: Python<'_>) -> Result<Self> {
+    fn conj<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         self.unary(py, Func::Conj)
     }
 
     /// The complex conjugate.
-    fn conjugate(&self, py: Python<'_>) -> Result<Self> {
+    fn conjugate<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         self.conj(py)
     }
 
@@ -206,8 +252,8 @@ impl PyArray {
         this: &Bound<'py, Self>,
         min: Option<ArrayLike<'_>>,
         max: Option<ArrayLike<'_>>,
-        out: Option<Bound<'py, PyAny>>,
-    ) -> Result<Bound<'py, PyAny>> {
+        out: Option<Object<'py>>,
+    ) -> Result<Object<'py>> {
         clip(this.py(), this.extract()?, min, max, out)
     }
 
@@ -216,8 +262,8 @@ impl PyArray {
     fn round<'py>(
         this: &Bound<'py, Self>,
         decimals: i32,
-        out: Option<Bound<'py, PyAny>>,
-    ) -> Result<Bound<'py, PyAny>> {
+        out: Option<Object<'py>>,
+    ) -> Result<Object<'py>> {
         round(this.py(), this.extract()?, decimals, out)
     }
 
@@ -226,11 +272,11 @@ impl PyArray {
     #[pyo3(signature = (ufunc, method, *inputs, **keywords))]
     fn __array_ufunc__<'py>(
         &self,
-        ufunc: &Bound<'py, PyAny>,
+        ufunc: &Object<'py>,
         method: &str,
         inputs: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
-    ) -> Result<Bound<'py, PyAny>> {
+    ) -> Result<Object<'py>> {
         let py = ufunc.py();
         let out = keywords.map(|keywords| keywords.get_item("out")).transpose()?.flatten();
         let plain = method == "__call__" && keywords.map_or(0, |k| k.len()) == out.iter().len();
@@ -245,10 +291,10 @@ impl PyArray {
             let out = out.map(|out| out.get_item(0)).transpose()?;
             return deliver(py, apply(py, func, &mut operands)?, out);
         }
-        let convert = |x: Bound<'py, PyAny>| {
+        let convert = |x: Object<'py>| {
             if x.is_instance_of::<Self>() { x.call_method0("__array__") } else { Ok(x) }
         };
-        let convert_all = |all: Bound<'py, PyAny>| {
+        let convert_all = |all: Object<'py>| {
             PyTuple::new(py, all.try_iter()?.map(|x| convert(x?)).collect::<PyResult<Vec<_>>>()?)
         };
         let converted = PyDict::new(py);

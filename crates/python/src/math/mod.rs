@@ -14,6 +14,8 @@ use pyo3::prelude::*;
 use crate::array_like::Weak;
 use crate::{ArrayLike, PyArray, Result, door};
 
+type Object<'py> = Bound<'py, PyAny>;
+
 impl Weak {
     fn kind(self) -> Kind {
         match self {
@@ -26,6 +28,12 @@ impl Weak {
 }
 
 impl ArrayLike<'_> {
+    /// The array, and its kind if it was a Python number.
+    #[inline]
+    fn parts(&self) -> (&Array, Option<Kind>) {
+        (&self.array, self.weak.map(Weak::kind))
+    }
+
     #[inline]
     fn as_operand(&self) -> Operand<'_> {
         Operand::new(Cow::Borrowed(&self.array), self.weak.map(Weak::kind))

@@ -2,12 +2,13 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "in the slots that PyO3 generates inside a macro")]
 
-use nthdim::math::{Func, Operand};
+use nthdim::math::Func;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 
-use super::elementwise::apply;
+use super::Object;
+use super::elementwise::{binary, unary};
 use crate::array_like::Weak;
 use crate::error::{Exception, raise};
 use crate::{ArrayLike, PyArray, Result, door};
@@ -36,20 +37,26 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Other<'a> {
 }
 
 impl PyArray {
-    pub(super) fn unary(&self, py: Python<'_>, func: Func) -> Result<Self> {
-        Ok(apply(py, func, &mut [Operand::from(&*self.array()?)])?.into())
+    #[inline]
+    pub(super) fn unary<'py>(&self, py: Python<'py>, func: Func) -> Result<Object<'py>> {
+        unary(py, func, &*self.array()?, None)
     }
 
-    fn binary(
+    #[inline]
+    fn binary<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         func: Func,
         other: &Other<'_>,
         reflected: bool,
-    ) -> Result<Self> {
+    ) -> Result<Object<'py>> {
         let this = self.array()?;
-        let (this, other) = (Operand::from(&*this), other.0.as_operand());
-        Ok(apply(py, func, &mut if reflected { [other, this] } else { [this, other] })?.into())
+        let (this, other) = ((&*this, None), other.0.parts());
+        if reflected {
+            binary(py, func, other, this, None)
+        } else {
+            binary(py, func, this, other, None)
+        }
     }
 
     fn in_place(&self, py: Python<'_>, func: Func, other: &ArrayLike<'_>) -> Result<()> {
@@ -57,7 +64,12 @@ impl PyArray {
         door::run(py, door::weight([&this, other]), || this.update(func, other.as_operand()))
     }
 
-    fn divmod(&self, py: Python<'_>, other: &Other<'_>, reflected: bool) -> Result<(Self, Self)> {
+    fn divmod<'py>(
+        &self,
+        py: Python<'py>,
+        other: &Other<'_>,
+        reflected: bool,
+    ) -> Result<(Object<'py>, Object<'py>)> {
         let part = |func| self.binary(py, func, other, reflected);
         Ok((part(Func::FloorDivide)?, part(Func::Remainder)?))
     }
@@ -74,12 +86,12 @@ macro_rules! operators {
     ($($func:ident $plain:ident $reflected:ident $in_place:ident $(($modulus:ident))?;)+) => {
         #[pymethods]
         impl PyArray {$(
-            fn $plain(&self, py: Python<'_>, other: Other<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<Self> {
+            fn $plain<'py>(&self, py: Python<'py>, other: Other<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<Object<'py>> {
                 $(refuse_modulus($modulus)?;)?
                 self.binary(py, Func::$func, &other, false)
             }
 
-            fn $reflected(&self, py: Python<'_>, other: Other<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<Self> {
+            fn $reflected<'py>(&self, py: Python<'py>, other: Other<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<Object<'py>> {
                 $(refuse_modulus($modulus)?;)?
                 self.binary(py, Func::$func, &other, true)
             }
@@ -109,31 +121,44 @@ operators! {
 
 #[pymethods]
 impl PyArray {
-    fn __neg__(&self, py: Python<'_>) -> Result<Self> {
+    fn __neg__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         self.unary(py, Func::Negative)
     }
 
-    fn __pos__(&self, py: Python<'_>) -> Result<Self> {
+    fn __pos__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         self.unary(py, Func::Positive)
     }
 
-    fn __abs__(&self, py: Python<'_>) -> Result<Self> {
+    fn __abs__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         self.unary(py, Func::Abs)
     }
 
-    fn __invert__(&self, py: Python<'_>) -> Result<Self> {
+    fn __invert__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         self.unary(py, Func::BitwiseInvert)
     }
 
-    fn __divmod__(&self, py: Python<'_>, other: Other<'_>) -> Result<(Self, Self)> {
+    fn __divmod__<'py>(
+        &self,
+        py: Python<'py>,
+        other: Other<'_>,
+    ) -> Result<(Object<'py>, Object<'py>)> {
         self.divmod(py, &other, false)
     }
 
-    fn __rdivmod__(&self, py: Python<'_>, other: Other<'_>) -> Result<(Self, Self)> {
+    fn __rdivmod__<'py>(
+        &self,
+        py: Python<'py>,
+        other: Other<'_>,
+    ) -> Result<(Object<'py>, Object<'py>)> {
         self.divmod(py, &other, true)
     }
 
-    fn __richcmp__(&self, py: Python<'_>, other: Other<'_>, op: CompareOp) -> Result<Self> {
+    fn __richcmp__<'py>(
+        &self,
+        py: Python<'py>,
+        other: Other<'_>,
+        op: CompareOp,
+    ) -> Result<Object<'py>> {
         let func = match op {
             CompareOp::Lt => Func::Less,
             CompareOp::Le => Func::LessEqual,

@@ -4,13 +4,11 @@ use nthdim::Array;
 use nthdim::math::{Axes, Cumulative, Reduction};
 use pyo3::prelude::*;
 
-use super::deliver;
+use super::{Object, deliver};
 use crate::args::Ints;
 use crate::dtype::Descr;
 use crate::error::raise;
 use crate::{ArrayLike, PyArray, Result, add_functions, door};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// The arguments of a reduction.
 #[derive(Default)]
@@ -43,6 +41,11 @@ impl<'py> Call<'py> {
             Reduction::Std(_) => Reduction::Std(self.correction.unwrap_or(self.ddof)),
             other => other,
         };
+        if let Self { axis: None, dtype: None, out: None, keepdims: false, .. } = self
+            && let Some(result) = nthdim::math::small::reduce(x, reduction, skip_nan)
+        {
+            return Ok(Bound::new(py, PyArray::from(result))?.into_any());
+        }
         let (axes, dtype) = (self.axes(), self.dtype.map(|descr| descr.dtype));
         let result =
             door::run(py, door::weight([x]), || x.reduce(reduction, skip_nan, &axes, dtype))?;
