@@ -1,9 +1,8 @@
 """The error of each transcendental function, in units in the last place."""
 
+import nthdim as nd
 import numpy as np
 import pytest
-
-import nthdim as nd
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),

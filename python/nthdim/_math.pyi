@@ -254,6 +254,7 @@ class _IntegerInfo:
     dtype: np.dtype[Any]
 
 class _MathMethods:
+    def compute(self) -> Array: ...
     @property
     def real(self) -> Array: ...
     @property

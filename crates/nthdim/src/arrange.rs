@@ -212,6 +212,9 @@ impl Array {
     ///
     /// A dtype of another size changes the length of the last axis, which must be contiguous.
     pub fn view_as(&self, dtype: DType) -> Result<Self> {
+        if self.defers() {
+            return self.record_view_as(dtype);
+        }
         let dense = self.dense()?;
         let (old, new, layout) = (self.itemsize(), dtype.size(), dense.layout());
         let (mut shape, mut strides) =

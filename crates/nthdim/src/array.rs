@@ -7,6 +7,7 @@ use nthdim_core::{ByteOrder, DType, Dense, Rearrange, Result, bail};
 use nthdim_store::Stored;
 use smallvec::SmallVec;
 
+use crate::graph::{self, Deferred};
 use crate::{Device, exec, store};
 
 /// An N-dimensional array whose dtype and rank are run-time values.
@@ -35,6 +36,7 @@ pub struct Array {
 pub(crate) enum State {
     Memory(Dense),
     Stored(Stored),
+    Deferred(Deferred),
 }
 
 impl From<Dense> for Array {
@@ -51,6 +53,7 @@ impl Array {
         match &self.state {
             State::Memory(dense) => dense.dtype(),
             State::Stored(stored) => stored.dtype(),
+            State::Deferred(deferred) => deferred.output().dtype,
         }
     }
 
@@ -60,6 +63,7 @@ impl Array {
         match &self.state {
             State::Memory(dense) => dense.byte_order(),
             State::Stored(stored) => stored.byte_order(),
+            State::Deferred(_) => ByteOrder::NATIVE,
         }
     }
 
@@ -69,6 +73,7 @@ impl Array {
         match &self.state {
             State::Memory(dense) => dense.shape(),
             State::Stored(stored) => stored.shape(),
+            State::Deferred(deferred) => &deferred.output().shape,
         }
     }
 
@@ -111,8 +116,9 @@ impl Array {
     /// A deep copy, contiguous and in the same byte order. `clone` shares memory until a write.
     pub fn copy(&self) -> Result<Self> {
         match &self.state {
-            State::Memory(dense) => Ok(nthdim_cpu::copy(dense)?.into()),
-            State::Stored(stored) => Ok(stored.load()?.into()),
+            State::Memory(dense) if !self.defers() => Ok(nthdim_cpu::copy(dense)?.into()),
+            State::Stored(stored) if !self.defers() => Ok(stored.load()?.into()),
+            _ => self.moved(MoveOp::Copy, &[]),
         }
     }
 
@@ -127,7 +133,9 @@ impl Array {
     /// The one route to views: the same elements in another arrangement.
     #[inline]
     pub(crate) fn rearrange(&self, change: &Rearrange) -> Result<Self> {
-        if let Some(stored) = self.as_stored() {
+        if let Some(deferred) = self.deferred() {
+            return Ok(deferred.rearrange(change)?.into());
+        } else if let Some(stored) = self.as_stored() {
             return store::index::rearranged(stored, change);
         }
         let dense = self.dense()?;
@@ -157,6 +165,10 @@ impl Array {
     #[inline]
     pub(crate) fn dense_mut(&mut self) -> Result<&mut Dense> {
         match &mut self.state {
+            State::Memory(dense) if graph::hides(dense) => {
+                bail!(Value, "a compiled function cannot write to an array that it captures")
+            }
+            State::Deferred(_) => bail!(Value, "a deferred array has no memory to change in place"),
             State::Memory(dense) => {
                 if !dense.is_writable() {
                     bail!(Value, "the array is read-only");
@@ -177,8 +189,8 @@ impl Array {
     #[inline]
     pub fn in_memory(&self) -> Option<&Dense> {
         match &self.state {
-            State::Memory(dense) => Some(dense),
-            State::Stored(_) => None,
+            State::Memory(dense) if !graph::hides(dense) => Some(dense),
+            _ => None,
         }
     }
 
@@ -187,7 +199,18 @@ impl Array {
     #[inline]
     pub fn dense(&self) -> Result<Cow<'_, Dense>> {
         match &self.state {
+            State::Memory(dense) if !graph::hides(dense) => Ok(Cow::Borrowed(dense)),
+            _ => self.dense_from_afar(),
+        }
+    }
+
+    fn dense_from_afar(&self) -> Result<Cow<'_, Dense>> {
+        if graph::is_tracing() && !self.is_deferred() {
+            graph::pin(self)?;
+        }
+        match &self.state {
             State::Memory(dense) => Ok(Cow::Borrowed(dense)),
+            State::Deferred(deferred) => deferred.compute().map(Cow::Owned),
             State::Stored(stored) => stored.load().map(Cow::Owned),
         }
     }

@@ -8,9 +8,12 @@ use crate::Array;
 
 type Few<T> = SmallVec<[T; 3]>;
 
-/// Checks `op` against its inputs and computes it. Errors start with its name.
+/// Checks `op` against its inputs and computes it, or records it if one is deferred. Errors start with its name.
 pub(crate) fn apply_many(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
     let run = || {
+        if inputs.iter().any(|input| input.defers()) {
+            return crate::graph::record(op, inputs);
+        }
         let described: Few<Input<'_>> =
             inputs.iter().map(|x| Input { dtype: x.dtype(), shape: x.shape() }).collect();
         let mut outputs = op.infer(&described)?;

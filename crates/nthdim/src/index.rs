@@ -10,6 +10,8 @@ use nthdim_cpu::moves::{self, Places};
 use smallvec::SmallVec;
 
 use crate::arrange::{block, named};
+use crate::array::State;
+use crate::graph::Deferred;
 use crate::{Array, exec, store};
 
 /// One item of a key that may hold arrays. The [`s!`](crate::s) macro builds them.
@@ -63,6 +65,34 @@ pub(crate) enum LookupKind {
     Indices,
     Along,
     Mask,
+}
+
+impl LookupKind {
+    fn op(self, axis: usize) -> MoveOp {
+        match self {
+            Self::Indices => MoveOp::Gather { axis },
+            Self::Along => MoveOp::GatherAlong { axis },
+            Self::Mask => MoveOp::Compress { axis },
+        }
+    }
+}
+
+/// Does what [`Selection::record_write`] recorded.
+pub(crate) fn write_part(
+    target: &mut Dense,
+    part: Layout,
+    lookup: Option<&MoveOp>,
+    indices: &[Array],
+    values: &Array,
+) -> Result<()> {
+    let by = |kind, axis| Some(Lookup { order: None, axis, arrays: indices.into(), kind });
+    let lookup = match lookup {
+        Some(&MoveOp::Gather { axis }) => by(LookupKind::Indices, axis),
+        Some(&MoveOp::GatherAlong { axis }) => by(LookupKind::Along, axis),
+        Some(&MoveOp::Compress { axis }) => by(LookupKind::Mask, axis),
+        _ => None,
+    };
+    Selection { picks: Picks::default(), lookup }.write(target, part, values)
 }
 
 impl From<Picks> for Selection {
@@ -154,12 +184,20 @@ impl Selection {
         let picked = array.rearrange(&Rearrange::Pick(self.picks.clone()))?;
         let Some(Lookup { order, axis, arrays, kind }) = &self.lookup else { return Ok(picked) };
         let ordered = if let Some(order) = order { picked.rearrange(order)? } else { picked };
-        let op = match kind {
-            LookupKind::Indices => MoveOp::Gather { axis: *axis },
-            LookupKind::Along => MoveOp::GatherAlong { axis: *axis },
-            LookupKind::Mask => MoveOp::Compress { axis: *axis },
-        };
+        let op = kind.op(*axis);
         ordered.moved(op, &arrays.iter().collect::<SmallVec<[_; 3]>>())
+    }
+
+    /// Records an assignment to a deferred array.
+    fn record_write(&self, target: &mut Deferred, values: &Array) -> Result<()> {
+        target.prepare_to_write()?;
+        let picked = self.picks.apply(&target.place()?)?;
+        let Some(Lookup { order, axis, arrays, kind }) = &self.lookup else {
+            return target.assign(picked, None, &[values]);
+        };
+        let ordered = if let Some(order) = order { order.apply(&picked)? } else { None };
+        let operands: Vec<_> = [values].into_iter().chain(arrays).collect();
+        target.assign(ordered.unwrap_or(picked), Some(kind.op(*axis)), &operands)
     }
 
     /// Assigns `values` within `picked`, which places the picked elements in the buffer of `target`.
@@ -197,7 +235,7 @@ impl Array {
     /// The part that a basic key picks, over the same memory. One element comes back as a copy.
     #[inline]
     pub fn slice(&self, key: &[Index]) -> Result<Self> {
-        if let Some(stored) = self.as_stored() {
+        if let Some(stored) = self.as_stored().filter(|_| !self.defers()) {
             let resolve = |shape: &[usize]| Picks::new(key, shape).map(Selection::from);
             return store::index::read(stored, &resolve, !key.contains(&Index::Ellipsis));
         }
@@ -216,7 +254,7 @@ impl Array {
     /// # Ok::<(), nthdim::Error>(())
     /// ```
     pub fn index(&self, key: &[Key<'_>]) -> Result<Self> {
-        if let Some(stored) = self.as_stored() {
+        if let Some(stored) = self.as_stored().filter(|_| !self.defers()) {
             return store::index::read(stored, &|shape| Selection::new(key, shape), false);
         }
         match key {
@@ -240,10 +278,13 @@ impl Array {
 
     /// The one route to assignment. A stored array knows its shape for sure only once it is locked.
     fn write(&mut self, resolve: store::index::Resolve<'_>, values: &Self) -> Result<()> {
-        if let Some(stored) = self.as_stored() {
+        if let Some(stored) = self.as_stored().filter(|_| !self.defers()) {
             return store::index::write(stored, resolve, values);
         }
         let selection = resolve(self.shape())?;
+        if let State::Deferred(deferred) = &mut self.state {
+            return selection.record_write(deferred, values);
+        }
         let target = self.dense_mut()?;
         let picked = selection.picks.apply(target.layout())?;
         selection.write(target, picked, values)
@@ -259,7 +300,7 @@ impl Array {
     /// The elements at `indices` along `axis`, whose place the axes of `indices` take.
     pub fn take(&self, indices: &Self, axis: isize) -> Result<Self> {
         let axis = named("take", || shape::axis(axis, self.ndim()))?;
-        if let Some(stored) = self.as_stored() {
+        if let Some(stored) = self.as_stored().filter(|_| !self.defers()) {
             let resolve =
                 |shape: &[usize]| Ok(Selection::lookup(LookupKind::Indices, axis, indices, shape));
             return named("take", || store::index::read(stored, &resolve, false));

@@ -8,6 +8,7 @@ mod axes;
 mod create;
 mod device;
 mod exec;
+pub mod graph;
 mod index;
 mod join;
 pub mod math;

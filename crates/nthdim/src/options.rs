@@ -1,10 +1,15 @@
 //! Settings for how work is done.
 
+use std::cell::RefCell;
 use std::sync::Mutex;
 
 use nthdim_core::{Result, parallel};
 
 static DEFAULTS: Mutex<Options> = Mutex::new(Options { threads: None });
+
+thread_local! {
+    static IN_SCOPE: RefCell<Option<Options>> = const { RefCell::new(None) };
+}
 
 /// Settings for how work is done. They never change a result.
 ///
@@ -27,10 +32,22 @@ impl Options {
 
     /// Runs `work` on this thread under these options.
     pub fn scope<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Options>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                IN_SCOPE.set(self.0.take());
+            }
+        }
+        let _restore = Restore(IN_SCOPE.replace(Some(self.clone())));
         match self.threads {
             Some(threads) => parallel::with_threads(threads, work),
             None => work(),
         }
+    }
+
+    /// Those of the innermost [`Options::scope`] on this thread, which deferred results keep.
+    pub(crate) fn in_scope() -> Option<Self> {
+        IN_SCOPE.with_borrow(Clone::clone)
     }
 
     /// The options that [`Options::set_defaults`] last set.

@@ -168,6 +168,9 @@ impl PyArray {
 
     fn __len__(&self) -> Result<usize> {
         match self.array()?.shape().first() {
+            Some(&nthdim_core::op::UNKNOWN_LEN) => {
+                raise!(Type, "the length depends on the data; compute the array first")
+            }
             Some(&len) => Ok(len),
             None => raise!(Type, "an array of rank 0 has no length"),
         }

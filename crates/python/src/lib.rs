@@ -8,6 +8,7 @@ mod dlpack;
 mod door;
 mod dtype;
 mod error;
+mod graph;
 mod indexing;
 mod inspection;
 mod literal;
@@ -44,6 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     inspection::register(module)?;
     manipulate::register(module)?;
     dtype::register(module)?;
+    graph::register(module)?;
     math::register(module)?;
     options::register(module)?;
     store::register(module)?;

@@ -5,7 +5,19 @@ use crate::shape::{self, Tuple};
 use crate::{DType, Result, Shape, bail};
 
 /// Stands in an [`Output`] for a length that depends on the data.
-pub const UNKNOWN_LEN: usize = usize::MAX;
+///
+/// It is a prime far longer than any real axis, yet small enough for the rules about shapes to treat
+/// it as they do other lengths.
+pub const UNKNOWN_LEN: usize = (1 << 40) - 87;
+
+/// Prints a shape as Python does, with `None` for a length that is not known.
+pub struct Lengths<'a>(pub &'a [usize]);
+
+impl std::fmt::Display for Lengths<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&Tuple(self.0).to_string().replace(&UNKNOWN_LEN.to_string(), "None"))
+    }
+}
 
 /// What fills the cells that padding adds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -5,7 +5,7 @@ mod float;
 use std::fmt;
 
 use nthdim_core::index::Pick;
-use nthdim_core::shape::Tuple;
+use nthdim_core::op::Lengths;
 use nthdim_core::{ByteOrder, DType, Kind, NAT, Result, TimeBase, format_datetime};
 
 use self::float::Floats;
@@ -36,7 +36,7 @@ impl fmt::Debug for Array {
             self.in_memory().and_then(|_| self.nested(", ", PREFIX.len(), LINE_WIDTH - 1).ok());
         let mut extras = Vec::new();
         if values.is_none() || self.size() > SHOWN_WHOLE || (self.size() == 0 && self.ndim() != 1) {
-            extras.push(format!("shape={}", Tuple(self.shape())));
+            extras.push(format!("shape={}", Lengths(self.shape())));
         }
         let implied = matches!(self.dtype(), DType::Bool | DType::I64 | DType::F64 | DType::C128);
         if values.is_none()
@@ -74,7 +74,14 @@ fn dtype_text(dtype: DType, order: ByteOrder) -> String {
 
 impl Array {
     /// What `Display` prints, or the error that reading the elements gave.
+    ///
+    /// A deferred array is computed, and keeps its elements, only if they will all be shown.
     pub fn to_text(&self) -> Result<String> {
+        if let Some(deferred) = self.deferred() {
+            let shown = deferred.show(SHOWN_WHOLE)?;
+            return shown
+                .map_or_else(|| Ok(format!("{self:?}")), |dense| Self::from(dense).to_text());
+        }
         if self.ndim() == 0 {
             return Ok(lone(self.dtype(), self.to_scalar()?));
         }

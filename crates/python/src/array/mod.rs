@@ -6,6 +6,7 @@ mod convert;
 use std::borrow::Cow;
 
 use nthdim::Array;
+use nthdim_core::op::UNKNOWN_LEN;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
@@ -22,7 +23,8 @@ pub(crate) struct PyArray {
 
 impl From<Array> for PyArray {
     #[inline]
-    fn from(array: Array) -> Self {
+    fn from(mut array: Array) -> Self {
+        array.share();
         if let Some(dense) = array.in_memory() {
             // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
             unsafe { dense.alias() };
@@ -47,10 +49,13 @@ impl PyArray {
         Descr::of(&self.array)
     }
 
-    /// The length of each axis.
+    /// The length of each axis; `None` for one of a deferred array that depends on the data.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
-        Ok(PyTuple::new(py, self.array()?.shape())?)
+        Ok(PyTuple::new(
+            py,
+            self.array()?.shape().iter().map(|&len| (len != UNKNOWN_LEN).then_some(len)),
+        )?)
     }
 
     /// The number of axes.
@@ -61,8 +66,9 @@ impl PyArray {
 
     /// The number of elements.
     #[getter]
-    fn size(&self) -> Result<usize> {
-        Ok(self.array()?.size())
+    fn size(&self) -> Result<Option<usize>> {
+        let x = self.array()?;
+        Ok((!x.shape().contains(&UNKNOWN_LEN)).then(|| x.size()))
     }
 
     /// The bytes in one element.
@@ -73,8 +79,8 @@ impl PyArray {
 
     /// The bytes in all the elements.
     #[getter]
-    fn nbytes(&self) -> Result<u128> {
-        Ok(self.size()? as u128 * self.itemsize() as u128)
+    fn nbytes(&self) -> Result<Option<u128>> {
+        Ok(self.size()?.map(|size| size as u128 * self.itemsize() as u128))
     }
 
     /// The distance between neighbours along each axis in bytes; `None` unless it is in memory.

@@ -1,0 +1,169 @@
+//! Deferred arrays, whose operations are recorded and later run as one optimised plan.
+//!
+//! ```
+//! use nthdim::{array, graph};
+//!
+//! let x = array![3.0, 4.0].lazy();
+//! let norm = (&x * &x)?.sum(..)?.sqrt()?;
+//! assert!(graph::explain(&[&norm])?.starts_with("1. multiply, sum ->"));
+//! assert_eq!(norm.compute()?.item::<f64>()?, 5.0);
+//! # Ok::<(), nthdim::Error>(())
+//! ```
+
+mod deferred;
+mod run;
+mod trace;
+
+use nthdim_core::op::{Lengths, Op, Output, Results, UNKNOWN_LEN};
+use nthdim_core::{DType, Dense, Result, Shape, bail};
+use nthdim_plan::{Kind, Plan, Source, Value};
+
+pub(crate) use self::deferred::Deferred;
+pub use self::trace::{Compiled, Trace, is_tracing};
+pub(crate) use self::trace::{hides, pin};
+use crate::Array;
+use crate::array::State;
+
+impl Source for Array {
+    fn load(&self) -> Result<Dense> {
+        Ok(self.dense()?.into_owned())
+    }
+}
+
+impl Array {
+    /// A deferred array that reads this one whenever it is computed.
+    ///
+    /// Operations on it are checked at once, but only recorded. Assigning to it leaves this array as it is.
+    #[must_use]
+    pub fn lazy(&self) -> Self {
+        if self.is_deferred() { self.clone() } else { Deferred::new(self.live_value()).into() }
+    }
+
+    /// Whether its elements have yet to be computed.
+    #[inline]
+    pub fn is_deferred(&self) -> bool {
+        matches!(self.state, State::Deferred(_))
+    }
+
+    /// The array in memory: computed if it is deferred, and loaded if it is stored.
+    pub fn compute(&self) -> Result<Self> {
+        Ok(compute(&[self])?.swap_remove(0))
+    }
+
+    /// Whether operations on it are recorded instead of run.
+    #[inline]
+    pub(crate) fn defers(&self) -> bool {
+        match &self.state {
+            State::Memory(dense) => hides(dense),
+            State::Deferred(_) => true,
+            State::Stored(_) => is_tracing(),
+        }
+    }
+
+    /// Its state as a deferred array, if operations on it are recorded.
+    #[inline]
+    pub(crate) fn deferred(&self) -> Option<Deferred> {
+        match &self.state {
+            State::Deferred(deferred) => Some(deferred.clone()),
+            _ => self.defers().then(|| Deferred::new(self.live_value())),
+        }
+    }
+
+    /// The array as Python holds it. Once its memory is aliased, every clone and view sees its writes.
+    ///
+    /// What a traced function makes for itself is deferred, so that traced values can be written to it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn share(&mut self) {
+        if is_tracing() && self.in_memory().is_some() {
+            *self = self.lazy();
+        }
+        if let State::Deferred(deferred) = &self.state {
+            deferred.alias();
+        }
+    }
+
+    /// Records that its bytes are read as `dtype`, which changes the length of the last axis to match.
+    pub(crate) fn record_view_as(&self, dtype: DType) -> Result<Self> {
+        let mut shape = Shape::from_slice(self.shape());
+        match shape.last_mut() {
+            _ if dtype.size() == self.itemsize() => {}
+            Some(len)
+                if *len != UNKNOWN_LEN && (*len * self.itemsize()).is_multiple_of(dtype.size()) =>
+            {
+                *len = *len * self.itemsize() / dtype.size();
+            }
+            _ => bail!(
+                Value,
+                "view: {} of shape {} cannot be read as {dtype}",
+                self.dtype(),
+                Lengths(self.shape())
+            ),
+        }
+        Ok(Deferred::new(Value::new(Kind::Bits, [self.value()?], Output { dtype, shape })).into())
+    }
+
+    fn describe(&self) -> Output {
+        Output { dtype: self.dtype(), shape: Shape::from_slice(self.shape()) }
+    }
+
+    /// Its elements as they will be when a plan runs.
+    fn live_value(&self) -> Value {
+        let kind = match &self.state {
+            State::Deferred(deferred) => return deferred.value(),
+            State::Memory(dense) if dense.is_aliased() => Kind::Memory(dense.clone()),
+            State::Memory(dense) => Kind::Constant(dense.clone()),
+            State::Stored(_) => Kind::Source(std::sync::Arc::new(self.clone())),
+        };
+        Value::new(kind, [], self.describe())
+    }
+
+    /// Its elements as an operand: as they are now, except that a traced function reads them anew
+    /// on each call.
+    fn value(&self) -> Result<Value> {
+        if self.defers() {
+            return Ok(self.live_value());
+        }
+        let dense = self.dense()?;
+        let snapshot = if dense.is_aliased() {
+            nthdim_cpu::fused::snapshot(&dense)?
+        } else {
+            dense.into_owned()
+        };
+        Ok(Value::new(Kind::Constant(snapshot), [], self.describe()))
+    }
+}
+
+/// Records `op`, whose inputs are checked now.
+pub(crate) fn record(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
+    let inputs = inputs.iter().map(|input| input.value()).collect::<Result<_>>()?;
+    Ok(Value::apply(op, inputs)?.into_iter().map(|value| Deferred::new(value).into()).collect())
+}
+
+/// The arrays in memory. Work that they have in common is done once.
+pub fn compute(arrays: &[&Array]) -> Result<Vec<Array>> {
+    let deferred = arrays.iter().filter_map(|array| match &array.state {
+        State::Deferred(deferred) if !is_tracing() => Some(deferred),
+        _ => None,
+    });
+    let deferred: Vec<_> = deferred.collect();
+    let mut computed =
+        if deferred.is_empty() { Vec::new() } else { deferred::compute(&deferred)? }.into_iter();
+    let in_memory = |array: &&Array| match &array.state {
+        // Inside a traced function nothing can be computed yet, and nothing needs to be.
+        _ if is_tracing() => Ok((*array).clone()),
+        State::Deferred(_) => {
+            Ok(computed.next().expect("one result for each deferred array").into())
+        }
+        _ => Ok(array.dense()?.into_owned().into()),
+    };
+    arrays.iter().map(in_memory).collect()
+}
+
+/// What [`compute`] would do, as text: its passes, the bytes that they read, and the peak memory.
+pub fn explain(arrays: &[&Array]) -> Result<String> {
+    if arrays.is_empty() {
+        bail!(Value, "explain: there are no arrays");
+    }
+    Ok(Plan::new(&arrays.iter().map(|array| array.live_value()).collect::<Vec<_>>())?.to_string())
+}

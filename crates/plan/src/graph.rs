@@ -1,0 +1,145 @@
+//! Work that has been written down but not done.
+
+use std::fmt::Debug;
+use std::sync::{Arc, OnceLock};
+
+use nthdim_core::op::{Input, MoveOp, Op, Output, Results, UNKNOWN_LEN};
+use nthdim_core::{Dense, Error, Layout, Rearrange, Result};
+use smallvec::SmallVec;
+
+/// Elements outside memory, read whenever a plan runs.
+pub trait Source: Debug + Send + Sync {
+    /// The elements as they are now.
+    fn load(&self) -> Result<Dense>;
+}
+
+/// What a node of the graph does.
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// Elements that never change.
+    Constant(Dense),
+    /// Memory that others may write to, read whenever a plan runs.
+    Memory(Dense),
+    /// Elements outside memory.
+    Source(Arc<dyn Source>),
+    /// An argument of a traced function.
+    Argument {
+        /// Which tracing it belongs to.
+        trace: u64,
+        /// Its position among the arguments.
+        position: usize,
+    },
+    /// An operation on the inputs.
+    Op(Op),
+    /// Another arrangement of the input.
+    View(Rearrange),
+    /// The bytes of the input, read as the dtype of the output.
+    Bits,
+    /// The elements that this layout places within the input, a result of [`Kind::Assign`].
+    Part(Layout),
+    /// A contiguous copy of the first input, with the second written to the part that the layout
+    /// places. With an operation, only to what that would take of the part by the other inputs.
+    Assign(Layout, Option<MoveOp>),
+}
+
+pub(crate) struct Node {
+    pub kind: Kind,
+    pub inputs: SmallVec<[Value; 2]>,
+    pub outputs: Results<Output>,
+    /// Whether it depends on an [`Kind::Argument`].
+    is_traced: bool,
+    /// Whether it depends on anything but constants.
+    varies: bool,
+    /// The first result, once someone has asked to keep it.
+    pub kept: OnceLock<Dense>,
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        // Left to the compiler, dropping a long chain would overflow the stack.
+        let mut pending = std::mem::take(&mut self.inputs);
+        while let Some(value) = pending.pop() {
+            if let Some(mut node) = Arc::into_inner(value.node) {
+                pending.append(&mut node.inputs);
+            }
+        }
+    }
+}
+
+/// One result of a node.
+#[derive(Clone)]
+pub struct Value {
+    pub(crate) node: Arc<Node>,
+    pub(crate) index: usize,
+}
+
+impl Value {
+    /// The results of a new node.
+    pub fn many(
+        kind: Kind,
+        inputs: SmallVec<[Self; 2]>,
+        outputs: Results<Output>,
+    ) -> Results<Self> {
+        let is_argument = matches!(kind, Kind::Argument { .. });
+        let is_traced = is_argument || inputs.iter().any(Self::is_traced);
+        let varies = is_argument
+            || matches!(kind, Kind::Memory(_) | Kind::Source(_))
+            || inputs.iter().any(Self::varies);
+        let node =
+            Arc::new(Node { kind, inputs, outputs, is_traced, varies, kept: OnceLock::new() });
+        (0..node.outputs.len()).map(|index| Self { node: node.clone(), index }).collect()
+    }
+
+    /// The one result of a new node.
+    pub fn new(kind: Kind, inputs: impl IntoIterator<Item = Self>, output: Output) -> Self {
+        Self::many(kind, inputs.into_iter().collect(), Results::from_buf([output])).swap_remove(0)
+    }
+
+    /// The results of `op`, which is checked against its inputs now.
+    pub fn apply(op: &Op, inputs: SmallVec<[Self; 2]>) -> Result<Results<Self>> {
+        let mut outputs =
+            op.infer(&inputs.iter().map(Self::describe).collect::<Vec<_>>()).map_err(|error| {
+                Error::new(
+                    error.kind(),
+                    error.to_string().replace(&UNKNOWN_LEN.to_string(), "None"),
+                )
+            })?;
+        if inputs.iter().any(|input| input.output().shape.contains(&UNKNOWN_LEN)) {
+            // Whatever was derived from a length that is not known is not known either.
+            let lengths = outputs.iter_mut().flat_map(|output| &mut output.shape);
+            lengths.filter(|len| **len > UNKNOWN_LEN / 4).for_each(|len| *len = UNKNOWN_LEN);
+        }
+        Ok(Self::many(Kind::Op(op.clone()), inputs, outputs))
+    }
+
+    /// Its dtype and shape.
+    pub fn output(&self) -> &Output {
+        &self.node.outputs[self.index]
+    }
+
+    fn describe(&self) -> Input<'_> {
+        Input { dtype: self.output().dtype, shape: &self.output().shape }
+    }
+
+    /// Whether it depends on an argument of a traced function, and so cannot be computed by itself.
+    pub fn is_traced(&self) -> bool {
+        self.node.is_traced
+    }
+
+    /// Whether computing it twice could give two results.
+    pub fn varies(&self) -> bool {
+        self.node.varies
+    }
+
+    /// Whether it was given its elements by [`Value::keep`].
+    pub fn is_kept(&self) -> bool {
+        self.index == 0 && self.node.kept.get().is_some()
+    }
+
+    /// Has later plans take `elements`, which nothing may write to, instead of computing it.
+    pub fn keep(&self, elements: Dense) {
+        if self.node.outputs.len() == 1 {
+            self.node.kept.get_or_init(|| elements);
+        }
+    }
+}

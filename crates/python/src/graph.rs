@@ -1,0 +1,111 @@
+//! Deferred arrays and traced functions.
+
+use nthdim::{Array, graph};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::args::{self, with_arrays};
+use crate::{ArrayLike, PyArray, Result, add_functions, door};
+
+/// A deferred array that reads `x` whenever it is computed.
+///
+/// Operations on it are checked at once but only recorded, and later run as one fused plan.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn lazy(x: ArrayLike<'_>) -> PyArray {
+    x.lazy().into()
+}
+
+/// A tuple of the arrays in memory. Work that they have in common is done once.
+#[pyfunction]
+#[pyo3(signature = (*arrays))]
+fn compute<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
+    let py = arrays.py();
+    let run = |arrays: &[&Array]| door::run(py, usize::MAX, || graph::compute(arrays));
+    args::tuple(py, with_arrays(&args::items(arrays)?, run)?)
+}
+
+/// What `compute` would do, as text: its passes, the bytes that they read, and the peak memory.
+#[pyfunction]
+#[pyo3(signature = (*arrays))]
+fn explain(arrays: &Bound<'_, PyTuple>) -> Result<String> {
+    with_arrays(&args::items(arrays)?, |arrays| Ok(graph::explain(arrays)?))
+}
+
+#[pymethods]
+impl PyArray {
+    /// The array in memory: computed if it is deferred, and loaded if it is stored.
+    fn compute(&self, py: Python<'_>) -> Result<Self> {
+        let x = self.array()?;
+        door::compute(py, &[&x], || x.compute())
+    }
+}
+
+/// The plan of a function for arguments of certain dtypes and shapes, behind `nthdim.compile`.
+#[pyclass(frozen, module = "nthdim", name = "_Trace")]
+struct Trace(graph::Trace);
+
+/// A captured ndarray up to this size is compared on each call even if the plan does not read it.
+const WATCHED_SIZE: usize = 4096;
+
+#[pymethods]
+impl Trace {
+    /// Traces `function`, which maps a list of arrays to a list of arrays and can reach `ndarrays`.
+    #[new]
+    fn new(
+        function: &Bound<'_, PyAny>,
+        arguments: Vec<Bound<'_, PyAny>>,
+        captured: Vec<Bound<'_, PyAny>>,
+    ) -> Result<Self> {
+        let call = |stand_ins: &[Array]| {
+            let results = function.call1((args::tuple(function.py(), stand_ins.to_vec())?,))?;
+            with_arrays(&args::items(&results)?, |results| {
+                Ok(results.iter().copied().cloned().collect())
+            })
+        };
+        let mut trace = with_arrays(&arguments, |arguments| graph::Trace::record(arguments, call))?;
+        // What NumPy itself makes of an ndarray is not recorded. Where it may have, the trace is good
+        // only while that ndarray keeps its values.
+        let arrays: Vec<_> =
+            captured.iter().filter_map(|x| Some((x, x.extract::<ArrayLike<'_>>().ok()?))).collect();
+        let derived = trace.reads_beyond(&arrays.iter().map(|x| &*x.1).collect::<Vec<_>>());
+        for (object, array) in &arrays {
+            let looked_at = derived || (array.size() <= WATCHED_SIZE && !trace.reads(array));
+            if looked_at && !object.is_instance_of::<PyArray>() {
+                trace.pin(array)?;
+            }
+        }
+        Ok(Self(trace))
+    }
+
+    /// The results, or `None` if an array that the function looked at has changed.
+    fn run(
+        &self,
+        py: Python<'_>,
+        arguments: Vec<Bound<'_, PyAny>>,
+    ) -> Result<Option<Vec<PyArray>>> {
+        with_arrays(&arguments, |arguments| {
+            let run = || self.0.suits(arguments)?.then(|| self.0.run(arguments)).transpose();
+            let results = door::run(py, usize::MAX, run)?;
+            Ok(results.map(|results| results.into_iter().map(PyArray::from).collect()))
+        })
+    }
+
+    fn explain(&self) -> String {
+        self.0.explain()
+    }
+
+    /// Whether a call with these arguments belongs to a larger graph, and needs no plan of its own.
+    #[staticmethod]
+    fn is_nested(arguments: Vec<Bound<'_, PyAny>>) -> bool {
+        let is_deferred = |x: &Bound<'_, PyAny>| {
+            x.cast_exact::<PyArray>().is_ok_and(|x| x.get().array().is_ok_and(|x| x.is_deferred()))
+        };
+        graph::is_tracing() || arguments.iter().any(is_deferred)
+    }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module, lazy, compute, explain);
+    module.setattr("_Trace", module.py().get_type::<Trace>())
+}
