@@ -222,6 +222,16 @@ def test_operators(name):
         assert_same(memory[::step], plain(x, y)[::step])
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (1025,), (300, 400)])
+def test_in_place_operators_convert(shape):
+    rng = np.random.default_rng(3)
+    for dtype, other in ("f2", "f2"), ("f4", "f8"), ("i8", "i1"), ("c8", "f4"):
+        x, y = random_values(rng, dtype, shape), random_values(rng, other, shape[::-1]).T
+        target = nd.asarray(x, copy=True)
+        target += y
+        assert_same(target, (x + y).astype(dtype))
+
+
 def test_in_place_operators_check_and_handle_overlap():
     x = nd.arange(5000)
     x[1:] += x[:-1]

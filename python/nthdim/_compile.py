@@ -62,6 +62,14 @@ def _is_library(name: object) -> bool:
     return str(name).partition(".")[0] in ("builtins", "nthdim", "numpy")
 
 
+def _is_opaque(node: object) -> bool:
+    if isinstance(node, types.ModuleType):
+        return _is_library(node.__name__)
+    if isinstance(node, types.FunctionType):
+        return _is_library(node.__module__)
+    return isinstance(node, _ARRAYS)
+
+
 def _ways_on(node: Any, names: frozenset[str]) -> Iterator[Callable[[], object]]:
     """Getters for the objects that code which mentions `names` can reach through `node`."""
     item, attribute = operator.getitem, getattr
@@ -100,10 +108,10 @@ def _captured(roots: list[object]) -> tuple[list[Any], list[_Link]]:
         known = frozenset(names)
         found, sources = list(roots), {id(root): list[tuple[int, _Link]]() for root in roots}
         for node in found:
-            if isinstance(node, types.FunctionType) and not _is_library(node.__module__):
-                names.update(_names(node.__code__))
-            elif isinstance(node, (*_ARRAYS, types.FunctionType)) or (isinstance(node, types.ModuleType) and _is_library(node.__name__)):
+            if _is_opaque(node):
                 continue
+            if isinstance(node, types.FunctionType):
+                names.update(_names(node.__code__))
             for get in _ways_on(node, known):
                 try:
                     target = get()

@@ -1,5 +1,6 @@
 //! Runs nthdim's operations on strided memory, on all cores.
 
+mod bins;
 mod copy;
 pub mod fused;
 pub mod moves;
@@ -20,6 +21,7 @@ pub use crate::fused::cast;
 #[inline]
 pub fn run(op: &Op, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
     match op {
+        Op::Bin(op) => Ok(Results::from_buf([bins::run(op, inputs, &outputs[0])?])),
         Op::Move(op) => moves::run(op, inputs, outputs),
         Op::Cast(_) | Op::Map(_) | Op::Reduce(_) | Op::Scan(_) => {
             Ok(Results::from_buf([fused::run(op, inputs, &outputs[0])?]))

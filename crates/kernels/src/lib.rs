@@ -3,6 +3,7 @@
 #[macro_use]
 mod multiversion;
 
+pub mod bins;
 pub mod coordinates;
 pub mod copy;
 pub mod fold;

@@ -3,6 +3,7 @@
 //! An operation is plain data with one rule that checks its inputs and gives the dtype and shape of
 //! its results. Every way of running it, at once or later, starts from that rule.
 
+mod bins;
 mod func;
 mod moves;
 mod order;
@@ -11,6 +12,7 @@ mod reduce;
 
 use smallvec::SmallVec;
 
+pub use self::bins::BinOp;
 pub use self::func::{Func, Signature};
 pub use self::moves::*;
 pub use self::order::*;
@@ -65,6 +67,8 @@ pub enum Op {
     Reduce(ReduceOp),
     /// A running sum or product.
     Scan(ScanOp),
+    /// Histograms and interpolation.
+    Bin(BinOp),
     /// Sorting, selection and search.
     Order(OrderOp),
 }
@@ -78,6 +82,7 @@ impl Op {
             Self::Map(func) => func.name(),
             Self::Reduce(op) => op.reduction.name(op.skip_nan),
             Self::Scan(op) => op.name(),
+            Self::Bin(op) => op.name(),
             Self::Order(op) => op.name(),
         }
     }
@@ -91,6 +96,7 @@ impl Op {
             Self::Map(func) => func.infer(inputs),
             Self::Reduce(op) => op.infer(inputs[0]),
             Self::Scan(op) => op.infer(inputs[0]),
+            Self::Bin(op) => op.infer(inputs),
             Self::Order(op) => op.infer(inputs),
         }
     }

@@ -12,6 +12,7 @@ mod reduce;
 mod scan;
 pub mod small;
 mod source;
+mod tally;
 
 use nthdim_core::op::{Func, Op, Output};
 use nthdim_core::{DType, Dense, Result, bail, parallel};
@@ -21,6 +22,7 @@ use self::machine::Machine;
 pub use self::order::Loop;
 pub use self::program::{Program, Value};
 use self::source::sources;
+pub(crate) use self::tally::tally;
 
 /// The most elements that a kernel sees at once when its result stays in cache.
 const BLOCK: usize = 1024;
@@ -71,11 +73,14 @@ pub fn cast(x: &Dense, dtype: DType) -> Result<Dense> {
     store(&mut program, value, &[x], &Loop::row_major(x.shape()), dtype)
 }
 
-/// A copy that keeps the order of a transposed array, so that work on it rounds as on the original.
+/// A copy that keeps the order and the repetitions of an array, so that work on it rounds as on the original.
 pub fn snapshot(x: &Dense) -> Result<Dense> {
-    let walk = Loop::new(x.shape(), [x.layout()].into_iter());
-    let in_order = x.with_layout(x.layout().select_axes(walk.axes())?)?;
-    crate::copy(&in_order)?.with_layout(walk.layout()?)
+    let copy = Loop::new(x.shape(), [x.layout()].into_iter()).copy(x)?;
+    if copy.shape() == x.shape() {
+        Ok(copy)
+    } else {
+        copy.with_layout(copy.layout().broadcast_to(x.shape())?)
+    }
 }
 
 #[inline]

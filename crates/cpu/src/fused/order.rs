@@ -72,30 +72,41 @@ impl<'a> Loop<'a> {
         for (position, x) in inputs.iter().enumerate() {
             if x.shape().len() > 1
                 && x.size() * x.dtype().size() > CACHED_BYTES
+                && self.crosses(x)
                 && !(in_order && Source::new(x, self.shape, self.order())?.slab_rows() > 0)
             {
-                copies.extend(self.aligned_copy(x)?.map(|copy| (position, copy)));
+                copies.push((position, self.copy(x)?));
             }
         }
         Ok(copies)
     }
 
-    fn aligned_copy(&self, x: &Dense) -> Result<Option<Dense>> {
+    /// The axes of `x`, which broadcasts to the loop, in the loop's order.
+    fn axes_of(&self, x: &Dense) -> impl DoubleEndedIterator<Item = usize> + Clone {
         let added = self.shape.len() - x.shape().len();
-        let own_axes = self.axes().filter_map(|axis| axis.checked_sub(added));
+        self.axes().filter_map(move |axis| axis.checked_sub(added))
+    }
+
+    fn crosses(&self, x: &Dense) -> bool {
+        let steps = self
+            .axes_of(x)
+            .filter(|&axis| x.shape()[axis] > 1)
+            .map(|axis| x.layout().strides()[axis].unsigned_abs());
+        let mut steps = steps.filter(|&step| step > 0);
+        steps.next_back().is_some_and(|innermost| steps.any(|step| step < innermost))
+    }
+
+    /// A copy of `x` that the loop reads from front to back. Axes that repeat shrink to length 1.
+    pub(super) fn copy(&self, x: &Dense) -> Result<Dense> {
+        let own_axes = self.axes_of(x);
         let step = |axis: usize| x.layout().strides()[axis].unsigned_abs();
-        let mut moving = own_axes.clone().filter(|&axis| x.shape()[axis] > 1 && step(axis) > 0);
-        let Some(innermost) = moving.next_back() else { return Ok(None) };
-        if moving.all(|axis| step(axis) >= step(innermost)) {
-            return Ok(None);
-        }
         let distinct: Shape = (0..x.shape().len())
-            .map(|axis| if step(axis) > 0 { x.shape()[axis] } else { 1 })
+            .map(|axis| if step(axis) > 0 { x.shape()[axis] } else { x.shape()[axis].min(1) })
             .collect();
         let x =
             x.with_layout(Layout::new(&distinct, x.layout().strides(), x.layout().offset())?)?;
         let copy = crate::copy(&x.with_layout(x.layout().select_axes(own_axes.clone())?)?)?;
-        copy.with_layout(packed(&distinct, own_axes)?).map(Some)
+        copy.with_layout(packed(&distinct, own_axes)?)
     }
 }
 

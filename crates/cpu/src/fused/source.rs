@@ -36,7 +36,7 @@ impl<'a> Source<'a> {
         let cells = &cells[..cells.len() & !(dtype.size() - 1)];
         let len = shape.iter().product();
         let step = match x.size() {
-            1 => Some(isize::from(len == 1)),
+            1 => Some(0),
             size if size == len && order.is_none() => x.layout().step(),
             _ => None,
         };

@@ -13,6 +13,7 @@
 //! # Ok::<(), nthdim::Error>(())
 //! ```
 
+mod bins;
 mod derived;
 mod operand;
 mod operators;
@@ -23,6 +24,7 @@ use nthdim_core::op::{Input, Op};
 use nthdim_core::shape::Tuple;
 use nthdim_core::{ByteOrder, Casting, DType, Kind, Layout, Result, Strides, TimeBase, bail};
 
+pub use self::bins::{Beyond, Bins};
 pub use self::operand::{IntoOperand, Operand, apply};
 pub use self::reduce::{Axes, Cumulative};
 use crate::{Array, exec};

@@ -1,5 +1,6 @@
 //! Elementwise functions, operators, reductions and the functions about dtypes.
 
+mod bins;
 mod dtypes;
 mod elementwise;
 mod operators;
@@ -68,6 +69,7 @@ fn deliver<'py>(
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    bins::register(module)?;
     dtypes::register(module)?;
     elementwise::register(module)?;
     reduce::register(module)

@@ -1,0 +1,90 @@
+//! Operations that place values among the edges of bins.
+
+use super::{Input, Output, Results, UNKNOWN_LEN};
+use crate::shape::Tuple;
+use crate::{DType, Kind, Result, Shape, bail};
+
+/// Counting into bins, and interpolation between their edges.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum BinOp {
+    /// How often each whole number occurs, or the sum of its weights in a second input.
+    Count { min_len: usize },
+    /// The edges of equal bins over `range`, or else from the least element to the greatest.
+    Edges { bins: usize, range: Option<[f64; 2]> },
+    /// How many elements fall between the edges in the second input, or the sum of their weights in a
+    /// third. With `equal`, those edges come from [`BinOp::Edges`].
+    Histogram { equal: bool },
+    /// The bin of each element among the rising or falling edges in the second input.
+    Digitize { right: bool },
+    /// The broken line through the points whose coordinates are the second and third inputs.
+    Interp { left: Option<f64>, right: Option<f64> },
+}
+
+impl BinOp {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Count { .. } => "bincount",
+            Self::Edges { .. } | Self::Histogram { .. } => "histogram",
+            Self::Digitize { .. } => "digitize",
+            Self::Interp { .. } => "interp",
+        }
+    }
+
+    pub(super) fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
+        let x = inputs[0];
+        let takes_times = matches!(self, Self::Digitize { .. } | Self::Histogram { equal: false });
+        let is_unfit = |input: &&Input<'_>| {
+            input.dtype.kind() == Kind::Complex
+                || (!takes_times && input.dtype.time_unit().is_some())
+        };
+        if let Some(input) = inputs.iter().find(is_unfit) {
+            bail!(Type, "not defined for {}", input.dtype);
+        }
+        let len = |what: &str, input: Input<'_>, least: usize| match *input.shape {
+            [len] if len >= least => Ok(len),
+            [len] => bail!(Value, "{what} has {len} elements, fewer than {least}"),
+            _ => bail!(Value, "{what} must have one axis, not shape {}", Tuple(input.shape)),
+        };
+        let tallies = |weights: Option<&Input<'_>>, len: usize| match weights {
+            Some(weights) if weights.shape != x.shape => {
+                bail!(
+                    Value,
+                    "weights of shape {} do not match shape {}",
+                    Tuple(weights.shape),
+                    Tuple(x.shape)
+                )
+            }
+            _ => Ok((
+                if weights.is_some() { DType::F64 } else { DType::I64 },
+                Shape::from_slice(&[len]),
+            )),
+        };
+        let (dtype, shape) = match *self {
+            Self::Count { .. } if len("x", x, 0)? > 0 && x.dtype.kind() == Kind::Float => {
+                bail!(Type, "not defined for {}", x.dtype)
+            }
+            Self::Count { .. } => tallies(inputs.get(1), UNKNOWN_LEN)?,
+            Self::Edges { bins: 0, .. } => bail!(Value, "there must be at least one bin"),
+            Self::Edges { bins, .. } => {
+                let is_narrow = x.dtype.kind() == Kind::Float && x.dtype != DType::F64;
+                (
+                    if is_narrow { DType::F32 } else { DType::F64 },
+                    Shape::from_slice(&[bins.saturating_add(1)]),
+                )
+            }
+            Self::Histogram { .. } => tallies(inputs.get(2), len("bins", inputs[1], 2)? - 1)?,
+            Self::Digitize { .. } => {
+                len("bins", inputs[1], 0).map(|_| (DType::I64, x.shape.into()))?
+            }
+            Self::Interp { .. } => {
+                let (points, values) = (len("xp", inputs[1], 1)?, len("fp", inputs[2], 1)?);
+                if points != values {
+                    bail!(Value, "xp has {points} elements, but fp has {values}");
+                }
+                (DType::F64, x.shape.into())
+            }
+        };
+        Ok(Output::one(dtype, shape))
+    }
+}

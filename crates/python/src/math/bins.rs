@@ -1,0 +1,87 @@
+//! Histograms, bin numbers and interpolation.
+
+use nthdim::math::{Beyond, Bins};
+use nthdim::{Complex64, DType};
+use pyo3::prelude::*;
+
+use crate::error::raise;
+use crate::{ArrayLike, PyArray, Result, add_functions, door};
+
+/// How often each of 0, 1, 2, ... occurs in `x`, or the float64 sum of its `weights`.
+#[pyfunction]
+#[pyo3(signature = (x, /, weights=None, minlength=0))]
+fn bincount(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    weights: Option<ArrayLike<'_>>,
+    minlength: isize,
+) -> Result<PyArray> {
+    let Ok(min_len) = usize::try_from(minlength) else {
+        raise!(Value, "bincount: minlength = {minlength} is negative")
+    };
+    door::compute(py, &[&x], || x.bincount(weights.as_deref(), min_len))
+}
+
+/// `(counts, edges)`: how many elements fall in each bin, or the float64 sum of their `weights`.
+///
+/// `bins` is a number of equal bins over `range` (by default that of `x`), or an array of edges. A
+/// bin includes its lower edge, and the last its upper edge too. With `density` the integral is 1.
+#[pyfunction]
+#[pyo3(signature = (x, /, bins=None, range=None, density=None, weights=None))]
+#[pyo3(text_signature = "(x, /, bins=10, range=None, density=None, weights=None)")]
+fn histogram(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    bins: Option<ArrayLike<'_>>,
+    range: Option<[f64; 2]>,
+    density: Option<bool>,
+    weights: Option<ArrayLike<'_>>,
+) -> Result<(PyArray, PyArray)> {
+    let bins = match bins {
+        None => Bins::Equal(10, range),
+        Some(count) if count.ndim() == 0 && count.dtype().is_integer() => {
+            Bins::Equal(count.astype(DType::I64)?.item::<i64>()?.max(0) as usize, range)
+        }
+        Some(edges) => Bins::Edges(edges.array.into_owned()),
+    };
+    let (counts, edges) = door::run(py, door::weight([&*x]), || match density {
+        Some(true) => x.density(bins, weights.as_deref()),
+        _ => x.histogram(bins, weights.as_deref()),
+    })?;
+    Ok((counts.into(), edges.into()))
+}
+
+/// The number of the bin that each element falls in, among the rising or falling edges `bins`.
+///
+/// A bin includes its lower edge, or with `right` its upper one.
+#[pyfunction]
+#[pyo3(signature = (x, /, bins, right=false))]
+fn digitize(py: Python<'_>, x: ArrayLike<'_>, bins: ArrayLike<'_>, right: bool) -> Result<PyArray> {
+    door::compute(py, &[&x, &bins], || x.digitize(&bins, right))
+}
+
+/// The broken line through the points (`xp`, `fp`) at each element of `x`. `xp` must not decrease.
+///
+/// Beyond the points it is `left` and `right`, by default the nearest value, unless it has a `period`.
+#[pyfunction]
+#[pyo3(signature = (x, /, xp, fp, left=None, right=None, period=None))]
+fn interp(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    xp: ArrayLike<'_>,
+    fp: ArrayLike<'_>,
+    left: Option<ArrayLike<'_>>,
+    right: Option<ArrayLike<'_>>,
+    period: Option<f64>,
+) -> Result<PyArray> {
+    let number = |x: Option<ArrayLike<'_>>| {
+        x.map(|x| x.astype(DType::C128)?.item::<Complex64>()).transpose()
+    };
+    let beyond = period.map_or(Beyond::Constant(number(left)?, number(right)?), Beyond::Periodic);
+    door::compute(py, &[&x, &xp], || x.interp(&xp, &fp, beyond))
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module, bincount, histogram, digitize, interp);
+    Ok(())
+}
