@@ -85,7 +85,7 @@ fn edges(x: &Dense, bins: usize, range: Option<[f64; 2]>, dtype: DType) -> Resul
         bail!(Value, "the range from {low} to {high} is not finite and in order");
     }
     // As in NumPy, a range found among float32 values is divided in float32.
-    let round = |x: f64| {
+    let round = |value: f64| {
         if range.is_none() && x.size() > 0 && dtype == DType::F32 {
             f64::from(value as f32)
         } else {
