@@ -17,11 +17,10 @@ macro_rules! s {
     (@item $item:expr) => { $item };
     (@item $range:expr; $step:expr) => { $crate::Slice::from($range).step($step) };
     ($($item:expr $(; $step:expr)?),* $(,)?) => {
-        &[$({
+        &[$(
             #[allow(clippy::reversed_empty_ranges)]
-            let item = $crate::s!(@item $item $(; $step)?);
-            item.into()
-        }),*]
+            ::core::convert::Into::into($crate::s!(@item $item $(; $step)?))
+        ),*]
     };
 }
 

@@ -91,6 +91,11 @@ impl<'a> Lookup<'a> {
     fn add(&mut self, indices: &'a Dense, axis: usize) -> Result<()> {
         let layout = indices.layout().broadcast_to(&self.shape[self.middle_axes.clone()])?;
         let (len, stride) = (self.indexed.shape()[axis], self.indexed.strides()[axis]);
+        if layout.size() == 0 && indices.shape().is_empty() {
+            // As in NumPy, a lone integer must be in bounds even if nothing is selected.
+            let layout = indices.layout().clone();
+            Term { indices, layout, axis, len, stride }.add_to(&mut [0], 0..1)?;
+        }
         self.terms.push(Term { indices, layout, axis, len, stride });
         Ok(())
     }

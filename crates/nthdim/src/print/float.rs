@@ -34,14 +34,17 @@ impl Floats {
         }
     }
 
-    /// The `f64` whose shortest digits are those of `value` in this dtype.
-    fn shortest(&self, value: f64) -> f64 {
-        let candidates = (0..9).filter_map(|digits| format!("{value:.digits$e}").parse().ok());
-        match self.dtype {
-            DType::F64 => value,
-            DType::F32 => format!("{:e}", value as f32).parse().unwrap_or(value),
-            _ => candidates.into_iter().find(|&short| self.held(short) == value).unwrap_or(value),
-        }
+    /// The fewest digits, in scientific notation, that read back as `value` in this dtype.
+    fn shortest(&self, value: f64) -> Digits {
+        // Rust knows their number for its own floats, but breaks a tie in the last one upwards.
+        let fewest = match self.dtype {
+            DType::F64 => self.split(&format!("{value:e}")).fraction.len(),
+            DType::F32 => self.split(&format!("{:e}", value as f32)).fraction.len(),
+            _ => 0,
+        };
+        let mut texts = (fewest..17).map(|digits| format!("{value:.digits$e}"));
+        let text = texts.find(|text| text.parse().is_ok_and(|read| self.held(read) == value));
+        self.split(&text.unwrap_or_default())
     }
 
     fn split(&self, text: &str) -> Digits {
@@ -54,11 +57,9 @@ impl Floats {
 
     /// The shortest digits, rounded to `most` after the point if there are more.
     fn digits(&self, value: f64, scientific: bool, most: usize) -> Digits {
-        let short = self.shortest(value);
-        let digits = self.split(&if scientific { format!("{short:e}") } else { short.to_string() });
-        if digits.fraction.len() <= most {
-            return digits;
-        }
+        let Digits { fraction, exponent, .. } = self.shortest(value);
+        let shift = if scientific { 0 } else { -exponent as isize };
+        let most = most.min(fraction.len().saturating_add_signed(shift));
         let text = if scientific { format!("{value:.most$e}") } else { format!("{value:.most$}") };
         let mut digits = self.split(&text);
         digits.fraction.truncate(digits.fraction.trim_end_matches('0').len());

@@ -1,0 +1,4 @@
+//! The array type and its borrowed views.
+
+mod tensors;
+mod views;
