@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Type,
     /// A number does not fit its dtype.
     Overflow,
+    /// A matrix is singular, or lacks another property that its operation needs.
+    LinAlg,
     /// An allocation is impossible.
     Memory,
     /// A path does not exist.

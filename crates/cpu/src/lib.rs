@@ -4,24 +4,31 @@ mod bins;
 mod copy;
 pub mod fused;
 pub mod moves;
+mod numerics;
 mod order;
 
 use nthdim_core::op::{Op, Output, Results};
 use nthdim_core::{Dense, Result};
 
+pub use nthdim_kernels::random::{absorb, entropy};
 pub use nthdim_kernels::sequence;
 
 pub use crate::copy::{contiguous, copy, copy_into, copy_into_part, to_byte_order};
 pub use crate::fused::cast;
 
-/// Computes `op` into new arrays. They are contiguous, except that elementwise results keep the
-/// order of transposed operands.
+/// Computes `op` into new arrays. They have no gaps, but elementwise results, decompositions and
+/// transforms may have their axes in any order in memory.
 ///
 /// The inputs are in native byte order, and `outputs` is what [`Op::infer`] made of them.
 #[inline]
 pub fn run(op: &Op, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
     match op {
         Op::Bin(op) => Ok(Results::from_buf([bins::run(op, inputs, &outputs[0])?])),
+        Op::Linalg(op) => numerics::linalg(*op, inputs, outputs),
+        Op::Fourier(op) => {
+            Ok(Results::from_buf([numerics::transform(op, inputs[0], &outputs[0])?]))
+        }
+        Op::Random(op) => Ok(Results::from_buf([numerics::draw(op, inputs, &outputs[0])?])),
         Op::Move(op) => moves::run(op, inputs, outputs),
         Op::Cast(_) | Op::Map(_) | Op::Reduce(_) | Op::Scan(_) => {
             Ok(Results::from_buf([fused::run(op, inputs, &outputs[0])?]))

@@ -29,6 +29,7 @@ pub(crate) fn run(op: &MoveOp, inputs: &[&Dense], outputs: &[Output]) -> Result<
         MoveOp::Compress { axis } => compress(x, axis, others[0])?,
         MoveOp::Nonzero => return nonzero(x),
         MoveOp::Repeat { axis } => repeat(x, axis, others[0])?,
+        MoveOp::Roll { ref shifts } => roll(x, shifts)?,
         MoveOp::Triangle { upper, k } => triangle(x, upper, k)?,
         MoveOp::Pad { ref widths, mode } => pad(x, widths, mode, others.first().copied(), shape)?,
         MoveOp::Ravel { shape: ref whole } => ravel(inputs, whole, shape)?,
@@ -149,6 +150,33 @@ fn repeat(x: &Dense, axis: usize, counts: &Dense) -> Result<Dense> {
         total = total.saturating_add(count);
     }
     take(x, axis, &[&sequence::repeated_positions(counts.cells(), total)?])
+}
+
+/// Each shifted axis has two parts that trade places, so the result is copied as blocks.
+fn roll(x: &Dense, shifts: &[usize]) -> Result<Dense> {
+    fn blocks(
+        target: &mut Dense,
+        to: &Layout,
+        x: &Dense,
+        from: &Layout,
+        shifts: &[usize],
+    ) -> Result<()> {
+        let Some(axis) = shifts.iter().rposition(|&shift| shift > 0) else {
+            parallel::check_interrupt()?;
+            return strided(x.dtype(), (target.cells_mut()?, to), (x.cells(), from), false);
+        };
+        let (tail, head) = (shifts[axis], x.shape()[axis] - shifts[axis]);
+        [(0, head, tail), (tail, 0, head)].into_iter().try_for_each(|(at, start, len)| {
+            let (to, from) =
+                (along(to, axis, range(at, len, 1))?, along(from, axis, range(start, len, 1))?);
+            blocks(target, &to, x, &from, &shifts[..axis])
+        })
+    }
+    let mut target = Dense::empty(x.dtype(), x.shape())?;
+    if x.size() > 0 {
+        blocks(&mut target, &Layout::contiguous(x.shape())?, x, x.layout(), shifts)?;
+    }
+    Ok(target)
 }
 
 fn triangle(x: &Dense, upper: bool, k: isize) -> Result<Dense> {

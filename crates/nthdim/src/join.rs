@@ -1,6 +1,5 @@
 //! New arrays put together from the elements of others.
 
-use nthdim_core::index::Pick;
 use nthdim_core::op::{self, MoveOp, Op, PadMode};
 use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{ByteOrder, DType, Rearrange, Result, Shape, bail};
@@ -33,13 +32,15 @@ impl Array {
         })
     }
 
-    /// The elements moved on by `shift` along `axis`; those that leave one end enter at the other.
-    pub fn roll(&self, shift: isize, axis: isize) -> Result<Self> {
-        let place = named("roll", || shape::axis(axis, self.ndim()))?;
-        let len = self.shape()[place];
-        let tail = shift.rem_euclid(len.max(1) as isize) as usize;
-        let part = |start, len| self.along(place, Pick::Range { start, len, step: 1 });
-        Self::concat(&[&part(len - tail, tail)?, &part(0, len - tail)?], axis)
+    /// The elements moved on by each shift along its axis; those that leave one end enter at the other.
+    pub fn roll(&self, shifts: &[(isize, isize)]) -> Result<Self> {
+        let mut totals = Shape::from_elem(0, self.ndim());
+        for &(shift, axis) in shifts {
+            let axis = named("roll", || shape::axis(axis, self.ndim()))?;
+            let len = self.shape()[axis].max(1);
+            totals[axis] = (totals[axis] + shift.rem_euclid(len as isize) as usize) % len;
+        }
+        self.moved(MoveOp::Roll { shifts: totals }, &[])
     }
 
     /// The whole array `counts` times along each axis. Missing leading axes or counts are 1.

@@ -163,12 +163,13 @@ impl PartialEq for Array {
 impl Array {
     /// Whether the shapes and values are equal. With `equal_nan`, NaN equals NaN and NaT equals NaT.
     pub fn array_equal(&self, other: &Self, equal_nan: bool) -> Result<bool> {
-        let _ = equal_nan;
-        let (a, b) = (self.operand()?, other.operand()?);
-        Ok(self.shape() == other.shape()
-            && a.layout()
-                .offsets()
-                .zip(b.layout().offsets())
-                .all(|(i, j)| crate::Scalar::read(&a, i) == crate::Scalar::read(&b, j)))
+        if self.shape() != other.shape() {
+            return Ok(false);
+        }
+        let mut same = self.equal(other)?;
+        if equal_nan {
+            same = (same | (self.not_equal(self)? & other.not_equal(other)))?;
+        }
+        same.all(..)?.item()
     }
 }

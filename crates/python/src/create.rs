@@ -38,7 +38,7 @@ fn converted(x: &Array, descr: Descr) -> nthdim::Result<Array> {
 }
 
 /// Runs `work`, which makes about `size` elements of `descr.dtype`, and gives them its byte order.
-fn make(
+pub(crate) fn make(
     py: Python<'_>,
     (descr, device): (Descr, Option<DeviceName>),
     size: usize,

@@ -7,6 +7,7 @@ use pyo3::exceptions::*;
 use pyo3::prelude::*;
 
 pyo3::import_exception!(numpy.exceptions, AxisError);
+pyo3::import_exception!(numpy.linalg, LinAlgError);
 
 /// A result in which `?` takes both nthdim's errors and Python's.
 pub(crate) type Result<T> = std::result::Result<T, Exception>;
@@ -32,6 +33,7 @@ impl From<nthdim::Error> for Exception {
             ErrorKind::Axis => AxisError::new_err(message),
             ErrorKind::Type => PyTypeError::new_err(message),
             ErrorKind::Overflow => PyOverflowError::new_err(message),
+            ErrorKind::LinAlg => LinAlgError::new_err(message),
             ErrorKind::Memory => PyMemoryError::new_err(message),
             ErrorKind::NotFound => PyFileNotFoundError::new_err(message),
             ErrorKind::Exists => PyFileExistsError::new_err(message),

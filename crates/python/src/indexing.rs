@@ -268,7 +268,7 @@ fn take_along_axis(
 }
 
 /// The target of a function that works in place: an array of ours, or an ndarray.
-fn target(x: &Bound<'_, PyAny>) -> Result<PyArray> {
+pub(crate) fn target(x: &Bound<'_, PyAny>) -> Result<PyArray> {
     let array = x.extract::<ArrayLike<'_>>()?.array.into_owned();
     let shared =
         x.is_instance_of::<PyUntypedArray>() && array.in_memory().is_some_and(|x| x.is_aliased());

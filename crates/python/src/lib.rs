@@ -8,15 +8,18 @@ mod dlpack;
 mod door;
 mod dtype;
 mod error;
+mod fft;
 mod graph;
 mod indexing;
 mod inspection;
+mod linalg;
 mod literal;
 mod manipulate;
 mod math;
 mod ndarray;
 mod options;
 mod order;
+mod random;
 mod store;
 
 use pyo3::prelude::*;
@@ -34,6 +37,19 @@ macro_rules! add_functions {
 
 pub(crate) use add_functions;
 
+/// Adds the module `nthdim.<name>`, which `import` then finds too.
+fn add_submodule<'py>(
+    parent: &Bound<'py, PyModule>,
+    name: &str,
+    doc: &str,
+) -> PyResult<Bound<'py, PyModule>> {
+    let (py, path) = (parent.py(), format!("nthdim.{name}"));
+    let module = PyModule::new(py, &path)?;
+    module.setattr("__doc__", doc)?;
+    py.import("sys")?.getattr("modules")?.set_item(path, &module)?;
+    parent.add(name, &module).map(|()| module)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -44,6 +60,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     indexing::register(module)?;
     inspection::register(module)?;
     manipulate::register(module)?;
+    fft::register(module)?;
+    linalg::register(module)?;
+    random::register(module)?;
     dtype::register(module)?;
     graph::register(module)?;
     math::register(module)?;

@@ -308,11 +308,8 @@ fn roll(py: Python<'_>, x: ArrayLike<'_>, shift: Ints, axis: Option<Ints>) -> Re
     let Ok(count) = shape::broadcast(&[shift.len()], &[axes.len()]) else {
         raise!(Value, "roll: shifts {} do not match axes {}", Tuple(&shift), Tuple(axes));
     };
-    let rolled = |x: &Array| {
-        let mut steps = shift.iter().cycle().zip(axes.iter().cycle()).take(count[0]);
-        let first = steps.next().map_or_else(|| x.copy(), |(&shift, &axis)| x.roll(shift, axis))?;
-        steps.try_fold(first, |x, (&shift, &axis)| x.roll(shift, axis))
-    };
+    let shifts = shift.iter().copied().cycle().zip(axes.iter().copied().cycle()).take(count[0]);
+    let rolled = |x: &Array| x.roll(&shifts.collect::<smallvec::SmallVec<[_; 4]>>());
     door::compute(py, &[&x], || match axis.is_some() || x.ndim() == 1 {
         true => rolled(&x),
         false => rolled(&x.ravel()?)?

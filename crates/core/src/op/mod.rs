@@ -4,19 +4,25 @@
 //! its results. Every way of running it, at once or later, starts from that rule.
 
 mod bins;
+mod fourier;
 mod func;
+mod linalg;
 mod moves;
 mod order;
 mod quantile;
+mod random;
 mod reduce;
 
 use smallvec::SmallVec;
 
 pub use self::bins::BinOp;
+pub use self::fourier::*;
 pub use self::func::{Func, Signature};
+pub use self::linalg::*;
 pub use self::moves::*;
 pub use self::order::*;
 pub use self::quantile::*;
+pub use self::random::*;
 pub use self::reduce::{ReduceOp, Reduction, ScanOp};
 use crate::{DType, Dense, Result, Shape};
 
@@ -59,6 +65,12 @@ pub type Results<T> = SmallVec<[T; 1]>;
 pub enum Op {
     /// Conversion to a dtype.
     Cast(DType),
+    /// A matrix product or decomposition.
+    Linalg(LinalgOp),
+    /// A Fourier transform.
+    Fourier(FourierOp),
+    /// A draw of random numbers.
+    Random(RandomOp),
     /// Copying, joining and selecting.
     Move(MoveOp),
     /// An elementwise function.
@@ -78,6 +90,9 @@ impl Op {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Cast(_) => "astype",
+            Self::Linalg(op) => op.name(),
+            Self::Fourier(op) => op.name(),
+            Self::Random(op) => op.name(),
             Self::Move(op) => op.name(),
             Self::Map(func) => func.name(),
             Self::Reduce(op) => op.reduction.name(op.skip_nan),
@@ -92,6 +107,9 @@ impl Op {
     pub fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
         match self {
             Self::Cast(dtype) => Ok(Output::one(*dtype, Shape::from_slice(inputs[0].shape))),
+            Self::Linalg(op) => op.infer(inputs),
+            Self::Fourier(op) => op.infer(inputs),
+            Self::Random(op) => op.infer(inputs),
             Self::Move(op) => op.infer(inputs),
             Self::Map(func) => func.infer(inputs),
             Self::Reduce(op) => op.infer(inputs[0]),

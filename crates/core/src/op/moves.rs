@@ -50,6 +50,8 @@ pub enum MoveOp {
     Nonzero,
     /// The second input is int64, and says how often to repeat each position along `axis`.
     Repeat { axis: usize },
+    /// The elements moved on along each axis by less than its length, wrapping round.
+    Roll { shifts: Shape },
     /// Zeros off one triangle of the last two axes, which ends at diagonal `k`.
     Triangle { upper: bool, k: isize },
     /// Cells added before and after each axis. Without a mode, the second input holds their values,
@@ -71,6 +73,7 @@ impl MoveOp {
             Self::Compress { .. } => "mask",
             Self::Nonzero => "nonzero",
             Self::Repeat { .. } => "repeat",
+            Self::Roll { .. } => "roll",
             Self::Triangle { upper: true, .. } => "triu",
             Self::Triangle { upper: false, .. } => "tril",
             Self::Pad { .. } => "pad",
@@ -85,7 +88,7 @@ impl MoveOp {
         };
         let mut shape = Shape::from_slice(x.shape);
         match *self {
-            Self::Copy | Self::Ravel { .. } => {}
+            Self::Copy | Self::Roll { .. } | Self::Ravel { .. } => {}
             Self::Unravel { shape: ref whole } => {
                 let output = Output { dtype: DType::I64, shape };
                 return Ok(whole.iter().map(|_| output.clone()).collect());

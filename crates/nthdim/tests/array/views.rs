@@ -74,7 +74,7 @@ fn a_view_cannot_leave_its_buffer_or_write_a_cell_twice() {
 fn slices_mean_what_they_mean_in_numpy() -> Result<()> {
     let buffer = counting(5);
     let view = View::from_slice(&buffer, &[5])?;
-    assert_eq!(view.slice(s![-9..;-1])?.to_vec(), []);
+    assert_eq!(view.slice(s![-9..;-1])?.size(), 0);
     assert_eq!(view.slice(s![3..0;-2])?.to_vec(), [3, 1]);
     assert_eq!(view.slice(s![3..=0;-1])?.to_vec(), [3, 2, 1, 0]);
     assert_eq!(view.slice(s![-2..=-1])?.to_vec(), [3, 4]);
@@ -111,7 +111,7 @@ fn views_agree_with_ndarray_on_random_arrangements() -> Result<()> {
         theirs.swap_axes(0, rng.usize(..shape.len()));
         let (ours, axis) = (View::try_from(theirs.view())?, rng.usize(..shape.len()));
         assert!(ours.iter().eq(&theirs) && ours.iter().len() == theirs.len());
-        assert_eq!(ours.iter().skip(1).sum::<i32>(), theirs.iter().skip(1).sum());
+        assert_eq!(ours.iter().skip(1).sum::<i32>(), theirs.iter().skip(1).sum::<i32>());
         let lanes = theirs.lanes(ndarray::Axis(axis)).into_iter().map(|lane| lane.to_vec());
         assert!(ours.lanes(axis as isize)?.map(|lane| lane.to_vec()).eq(lanes));
         let slabs = ours.axis_iter(axis as isize)?.map(ndarray::ArrayViewD::from);

@@ -1,0 +1,163 @@
+//! Brings operands into the dtypes and layouts that linear algebra, transforms and draws work in.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use nthdim_core::op::{Distribution, FourierOp, LinalgOp, Output, RandomOp, Results, replaced};
+use nthdim_core::{DType, Dense, Kind, Layout, Rearrange, Result, Shape, Strides};
+use nthdim_kernels::matmul::Matrices;
+use nthdim_kernels::{decompose, fourier, matmul, random};
+use smallvec::{SmallVec, smallvec};
+
+use crate::{cast, contiguous, copy};
+
+fn converted(x: &Dense, dtype: DType) -> Result<Cow<'_, Dense>> {
+    if x.dtype() == dtype { Ok(Cow::Borrowed(x)) } else { cast(x, dtype).map(Cow::Owned) }
+}
+
+fn finished(x: Dense, dtype: DType) -> Result<Dense> {
+    if x.dtype() == dtype { Ok(x) } else { cast(&x, dtype) }
+}
+
+pub(crate) fn linalg(
+    op: LinalgOp,
+    inputs: &[&Dense],
+    outputs: &[Output],
+) -> Result<Results<Dense>> {
+    match op {
+        LinalgOp::Matmul => Ok(smallvec![multiply(inputs[0], inputs[1], &outputs[0])?]),
+        _ => decomposed(op, inputs, outputs),
+    }
+}
+
+fn multiply(a: &Dense, b: &Dense, output: &Output) -> Result<Dense> {
+    if a.size() == 0 || b.size() == 0 {
+        return Dense::zeros(output.dtype, &output.shape);
+    }
+    let dtype = match (output.dtype.kind(), output.dtype.size()) {
+        (_, 4..) => output.dtype,
+        (Kind::Float | Kind::Bool, _) => DType::F32,
+        _ => DType::I32,
+    };
+    let (a, b) = (converted(a, dtype)?, converted(b, dtype)?);
+    let b = if dtype.is_integer() && b.layout().strides().last() != Some(&1) {
+        contiguous(&b)?
+    } else {
+        Cow::Borrowed(&*b)
+    };
+    let [a_rank, b_rank] = [&a, &b].map(|x| x.shape().len());
+    let stack = &output.shape[..a_rank.max(b_rank).saturating_sub(2)];
+    let stacked = |x: &Dense, new_axis: usize| {
+        let (mut shape, mut strides) =
+            (Shape::from_slice(x.shape()), Strides::from_slice(x.layout().strides()));
+        if shape.len() == 1 {
+            shape.insert(new_axis, 1);
+            strides.insert(new_axis, 0);
+        }
+        let layout = Layout::new(&shape, &strides, x.layout().offset())?;
+        if stack.is_empty() {
+            Ok(layout)
+        } else {
+            layout.broadcast_to(&replaced(&shape, 0, shape.len() - 2, stack))
+        }
+    };
+    let (mut left, mut right) = (stacked(&a, 0)?, stacked(&b, 1)?);
+    if !stack.is_empty() && b_rank <= 2 {
+        // One matrix on the right meets all the rows on the left in a single product.
+        let width = b.shape()[0];
+        if let Some(rows) =
+            Rearrange::Reshape(smallvec![left.size() / width, width]).apply(&left)?
+        {
+            (left, right) = (rows, right.select_axes(stack.len()..stack.len() + 2)?);
+        }
+    }
+    let mut product = Dense::empty(dtype, &output.shape)?;
+    matmul::multiply(
+        Matrices { cells: &a, layout: &left },
+        Matrices { cells: &b, layout: &right },
+        &mut product,
+    )?;
+    finished(product, output.dtype)
+}
+
+fn transposed(layout: &Layout) -> Result<Layout> {
+    let rank = layout.rank();
+    layout.select_axes((0..rank - 2).chain([rank - 1, rank - 2]))
+}
+
+fn decomposed(op: LinalgOp, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
+    let wide = |complex: bool| if complex { DType::C128 } else { DType::F64 };
+    let dtype = wide(inputs.iter().any(|x| x.dtype().kind() == Kind::Complex));
+    let by_columns = |x: &Dense, stack: &[usize]| {
+        let layout =
+            x.layout().broadcast_to(&replaced(x.shape(), 0, x.shape().len() - 2, stack))?;
+        let x = x.with_layout(transposed(&layout)?)?;
+        if x.dtype() == dtype { copy(&x) } else { cast(&x, dtype) }
+    };
+    let (a, rank) = (inputs[0], inputs[0].shape().len());
+    let (mut stack, shape) = (&a.shape()[..rank - 2], [a.shape()[rank - 2], a.shape()[rank - 1]]);
+    // Stored by columns, the adjoint of V would be stored by rows as V is.
+    let is_by_columns =
+        |index: usize| op == LinalgOp::Solve || (index < 2 && outputs[index].shape.len() == rank);
+    let mut results = SmallVec::<[Dense; 3]>::new();
+    if op == LinalgOp::Solve {
+        let all = &outputs[0].shape[..outputs[0].shape.len() - 2];
+        results.push(by_columns(inputs[1], all)?);
+        // One matrix is factored once, for all the right-hand sides.
+        stack = if stack.iter().all(|&len| len == 1) { stack } else { all };
+    }
+    for (index, output) in outputs.iter().enumerate().skip(results.len()) {
+        let mut shape = output.shape.clone();
+        if is_by_columns(index) {
+            shape.swap(rank - 2, rank - 1);
+        }
+        results.push(Dense::empty(wide(output.dtype.kind() == Kind::Complex), &shape)?);
+    }
+    decompose::run(op, &mut by_columns(a, stack)?, stack.iter().product(), shape, &mut results)?;
+    let finish = |(index, result): (usize, Dense)| {
+        let result = finished(result, outputs[index].dtype)?;
+        if is_by_columns(index) {
+            result.with_layout(transposed(result.layout())?)
+        } else {
+            Ok(result)
+        }
+    };
+    results.into_iter().enumerate().map(finish).collect()
+}
+
+/// The result has the transformed axis innermost in memory, which saves transposing it back.
+pub(crate) fn transform(op: &FourierOp, x: &Dense, output: &Output) -> Result<Dense> {
+    if x.size() == 0 {
+        return Dense::zeros(output.dtype, &output.shape);
+    }
+    let x = converted(
+        x,
+        if op.real && !op.inverse { output.dtype.to_real() } else { output.dtype.to_complex() },
+    )?;
+    let mut order: Shape = (0..x.shape().len()).collect();
+    order
+        .sort_by_key(|&axis| (axis == op.axis, Reverse(x.layout().strides()[axis].unsigned_abs())));
+    let shape: Shape = order.iter().map(|&axis| output.shape[axis]).collect();
+    let mut target = Dense::empty(output.dtype, &shape)?;
+    fourier::transform(op, &x, &x.layout().select_axes(order.iter().copied())?, &mut target)?;
+    let places = (0..order.len()).filter_map(|axis| order.iter().position(|&moved| moved == axis));
+    target.with_layout(target.layout().select_axes(places)?)
+}
+
+pub(crate) fn draw(op: &RandomOp, inputs: &[&Dense], output: &Output) -> Result<Dense> {
+    let (mut target, mut parameters) =
+        (Dense::empty(output.dtype, &output.shape)?, SmallVec::<[_; 2]>::new());
+    for &x in inputs {
+        let dtype = match op.distribution {
+            Distribution::Integers { .. } if x.dtype() == DType::U64 => DType::U64,
+            Distribution::Integers { .. } => DType::I64,
+            _ => DType::F64,
+        };
+        parameters.push(match x.size() {
+            1 => converted(x, dtype)?,
+            _ => Cow::Owned(cast(&x.with_layout(x.layout().broadcast_to(&output.shape)?)?, dtype)?),
+        });
+    }
+    random::fill(op, &parameters.iter().map(|x| &**x).collect::<SmallVec<[_; 2]>>(), &mut target)?;
+    Ok(target)
+}

@@ -1,0 +1,63 @@
+//! Decompositions of stacks of matrices, in float64 or complex128.
+
+use nthdim_core::op::{Factors, LinalgOp};
+use nthdim_core::{DType, Dense, Result, bail, error};
+use nthdim_numerics::{Decomposition, Job};
+use smallvec::SmallVec;
+
+use crate::stack::Schedule;
+
+type Parts<'a> = SmallVec<[&'a mut [u8]; 4]>;
+
+/// Runs `op` on the `count` matrices of `m` by `n` in `a`, which it destroys.
+///
+/// Every buffer holds one item for each matrix. `results` are those of `op`, and a solve starts with
+/// its right-hand sides there. Matrices are stored by columns, except for the adjoint of V.
+pub fn run(
+    op: LinalgOp,
+    a: &mut Dense,
+    count: usize,
+    [m, n]: [usize; 2],
+    results: &mut [Dense],
+) -> Result<()> {
+    let (op, passes) = match op {
+        LinalgOp::Matmul => bail!(Value, "a product is no decomposition"),
+        LinalgOp::Cholesky => (Decomposition::Cholesky, 1),
+        LinalgOp::Solve => (Decomposition::Solve, 1),
+        LinalgOp::Inverse => (Decomposition::Inverse, 1),
+        LinalgOp::Determinant | LinalgOp::LogDeterminant => (Decomposition::Determinant, 1),
+        LinalgOp::Qr(factors) => (Decomposition::Qr { full: factors == Factors::Full }, 1),
+        LinalgOp::Svd(factors) => (
+            Decomposition::Svd { vectors: factors.is_some(), full: factors == Some(Factors::Full) },
+            4,
+        ),
+        LinalgOp::Eigh { vectors } => (Decomposition::Eigh { vectors }, 4),
+        LinalgOp::Eig { vectors } => (Decomposition::Eig { vectors }, 4),
+    };
+    let dtype = a.dtype();
+    let mut parts =
+        std::iter::once(a).chain(results).map(Dense::cells_mut).collect::<Result<Parts<'_>>>()?;
+    let sizes: SmallVec<[usize; 4]> = parts.iter().map(|part| part.len() / count.max(1)).collect();
+    let columns = if op == Decomposition::Solve { sizes[1] / dtype.size() / n.max(1) } else { 0 };
+    let steps = ((m * n).saturating_mul(m.min(n) + columns) / 4).saturating_add(1024);
+    let schedule = Schedule::new(count, steps.saturating_mul(passes));
+    let job = Job { op, complex: dtype == DType::C128, m, n, columns, par: schedule.par };
+    let tasks = (0..count).step_by(schedule.chunk).map(|first| {
+        let len = schedule.chunk.min(count - first);
+        (len, take(&mut parts, &sizes, len))
+    });
+    let scratch = || job.scratch().ok_or_else(|| error!(Memory, "cannot allocate working memory"));
+    schedule.run(tasks, scratch, |scratch, (len, mut parts)| {
+        (0..len)
+            .try_for_each(|_| job.run(&mut take(&mut parts, &sizes, 1), scratch))
+            .map_err(|reason| error!(LinAlg, "{reason}"))
+    })
+}
+
+/// Takes `count` items, of these sizes in bytes, off the front of each part.
+fn take<'a>(parts: &mut Parts<'a>, sizes: &[usize], count: usize) -> Parts<'a> {
+    let front = |(part, size): (&mut &'a mut [u8], &usize)| {
+        part.split_off_mut(..size * count).unwrap_or_default()
+    };
+    parts.iter_mut().zip(sizes).map(front).collect()
+}

@@ -1,0 +1,123 @@
+//! `nthdim.fft`.
+
+use nthdim::DType;
+use nthdim::fft::{self as transforms, Norm};
+use pyo3::prelude::*;
+use smallvec::SmallVec;
+
+use crate::args::{DeviceName, Ints};
+use crate::dtype::Descr;
+use crate::error::raise;
+use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, door};
+
+fn scaling(norm: Option<&str>) -> Result<Norm> {
+    Ok(norm.map_or(Ok(Norm::Backward), str::parse)?)
+}
+
+fn points(n: isize) -> Result<usize> {
+    match n {
+        1.. => Ok(n.unsigned_abs()),
+        _ => raise!(Value, "a transform needs at least one point, not {n}"),
+    }
+}
+
+macro_rules! one_axis {
+    ($($doc:literal $name:ident;)+) => {$(
+        #[doc = $doc]
+        #[doc = "\n`n` cuts the input or pads it with zeros. `norm` is \"backward\", \"ortho\" or \"forward\"."]
+        #[pyfunction]
+        #[pyo3(signature = (x, /, n=None, axis=-1, norm=None))]
+        #[pyo3(text_signature = "(x, /, n=None, axis=-1, norm='backward')")]
+        fn $name(py: Python<'_>, x: ArrayLike<'_>, n: Option<isize>, axis: isize, norm: Option<&str>) -> Result<PyArray> {
+            let (n, norm) = (n.map(points).transpose()?, scaling(norm)?);
+            let weight = door::weight([&*x]).max(n.unwrap_or(0));
+            door::run(py, weight, || transforms::$name(&x, n, axis, norm)).map(PyArray::from)
+        }
+    )+};
+}
+
+one_axis! {
+    "The spectrum of a signal of `n` points." fft;
+    "The signal of `n` points that has this spectrum." ifft;
+    "The first `n // 2 + 1` terms of the spectrum of a real signal." rfft;
+    "The real signal of `n` points (by default an even number) whose `rfft` this is." irfft;
+    "The real spectrum of a signal with Hermitian symmetry whose first half this is." hfft;
+    "The inverse of `hfft`." ihfft;
+}
+
+macro_rules! several_axes {
+    ($($one:ident $many:ident $two:ident;)+) => {$(
+        #[doc = concat!("`", stringify!($one), "` over `axes` (by default all), with the lengths `s`; -1 keeps a length.")]
+        #[pyfunction]
+        #[pyo3(signature = (x, /, s=None, axes=None, norm=None))]
+        #[pyo3(text_signature = "(x, /, s=None, axes=None, norm='backward')")]
+        fn $many(py: Python<'_>, x: ArrayLike<'_>, s: Option<Ints>, axes: Option<Ints>, norm: Option<&str>) -> Result<PyArray> {
+            let (lens, norm) = (s.map(|s| lengths(&x, &s, axes.as_deref())).transpose()?, scaling(norm)?);
+            door::compute(py, &[&x], || transforms::$many(&x, lens.as_deref(), axes.as_deref(), norm))
+        }
+
+        #[doc = concat!("`", stringify!($many), "`, by default over the last two axes.")]
+        #[pyfunction]
+        #[pyo3(signature = (x, /, s=None, axes=None, norm=None))]
+        #[pyo3(text_signature = "(x, /, s=None, axes=(-2, -1), norm='backward')")]
+        fn $two(py: Python<'_>, x: ArrayLike<'_>, s: Option<Ints>, axes: Option<Ints>, norm: Option<&str>) -> Result<PyArray> {
+            $many(py, x, s, axes.or_else(|| Some(Ints((-2..0).collect()))), norm)
+        }
+    )+};
+}
+
+several_axes! {
+    fft fftn fft2;
+    ifft ifftn ifft2;
+    rfft rfftn rfft2;
+    irfft irfftn irfft2;
+}
+
+fn lengths(
+    x: &nthdim::Array,
+    s: &[isize],
+    axes: Option<&[isize]>,
+) -> Result<SmallVec<[Option<usize>; 4]>> {
+    let length = |(index, &len): (usize, &isize)| {
+        if len != -1 {
+            return points(len).map(Some);
+        }
+        let axis =
+            axes.map_or(Some(index as isize - s.len() as isize), |axes| axes.get(index).copied());
+        Ok(axis
+            .and_then(|axis| nthdim_core::shape::position(axis, x.ndim()))
+            .map(|axis| x.shape()[axis]))
+    };
+    s.iter().enumerate().map(length).collect()
+}
+
+macro_rules! helpers {
+    ($($of:literal $frequencies:ident, $doc:literal $shift:ident;)+) => {$(
+        #[doc = concat!("The frequency of each term of `", $of, "`, for `n` samples that are `d` apart.")]
+        #[pyfunction]
+        #[pyo3(signature = (n, /, d=1.0, *, dtype=None, device=None))]
+        fn $frequencies(py: Python<'_>, n: isize, d: f64, dtype: Option<Descr>, device: Option<DeviceName>) -> Result<PyArray> {
+            let (n, descr) = (points(n)?, dtype.unwrap_or(DType::F64.into()));
+            crate::create::make(py, (descr, device), n, |dtype| transforms::$frequencies(dtype, n, d))
+        }
+
+        #[doc = $doc]
+        #[pyfunction]
+        #[pyo3(signature = (x, /, axes=None))]
+        fn $shift(py: Python<'_>, x: ArrayLike<'_>, axes: Option<Ints>) -> Result<PyArray> {
+            door::compute(py, &[&x], || transforms::$shift(&x, axes.as_deref()))
+        }
+    )+};
+}
+
+helpers! {
+    "fft" fftfreq, "The spectrum with frequency zero in the middle of `axes`, or of all." fftshift;
+    "rfft" rfftfreq, "The inverse of `fftshift`." ifftshift;
+}
+
+pub(crate) fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
+    let module = &add_submodule(parent, "fft", "Discrete Fourier transforms.")?;
+    add_functions!(module, fft, ifft, rfft, irfft, hfft, ihfft, fftn, ifftn, rfftn, irfftn);
+    add_functions!(module, fft2, ifft2, rfft2, irfft2, fftfreq, rfftfreq, fftshift, ifftshift);
+    Ok(())
+}

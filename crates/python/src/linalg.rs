@@ -1,0 +1,299 @@
+//! `nthdim.linalg`, and the products in the main namespace.
+
+use nthdim::Array;
+use nthdim::linalg::{self, Factors, MatrixNorm};
+use nthdim::math::Reduction;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyTuple};
+
+use crate::args::Ints;
+use crate::dtype::Descr;
+use crate::error::{LinAlgError, raise};
+use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, door};
+
+/// The named tuples that decompositions return.
+const RESULTS: [(&str, &str); 5] = [
+    ("EigResult", "eigenvalues eigenvectors"),
+    ("EighResult", "eigenvalues eigenvectors"),
+    ("QRResult", "Q R"),
+    ("SVDResult", "U S Vh"),
+    ("SlogdetResult", "sign logabsdet"),
+];
+
+fn decompose<'py, const N: usize>(
+    module: &Bound<'py, PyModule>,
+    name: &str,
+    x: &Array,
+    work: impl FnOnce(&Array) -> nthdim::Result<[Array; N]> + Send,
+) -> Result<Bound<'py, PyAny>> {
+    let parts = door::run(module.py(), door::weight([x]), || work(x))?;
+    Ok(module.getattr(name)?.call1(PyTuple::new(module.py(), parts.map(PyArray::from))?)?)
+}
+
+macro_rules! plain {
+    ($($doc:literal $name:ident($($x:ident),+) = $work:expr;)+) => {$(
+        #[doc = $doc]
+        #[pyfunction]
+        #[pyo3(signature = ($($x,)+ /))]
+        fn $name(py: Python<'_>, $($x: ArrayLike<'_>),+) -> Result<PyArray> {
+            door::compute(py, &[$(&$x),+], || $work($(&$x),+))
+        }
+    )+};
+}
+
+plain! {
+    "The matrix product over the last two axes. An array of rank 1 is a vector." matmul(x1, x2) = Array::matmul;
+    "The sum over the last axis of `x1` and the last but one (or the only one) of `x2`." dot(x1, x2) = linalg::dot;
+    "Every element of the vector `x1` times every element of the vector `x2`." outer(x1, x2) = linalg::outer;
+    "The solution of `x1 @ solution = x2`. An `x2` of rank 1 is one vector." solve(x1, x2) = linalg::solve;
+    "The inverse of each matrix." inv(x) = linalg::inv;
+    "The determinant of each matrix." det(x) = linalg::det;
+    "The singular values of each matrix, from the largest down." svdvals(x) = linalg::svdvals;
+    "The rising eigenvalues of each Hermitian matrix, from its lower triangle." eigvalsh(x) = linalg::eigvalsh;
+    "The eigenvalues of each matrix, which are always complex." eigvals(x) = linalg::eigvals;
+}
+
+macro_rules! pairs {
+    ($($doc:literal $name:ident $result:literal;)+) => {$(
+        #[doc = $doc]
+        #[pyfunction]
+        #[pyo3(pass_module, signature = (x, /))]
+        fn $name<'py>(module: &Bound<'py, PyModule>, x: ArrayLike<'_>) -> Result<Bound<'py, PyAny>> {
+            decompose(module, $result, &x, linalg::$name)
+        }
+    )+};
+}
+
+pairs! {
+    "The eigenvalues of each matrix, and its eigenvectors as columns. Both are always complex." eig "EigResult";
+    "As `eigvalsh`, with the eigenvectors as columns." eigh "EighResult";
+    "The sign of each determinant, and the logarithm of its absolute value." slogdet "SlogdetResult";
+}
+
+/// `Q`, with orthonormal columns, and the upper triangular `R`. With `mode="complete"`, `Q` is square.
+#[pyfunction]
+#[pyo3(pass_module, signature = (x, /, mode="reduced"))]
+fn qr<'py>(
+    module: &Bound<'py, PyModule>,
+    x: ArrayLike<'_>,
+    mode: &str,
+) -> Result<Bound<'py, PyAny>> {
+    let factors = match mode {
+        "reduced" => Factors::Thin,
+        "complete" => Factors::Full,
+        _ => raise!(Value, "qr: mode must be \"reduced\" or \"complete\", not {mode:?}"),
+    };
+    decompose(module, "QRResult", &x, |x| linalg::qr(x, factors))
+}
+
+/// `U`, the singular values `S` and `Vh`. With `full_matrices`, `U` and `Vh` are square.
+#[pyfunction]
+#[pyo3(pass_module, signature = (x, /, full_matrices=true))]
+fn svd<'py>(
+    module: &Bound<'py, PyModule>,
+    x: ArrayLike<'_>,
+    full_matrices: bool,
+) -> Result<Bound<'py, PyAny>> {
+    decompose(module, "SVDResult", &x, |x| {
+        linalg::svd(x, if full_matrices { Factors::Full } else { Factors::Thin })
+    })
+}
+
+/// The Cholesky factor of each positive definite matrix: the lower one, or the `upper`.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, upper=false))]
+fn cholesky(py: Python<'_>, x: ArrayLike<'_>, upper: bool) -> Result<PyArray> {
+    door::compute(py, &[&x], || linalg::cholesky(&x, upper))
+}
+
+/// The number of singular values above `rtol` (by default the longer side times epsilon) times the largest.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, rtol=None))]
+fn matrix_rank(py: Python<'_>, x: ArrayLike<'_>, rtol: Option<ArrayLike<'_>>) -> Result<PyArray> {
+    door::compute(py, &[&x], || linalg::matrix_rank(&x, rtol.as_deref()))
+}
+
+/// The pseudo-inverse of each matrix, from the singular values that `matrix_rank` counts.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, rtol=None))]
+fn pinv(py: Python<'_>, x: ArrayLike<'_>, rtol: Option<ArrayLike<'_>>) -> Result<PyArray> {
+    door::compute(py, &[&x], || linalg::pinv(&x, rtol.as_deref()))
+}
+
+/// Each matrix multiplied by itself `n` times; for a negative `n`, its inverse.
+#[pyfunction]
+#[pyo3(signature = (x, n, /))]
+fn matrix_power(py: Python<'_>, x: ArrayLike<'_>, n: i64) -> Result<PyArray> {
+    door::compute(py, &[&x], || linalg::matrix_power(&x, n))
+}
+
+/// The dot products of the vectors along `axis`, with those of `x1` conjugated.
+#[pyfunction]
+#[pyo3(signature = (x1, x2, /, *, axis=-1), text_signature = "(x1, x2, /, *, axis=-1)")]
+fn vecdot(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, axis: isize) -> Result<PyArray> {
+    door::compute(py, &[&x1, &x2], || linalg::vecdot(&x1, &x2, axis))
+}
+
+/// The cross products of the vectors along `axis`, which has length 3.
+#[pyfunction]
+#[pyo3(signature = (x1, x2, /, *, axis=-1), text_signature = "(x1, x2, /, *, axis=-1)")]
+fn cross(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, axis: isize) -> Result<PyArray> {
+    door::compute(py, &[&x1, &x2], || linalg::cross(&x1, &x2, axis))
+}
+
+/// The sum of products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes.
+#[pyfunction]
+#[pyo3(signature = (x1, x2, /, axes=None), text_signature = "(x1, x2, /, axes=2)")]
+fn tensordot(
+    py: Python<'_>,
+    x1: ArrayLike<'_>,
+    x2: ArrayLike<'_>,
+    axes: Option<&Bound<'_, PyAny>>,
+) -> Result<PyArray> {
+    let [left, right]: [Ints; 2] = match axes {
+        Some(lists) if lists.len().is_ok() => lists.extract()?,
+        count => match count.map_or(Ok(2), |count| count.extract::<isize>())? {
+            count @ 0..=32 => [Ints((-count..0).collect()), Ints((0..count).collect())],
+            count => raise!(Value, "tensordot: cannot sum over {count} axes"),
+        },
+    };
+    door::compute(py, &[&x1, &x2], || linalg::tensordot(&x1, &x2, &left, &right))
+}
+
+/// A view of diagonal `offset` of each matrix.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, offset=0))]
+fn diagonal(py: Python<'_>, x: ArrayLike<'_>, offset: isize) -> Result<PyArray> {
+    door::view(py, &x, |x| x.diagonal(offset, [-2, -1]))
+}
+
+/// The sum of diagonal `offset` of each matrix.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, offset=0, dtype=None))]
+fn trace(py: Python<'_>, x: ArrayLike<'_>, offset: isize, dtype: Option<Descr>) -> Result<PyArray> {
+    door::compute(py, &[&x], || linalg::trace(&x, offset, dtype.map(|descr| descr.dtype)))
+}
+
+/// The `ord`-norm of the elements over `axis`, or over all for `None`.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, axis=None, keepdims=false, ord=2.0))]
+#[pyo3(text_signature = "(x, /, *, axis=None, keepdims=False, ord=2)")]
+fn vector_norm(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    axis: Option<Ints>,
+    keepdims: bool,
+    ord: f64,
+) -> Result<PyArray> {
+    door::compute(py, &[&x], || linalg::vector_norm(&x, axis.as_deref(), keepdims, ord))
+}
+
+fn norm_named(ord: Option<&Bound<'_, PyAny>>) -> Result<MatrixNorm> {
+    let Some(ord) = ord else { return Ok(MatrixNorm::Frobenius) };
+    Ok(match ord.extract::<&str>() {
+        Ok("fro") => MatrixNorm::Frobenius,
+        Ok("nuc") => MatrixNorm::Nuclear,
+        Ok(name) => raise!(Value, "matrices have no norm {name:?}"),
+        Err(_) => MatrixNorm::Order(ord.extract()?),
+    })
+}
+
+/// The norm of each matrix: `"fro"`, `"nuc"`, or of order 1, 2 or infinity, with either sign.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, keepdims=false, ord=None))]
+#[pyo3(text_signature = "(x, /, *, keepdims=False, ord='fro')")]
+fn matrix_norm(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    keepdims: bool,
+    ord: Option<&Bound<'_, PyAny>>,
+) -> Result<PyArray> {
+    let norm = norm_named(ord)?;
+    door::compute(py, &[&x], || linalg::matrix_norm(&x, keepdims, norm))
+}
+
+/// NumPy's `norm`: `matrix_norm` if `ord` is given and there are two axes, and else `vector_norm`.
+#[pyfunction]
+#[pyo3(signature = (x, /, ord=None, axis=None, keepdims=false))]
+fn norm(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    ord: Option<&Bound<'_, PyAny>>,
+    axis: Option<Ints>,
+    keepdims: bool,
+) -> Result<PyArray> {
+    match (ord, axis.as_ref().map_or(x.ndim(), |axes| axes.len())) {
+        (None, _) => vector_norm(py, x, axis, keepdims, 2.0),
+        (Some(ord), 1) => vector_norm(py, x, axis, keepdims, ord.extract()?),
+        (_, 2) => {
+            let (norm, axes) = (norm_named(ord)?, axis.as_deref().unwrap_or(&[0, 1]));
+            door::compute(py, &[&x], || {
+                let norms = linalg::matrix_norm(&x.moveaxis(axes, &[-2, -1])?, false, norm)?;
+                if keepdims { norms.expand_dims(axes) } else { Ok(norms) }
+            })
+        }
+        (_, count) => raise!(Value, "norm: there is no norm over {count} axes"),
+    }
+}
+
+#[pymethods]
+impl PyArray {
+    fn __matmul__(slf: &Bound<'_, Self>, other: ArrayLike<'_>) -> Result<Self> {
+        matmul(slf.py(), slf.extract()?, other)
+    }
+
+    fn __rmatmul__(slf: &Bound<'_, Self>, other: ArrayLike<'_>) -> Result<Self> {
+        matmul(slf.py(), other, slf.extract()?)
+    }
+
+    fn __imatmul__(&self, py: Python<'_>, other: ArrayLike<'_>) -> Result<()> {
+        let mut x = self.array()?.into_owned();
+        door::run(py, door::weight([&x, &other]), || {
+            let product = x.matmul(&other)?;
+            x.check_receives(product.dtype(), product.shape())?;
+            x.assign(&[], &product)
+        })
+    }
+
+    /// As `nthdim.dot`.
+    fn dot(slf: &Bound<'_, Self>, other: ArrayLike<'_>) -> Result<Self> {
+        dot(slf.py(), slf.extract()?, other)
+    }
+
+    /// The sum of what `diagonal` gives.
+    #[pyo3(signature = (offset=0, axis1=0, axis2=1, dtype=None))]
+    fn trace(
+        &self,
+        py: Python<'_>,
+        offset: isize,
+        axis1: isize,
+        axis2: isize,
+        dtype: Option<Descr>,
+    ) -> Result<Self> {
+        let (x, dtype) = (self.array()?, dtype.map(|descr| descr.dtype));
+        door::compute(py, &[&x], || {
+            x.diagonal(offset, [axis1, axis2])?.reduce(Reduction::Sum, false, &(-1).into(), dtype)
+        })
+    }
+}
+
+pub(crate) fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = parent.py();
+    let module =
+        &add_submodule(parent, "linalg", "Linear algebra on the matrices in the last two axes.")?;
+    add_functions!(parent, matmul, tensordot, vecdot, dot, outer);
+    for name in ["matmul", "tensordot", "vecdot", "outer", "matrix_transpose"] {
+        module.add(name, parent.getattr(name)?)?;
+    }
+    add_functions!(module, cholesky, solve, inv, det, slogdet, qr, svd, svdvals, pinv, matrix_rank);
+    add_functions!(module, eig, eigvals, eigh, eigvalsh, matrix_power, cross, diagonal, trace);
+    add_functions!(module, vector_norm, matrix_norm, norm);
+    let (namedtuple, home) = (
+        py.import("collections")?.getattr("namedtuple")?,
+        [("module", module.name()?)].into_py_dict(py)?,
+    );
+    for (name, fields) in RESULTS {
+        module.add(name, namedtuple.call((name, fields), Some(&home))?)?;
+    }
+    module.add("LinAlgError", py.get_type::<LinAlgError>())
+}
