@@ -1,9 +1,8 @@
 """Random arrays in every dtype and layout, and the comparison with NumPy's results."""
 
 import ml_dtypes
-import numpy as np
-
 import nthdim as nd
+import numpy as np
 
 DTYPES = [
     np.dtype(name)

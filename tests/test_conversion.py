@@ -4,11 +4,10 @@ import datetime
 import gc
 import pickle
 
+import nthdim as nd
 import numpy as np
 import pytest
 from arrays import DTYPES, assert_same, choose, random_array, random_shape
-
-import nthdim as nd
 
 
 @pytest.fixture(params=DTYPES, ids=str)

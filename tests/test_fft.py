@@ -1,8 +1,7 @@
+import nthdim as nd
 import numpy as np
 import pytest
 from arrays import assert_same, choose, random_shape, scrambled
-
-import nthdim as nd
 
 REAL_INPUT = ["rfft", "ihfft", "rfftn"]
 

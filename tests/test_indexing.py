@@ -1,8 +1,7 @@
+import nthdim as nd
 import numpy as np
 import pytest
 from arrays import assert_same, choose, random_array, random_shape, scrambled
-
-import nthdim as nd
 
 
 def random_slice(rng, length):

@@ -1,8 +1,7 @@
+import nthdim as nd
 import numpy as np
 import pytest
 from arrays import assert_same, choose, random_shape, scrambled
-
-import nthdim as nd
 
 SHAPES = [(1, 1), (3, 3), (2, 1, 4, 4), (0, 3, 3), (0, 0), (2000, 2, 2), (150, 150)]
 OBLONG = [*SHAPES, (5, 2), (2, 2, 5), (0, 3), (3, 0), (400, 70), (40, 90)]
@@ -89,7 +88,9 @@ def test_square_matrices(normal, shape):
     x, n = normal(shape), shape[-1]
     good = positive_definite(x)
     assert_close(nd.linalg.cholesky(np.tril(good)), np.linalg.cholesky(good))
-    assert_close(nd.linalg.cholesky(np.triu(good), upper=True), np.linalg.cholesky(good, upper=True))
+    assert_close(
+        nd.linalg.cholesky(np.triu(good), upper=True), np.linalg.cholesky(good, upper=True)
+    )
     assert_close(nd.linalg.inv(good + x), np.linalg.inv(good + x))
     for b in [normal((n,)), normal((*shape[:-1], 2)), normal((3, *[1] * len(shape[:-2]), n, 2))]:
         assert_close(nd.linalg.solve(good + x, b), np.linalg.solve(good + x, b))
@@ -106,7 +107,9 @@ def test_square_matrices(normal, shape):
     values, vectors = map(np.asarray, nd.linalg.eig(x))
     assert_close(x @ vectors, vectors * values[..., None, :])
     assert_close(np.linalg.norm(vectors, axis=-2), np.ones_like(values.real))
-    assert_close(np.sort(abs(np.asarray(nd.linalg.eigvals(x)))), np.sort(abs(np.linalg.eigvals(x))), 3000)
+    assert_close(
+        np.sort(abs(np.asarray(nd.linalg.eigvals(x)))), np.sort(abs(np.linalg.eigvals(x))), 3000
+    )
 
 
 @pytest.mark.parametrize("shape", OBLONG, ids=str)
@@ -130,7 +133,9 @@ def test_any_matrices(normal, shape, deficient):
     assert_close(nd.linalg.svdvals(x), np.linalg.svdvals(x))
     if x.size:
         assert_same(nd.linalg.matrix_rank(x), np.linalg.matrix_rank(x, rtol=None))
-        assert_close(nd.linalg.pinv(x), np.linalg.pinv(x, rtol=None), 1e6 if x.real.itemsize == 8 else 300)
+        assert_close(
+            nd.linalg.pinv(x), np.linalg.pinv(x, rtol=None), 1e6 if x.real.itemsize == 8 else 300
+        )
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-12, 1e300])

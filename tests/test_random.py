@@ -2,11 +2,10 @@ import itertools
 import pickle
 from collections import Counter
 
+import nthdim as nd
 import numpy as np
 import pytest
 from scipy import stats
-
-import nthdim as nd
 
 COUNT = 100_000
 CONTINUOUS = [

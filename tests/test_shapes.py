@@ -1,8 +1,7 @@
+import nthdim as nd
 import numpy as np
 import pytest
 from arrays import assert_same, choose, random_array, random_shape
-
-import nthdim as nd
 
 
 def axis_of(rng, rank):

@@ -1,7 +1,13 @@
+from . import fft as fft
+from . import linalg as linalg
+from . import random as random
 from ._array import *
 from ._compile import compile as compile
 from ._graph import *
 from ._math import *
+from ._standard import *
+from ._standard import __array_api_version__ as __array_api_version__
+from ._standard import __array_namespace_info__ as __array_namespace_info__
 from ._store import *
 
 __version__: str

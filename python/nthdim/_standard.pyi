@@ -1,0 +1,36 @@
+import builtins
+from typing import Any
+
+import numpy as np
+
+bool: np.dtype[np.bool]
+int8: np.dtype[np.int8]
+int16: np.dtype[np.int16]
+int32: np.dtype[np.int32]
+int64: np.dtype[np.int64]
+uint8: np.dtype[np.uint8]
+uint16: np.dtype[np.uint16]
+uint32: np.dtype[np.uint32]
+uint64: np.dtype[np.uint64]
+float16: np.dtype[np.float16]
+bfloat16: np.dtype[Any]
+float32: np.dtype[np.float32]
+float64: np.dtype[np.float64]
+complex64: np.dtype[np.complex64]
+complex128: np.dtype[np.complex128]
+
+e: float
+pi: float
+inf: float
+nan: float
+newaxis: None
+__array_api_version__: str
+
+class __array_namespace_info__:
+    def capabilities(self) -> dict[str, builtins.bool | int]: ...
+    def default_device(self) -> str: ...
+    def devices(self) -> tuple[str, ...]: ...
+    def default_dtypes(self, *, device: str | None = None) -> dict[str, np.dtype[Any]]: ...
+    def dtypes(
+        self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None
+    ) -> dict[str, np.dtype[Any]]: ...
