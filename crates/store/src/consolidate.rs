@@ -94,17 +94,25 @@ pub fn complete(
     }
     documents.extend(groups.into_iter().filter_map(|(prefix, versions)| Some((prefix, versions?))));
 
-    let mut guards = Vec::new();
+    let mut guards = BTreeMap::new();
     for (prefix, Versions { last, guarded }) in documents {
         let key = format!("{prefix}{V3}");
         if guarded != last {
-            guards.push((key.clone(), json::document(&guarded)));
+            guards.insert(key.clone(), json::document(&guarded));
         }
         let bytes = json::document(&last);
         if bytes.len() > json::MAX_DOCUMENT {
             nthdim_core::bail!(Value, "{key} would be longer than the limit for metadata");
         }
         edits.insert(key, Some(Value::in_memory(bytes)));
+    }
+    // A new group comes first too: paths find their store by climbing through groups.
+    for key in touched.iter().filter(|_| needs_guards).map(|prefix| format!("{prefix}{V3}")) {
+        if let (Entry::Vacant(guard), Some(Some(value))) = (guards.entry(key.clone()), edits.get(&key))
+            && writer.get(&key)?.is_none()
+        {
+            guard.insert(value.open(writer)?.with_all(|bytes| Ok(bytes.to_vec()))?);
+        }
     }
     Ok(Changes { edits, guards })
 }

@@ -1,6 +1,6 @@
 //! From a path to the store that holds it.
 
-use std::fs::File;
+use std::fs::{DirEntry, File};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -70,11 +70,18 @@ impl Located {
         if self.exists() { self.existing.clone() } else { self.existing.join(&self.rest) }
     }
 
+    /// The array or group that the existing part is. Folders without files count for nothing: a
+    /// commit makes them ahead of time, and may have died since.
+    fn node(&self) -> Option<&Path> {
+        let first = self.existing.ancestors().find(|folder| is_node(folder) || has_files(folder));
+        first.filter(|folder| is_node(folder))
+    }
+
     /// The kind of store that the existing part is, or is in.
     pub fn kind(&self) -> Result<Option<Kind>> {
         let metadata = self.existing.metadata()?;
         if metadata.is_dir() {
-            let is_store = self.exists() || is_node(&self.existing);
+            let is_store = self.exists() || self.node().is_some();
             return Ok(is_store.then_some(Kind::Folder));
         }
         let mut magic = Vec::new();
@@ -88,8 +95,15 @@ impl Located {
     }
 }
 
+/// Whether there is anything but folders at or below `path`.
+pub fn has_files(path: &Path) -> bool {
+    let Ok(entries) = std::fs::read_dir(path) else { return true };
+    let is_folder = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+    entries.flatten().any(|entry| !is_folder(&entry) || has_files(&entry.path()))
+}
+
 /// Whether a folder is an array or a group, or is about to be one.
-fn is_node(folder: &Path) -> bool {
+pub fn is_node(folder: &Path) -> bool {
     [V3, V2_GROUP, V2_ARRAY, &format!("{STAGING}/journal")]
         .iter()
         .any(|name| folder.join(name).exists())
@@ -113,7 +127,7 @@ impl Place {
 
     /// The place of `located` in a store of this kind that exists.
     pub fn within(kind: Kind, located: &Located, label: String) -> Result<Self> {
-        let mut root = &*located.existing;
+        let mut root = located.node().unwrap_or(&located.existing);
         while let Some(parent) =
             root.parent().filter(|parent| kind == Kind::Folder && is_node(parent))
         {

@@ -10,8 +10,7 @@ use super::{Mode, array_at, parts, remove_place};
 use crate::kv::fault::step;
 use crate::kv::folder::STAGING;
 use crate::kv::sync_parent;
-use crate::meta::is_document;
-use crate::place::{Kind, Located, Place};
+use crate::place::{Kind, Located, Place, has_files, is_node};
 
 /// A place that is ready to be written. Dropping it removes the folders made for it, if empty.
 pub struct Site {
@@ -66,8 +65,8 @@ impl Site {
             None => bail!(Exists, "a file that is not an array is in the way"),
             Some(kind) => {
                 let place = Place::within(kind, &located, label.clone())?;
-                if kind == Kind::Folder && located.exists() {
-                    check_folder(&located.existing, place.prefix.is_empty())?;
+                if kind == Kind::Folder && place.prefix.is_empty() {
+                    check_folder(&located.existing)?;
                 }
                 match wanted.filter(|&wanted| wanted != kind && located.exists()) {
                     Some(wanted) if mode == Mode::Replace => {
@@ -130,16 +129,9 @@ fn is_empty_file(path: &Path) -> bool {
 }
 
 /// Refuses a folder that is in use for something else, without walking or touching it.
-fn check_folder(folder: &Path, is_root: bool) -> Result<()> {
-    let mut has_others = false;
-    for entry in fs::read_dir(folder)? {
-        let name = entry?.file_name();
-        if name.to_str().is_some_and(|name| name == STAGING || is_document(name)) {
-            return Ok(());
-        }
-        has_others = true;
-    }
-    if has_others && is_root {
+fn check_folder(folder: &Path) -> Result<()> {
+    // In this order, since another process may be creating an array here.
+    if has_files(folder) && !folder.join(STAGING).exists() && !is_node(folder) {
         bail!(Exists, "it holds files that are not an array or a group");
     }
     Ok(())

@@ -99,7 +99,7 @@ impl Journal {
             sync_all(root, &Vec::from_iter(folders))
         };
         sync_all(root, &[STAGING])?;
-        self.guards.iter().try_for_each(|(key, staged)| put(root, key, staged))?;
+        from_the_top(&self.guards).try_for_each(|(key, staged)| put(root, key, staged))?;
         sync_documents()?;
         self.change_data(root)?;
         self.sync_folders(root)?;
@@ -128,15 +128,20 @@ impl Journal {
 
     /// An array comes before its group, whose copy of its metadata is then already true.
     fn change_documents(&self, root: &Dir) -> Result<()> {
-        let mut documents: Vec<_> = self.puts.iter().filter(|(key, _)| is_document(key)).collect();
-        documents.sort_by_key(|(key, _)| std::cmp::Reverse(key.len()));
-        documents.into_iter().try_for_each(|(key, staged)| put(root, key, staged))
+        from_the_top(&self.puts).rev().try_for_each(|(key, staged)| put(root, key, staged))
     }
 
     fn sync_folders(&self, root: &Dir) -> Result<()> {
         let folders = folders_of(self.puts.keys().chain(&self.deletes));
         sync_all(root, &folders.into_iter().chain(["."]).collect::<Vec<_>>())
     }
+}
+
+/// The documents among `puts`, each group before its members.
+fn from_the_top(puts: &BTreeMap<String, String>) -> impl DoubleEndedIterator<Item = (&String, &String)> {
+    let mut documents: Vec<_> = puts.iter().filter(|(key, _)| is_document(key)).collect();
+    documents.sort_by_key(|(key, _)| key.len());
+    documents.into_iter()
 }
 
 fn parent(key: &str) -> &str {

@@ -105,7 +105,7 @@ impl Snapshot for Edited<'_> {
 pub struct Changes {
     pub edits: Edits,
     /// What some of the edited keys hold while the others change.
-    pub guards: Vec<(String, Vec<u8>)>,
+    pub guards: BTreeMap<String, Vec<u8>>,
 }
 
 /// Bytes that a writer can commit.

@@ -1,0 +1,157 @@
+"""The `nthdim` command."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from store_helpers import files, same, zarr_store
+
+import nthdim as nd
+from nthdim._native import _run_command
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+Q = [0.05, 0.5, 0.95]
+
+
+@pytest.fixture
+def run(capfd, tmp_path, monkeypatch):
+    """Runs a command in a fresh folder, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *more, status=0):
+        assert _run_command(["nthdim", *line.split(), *map(str, more)]) == status
+        out, err = capfd.readouterr()
+        assert (out, err.count("\n")) == ("", 1) if status else err == ""
+        return err if status else out
+
+    return run
+
+
+@pytest.fixture
+def cube(tmp_path):
+    values = np.random.default_rng(0).integers(0, 99, (7, 3, 4)).astype("f4")
+    values[2, 1], values[:, 0, 0] = np.nan, np.nan
+    coordinates = {
+        "time": np.arange(7).astype("M8[D]").astype("M8[ns]"),
+        "y": [10.0, 20.0, 30.0],
+        "depth": (("y", "x"), np.ones((3, 4))),
+        "season": ("time", np.arange(7) // 2),
+    }
+    dataset = xr.Dataset({"v": (("time", "y", "x"), values, {"units": "K"})}, coordinates)
+    dataset.to_zarr(tmp_path / "in.zarr", encoding={"v": {"dtype": "i2", "_FillValue": -1}})
+    return dataset.v
+
+
+@pytest.mark.parametrize("name", ["sst.zarr", "sst_packed_v2.zarr"])
+def test_quantiles_of_sst_are_what_xarray_computes(run, data, name):
+    sst = xr.open_zarr(data / name, consolidated=False, chunks=None).sst
+    expected = sst.quantile(Q, "time", keep_attrs=True)
+    for output in "limits.zarr", "group.zarr/sst":
+        run(f"quantile -q 0.05 0.5 0.95 --axis time -o {output}", data / name / "sst")
+    np.testing.assert_allclose(zarr.open_array("limits.zarr")[...], expected, rtol=2e-7)
+    result = xr.open_zarr("group.zarr", consolidated=True).sst
+    xr.testing.assert_allclose(result, expected, rtol=2e-7)
+    assert result.attrs == sst.attrs
+    printed = np.array(run("quantile -q 0.05,0.5,0.95 --", data / name / "sst").split(), float)
+    np.testing.assert_allclose(printed[1::2], [296.921, 301.265, 303.108], atol=1e-3)
+
+
+def test_a_result_keeps_the_coordinates_that_remain(run, cube):
+    run("quantile in.zarr/v -q 0.25 0.75 --axis 0 --method lower -o out.zarr/limits")
+    run("quantile in.zarr/v -q 0.5 --axis y x -o out.zarr/median")
+    run("quantile in.zarr/v -q 0.5 -o out.zarr/all")
+    result = xr.open_zarr("out.zarr", consolidated=True)
+    expected = cube.quantile([0.25, 0.75], "time", method="lower")
+    xr.testing.assert_allclose(result.limits, expected)
+    xr.testing.assert_allclose(result["median"], cube.median(["y", "x"]))
+    assert result["all"].values == cube.median()
+
+
+def test_coordinates_that_others_rely_on_are_not_replaced(run, cube, tmp_path):
+    run("quantile in.zarr/v -q 0.1 0.9 --axis time -o out.zarr/a")
+    run("quantile in.zarr/v -q 0.2 0.8 --axis time -o out.zarr/a --overwrite")
+    before = files(tmp_path)
+    line = "quantile in.zarr/v -q 0.3 0.7 --axis time -o out.zarr/b --overwrite"
+    assert "quantile differs" in run(line, status=1)
+    assert files(tmp_path) == before
+    assert nd.open("out.zarr/quantile").tolist() == [0.2, 0.8]
+
+
+def test_stats(run, cube):
+    printed = dict(line.split() for line in run("stats in.zarr/v").splitlines())
+    expected = [73, 11, cube.min(), cube.max(), cube.mean(), cube.std(), cube.median()]
+    assert list(printed) == ["count", "missing", "min", "max", "mean", "std", "median"]
+    np.testing.assert_allclose(np.array([*printed.values()], float), expected, rtol=1e-6)
+    run("stats in.zarr/v --axis -1 --stat max count -o both.npy")
+    same(np.load("both.npy"), np.stack([cube.max("x"), cube.count("x")]))
+    assert "1970-01-07" in run("stats in.zarr/time")
+
+
+def test_sort_and_top(run, cube):
+    run("sort in.zarr/v --axis time --descending -o sorted.zip")
+    same(nd.open("sorted.zip"), -np.sort(-cube.values, axis=0))
+    assert nd.open("sorted.zip").dims == ("rank", "y", "x")
+    run("top in.zarr/v -k 2 --axis x --smallest --indices -o where.npy")
+    same(np.load("where.npy"), np.argsort(cube.values, stable=True)[..., :2])
+    lines = run("top in.zarr/v -k 84").splitlines()
+    place = np.unravel_index(np.nanargmax(cube.values), cube.shape)
+    assert (len(lines), float(lines[0].split()[0])) == (73, cube.max())
+    assert lines[0].endswith(f"at {tuple(map(int, place))}")
+
+
+def test_info(run, cube):
+    rows = [line.split(maxsplit=3) for line in run("info in.zarr").splitlines()]
+    assert ["v", "float32", "(7,", "3, 4)  time, y, x"] in rows
+    for fact in ["Zarr v3, folder", "(7, 3, 4)", "time, y, x", "int16", "_FillValue = -1", '"K"']:
+        assert fact in run("info in.zarr/v")
+
+
+def test_convert(run, cube, tmp_path):
+    run("convert in.zarr all.zip --compression zstd")
+    copy = xr.open_zarr(zarr_store(tmp_path / "all.zip"), consolidated=True)
+    xr.testing.assert_identical(copy.v, cube)
+    run("convert all.zip/v v.zarr --chunks 2,2,4 --blocks 1 2 2")
+    stored = nd.open("v.zarr")
+    assert (stored.chunk_shape, stored.block_shape) == ((2, 2, 4), (1, 2, 2))
+    assert stored.info["storage_dtype"] == "i2"
+    run("convert v.zarr v.npy")
+    run("convert v.npy v.zarr --overwrite --storage-dtype float16")
+    same(nd.open("v.zarr"), cube.values)
+
+
+def test_converting_packed_sst_does_not_scale_twice(run, data):
+    run("convert", data / "sst_packed_v2.zarr/sst", "sst.zarr")
+    same(nd.open("sst.zarr"), xr.open_zarr(data / "sst_packed_v2.zarr").sst.values)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause", "status"),
+    [
+        ("info missing.zarr", "missing.zarr", 1),
+        ("info in.zarr/v/zarr.json", "not a folder", 1),
+        ("quantile in.zarr -q 0.5", "members are: depth, season, time, v, y", 1),
+        ("quantile in.zarr/v -q 0.5 --axis day", "the axes are time, y, x", 1),
+        ("quantile in.zarr/v -q 0.5 --axis 3", "axis 3", 1),
+        ("quantile in.zarr/v -q 50 -o new.zarr/v", "50", 1),
+        ("quantile in.zarr/v -q 0.5 -o in.zarr/v", "--overwrite", 1),
+        ("quantile in.zarr/v -q 0.5 -o new.zarr/v --chunks 1 1", "chunks", 1),
+        ("convert in.zarr/v in.zarr --overwrite", "group", 1),
+        ("top in.zarr/v -k 1000", "1000", 1),
+        ("quantile in.zarr/v", "--quantiles", 2),
+        ("quantile in.zarr/v -q half", "half", 2),
+        ("median in.zarr/v", "median", 2),
+    ],
+)
+def test_a_failure_is_one_line_and_changes_nothing(run, cube, tmp_path, line, cause, status):
+    before = files(tmp_path)
+    assert cause in run(line, status=status)
+    assert files(tmp_path) == before
+
+
+def test_it_runs_as_a_module():
+    command = [sys.executable, "-m", "nthdim", "--version"]
+    assert subprocess.check_output(command, text=True) == f"nthdim {nd.__version__}\n"
