@@ -31,6 +31,8 @@ class Race:
     peers: Mapping[str, Work]
     target: float = 1
     agree: Callable[[Any, Any], None] = same
+    # Runs before each timed round, outside the timing.
+    prepare: Work = lambda: None
 
 
 def once(work: Work) -> tuple[float, Any]:
@@ -39,7 +41,7 @@ def once(work: Work) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def best_time(work: Work, budget: float) -> float:
+def best_time(work: Work, budget: float, prepare: Work = lambda: None) -> float:
     """The least time of one call, over at least three rounds that take about `budget` seconds."""
     first = once(work)[0]
     calls = range(max(1, int(2e-4 / first)))
@@ -50,6 +52,7 @@ def best_time(work: Work, budget: float) -> float:
 
     best, rounds, end = math.inf, 0, time.perf_counter() + budget
     while rounds < 3 or time.perf_counter() < end:
+        prepare()
         best, rounds = min(best, once(repeated)[0] / len(calls)), rounds + 1
     return best
 
@@ -74,7 +77,7 @@ def fastest_peer(race: Race, budget: float) -> tuple[float, str]:
     for first, name in sorted(firsts):
         # A first call may pay for start-up, which matters only to the quick ones.
         if first < max(HOPELESS * best[0], 0.05):
-            best = min(best, (best_time(race.peers[name], budget), name))
+            best = min(best, (best_time(race.peers[name], budget, race.prepare), name))
     return best
 
 
@@ -85,7 +88,7 @@ def run(races: Iterable[Race], budget: float = 0.15) -> None:
         theirs, peer = fastest_peer(race, budget)
         # Let the peers' threads stop spinning.
         time.sleep(0.02)
-        ours = best_time(race.ours, budget)
+        ours = best_time(race.ours, budget, race.prepare)
         ratio = f"{theirs / ours:.1f}x" + ("" if theirs / ours >= race.target else " (short)")
         cells = race.name, duration(ours), f"{peer}, {duration(theirs)}", ratio, f"{race.target:g}x"
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import blosc2
+import nthdim as nd
 import numpy as np
 import tensorstore
 import zarr
 from race import Race, run, same
-
-import nthdim as nd
 
 SHAPE = (365, 360, 384)
 PIPELINES = {
@@ -119,7 +118,7 @@ def races_in(folder: Path) -> Iterator[Race]:
     yield reads("zarr-python's store: 40 windows", foreign, windows, 1.3)
     yield reads("zarr-python's store: 10 time series", foreign, series, 1.3)
 
-    names = (folder / str(number) for number in itertools.count())
+    names = (folder / "written" / str(number) for number in itertools.count())
 
     def writing(library: str) -> Callable[[], tuple[str, Path]]:
         def work() -> tuple[str, Path]:
@@ -131,8 +130,14 @@ def races_in(folder: Path) -> Iterator[Race]:
     def both_hold_the_field(*written: tuple[str, Path]) -> None:
         assert all(np.array_equal(reader(*each)((...,)), values) for each in written)
 
+    def clear() -> None:
+        shutil.rmtree(folder / "written", ignore_errors=True)
+        (folder / "written").mkdir()
+        os.sync()
+
+    clear()
     peers = {library: writing(library) for library in libraries[1:]}
-    yield Race("write and sync", writing("nthdim"), peers, 1.2, both_hold_the_field)
+    yield Race("write and sync", writing("nthdim"), peers, 1.2, both_hold_the_field, clear)
 
 
 def edits_in(folder: Path) -> Iterator[Race]:
@@ -141,18 +146,23 @@ def edits_in(folder: Path) -> Iterator[Race]:
     for _ in range(10):
         large.append(values)
     step = nd.open(folder / "large").chunk_shape[0]
-    turns = itertools.cycle([lambda: large.insert(step, values[:step]), lambda: large.delete(step, 2 * step)])
+    turns = itertools.cycle(
+        [lambda: large.insert(step, values[:step]), lambda: large.delete(step, 2 * step)]
+    )
 
     def rewrite() -> Any:
+        return nd.save(folder / "copy", large, mode="w")
+
+    def clear() -> None:
         shutil.rmtree(folder / "copy", ignore_errors=True)
-        return nd.save(folder / "copy", large)
+        os.sync()
 
     def agree(shape: tuple[int, ...], copy: Any) -> None:
         assert shape == copy.shape
         same(copy[step : 3 * step], np.concatenate([values[:step], values[step : 2 * step]]))
 
     name = "aligned insert or delete near the start of 2 GB"
-    yield Race(name, lambda: next(turns)(), {"rewriting it": rewrite}, 50, agree)
+    yield Race(name, lambda: next(turns)(), {"rewriting it": rewrite}, 50, agree, clear)
 
 
 def races() -> Iterator[Race]:

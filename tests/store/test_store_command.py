@@ -3,14 +3,13 @@
 import subprocess
 import sys
 
+import nthdim as nd
 import numpy as np
 import pytest
 import xarray as xr
 import zarr
-from store_helpers import files, same, zarr_store
-
-import nthdim as nd
 from nthdim._native import _run_command
+from store_helpers import files, same, zarr_store
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
-use nthdim::Result;
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use nthdim::store::{self, Access, Compression, Member, Mode, Settings};
+use nthdim::{QuantileMethod, Result};
 
 /// Exact order statistics of Zarr arrays and .npy files.
 ///
@@ -35,6 +35,65 @@ pub enum Command {
         #[command(flatten)]
         layout: Layout,
     },
+    /// Count, minimum, maximum, mean, standard deviation and median
+    Stats {
+        #[command(flatten)]
+        input: Input,
+        /// The statistics to compute [default: all]
+        #[arg(short, long, num_args = 1.., value_delimiter = ',', value_name = "NAME")]
+        stat: Vec<Statistic>,
+        #[command(flatten)]
+        axes: Axes,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Exact quantiles
+    Quantile {
+        #[command(flatten)]
+        input: Input,
+        /// Fractions from 0 to 1. Several make a first axis named "quantile"
+        #[arg(short, long = "quantiles", required = true, num_args = 1.., value_delimiter = ',', allow_negative_numbers = true)]
+        q: Vec<f64>,
+        /// One of NumPy's methods
+        #[arg(long, default_value = "linear")]
+        method: QuantileMethod,
+        #[command(flatten)]
+        axes: Axes,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Sort along an axis, with missing values last
+    Sort {
+        #[command(flatten)]
+        input: Input,
+        /// The axis to sort along
+        #[arg(long, default_value = "-1", allow_negative_numbers = true)]
+        axis: String,
+        /// Put the largest first
+        #[arg(long)]
+        descending: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// The largest values, and where they are
+    Top {
+        #[command(flatten)]
+        input: Input,
+        /// How many
+        #[arg(short, default_value_t = 10)]
+        k: usize,
+        /// The axis to select along [default: the whole array]
+        #[arg(long, allow_negative_numbers = true)]
+        axis: Option<String>,
+        /// Take the smallest instead
+        #[arg(long)]
+        smallest: bool,
+        /// Give their positions instead of their values
+        #[arg(long)]
+        indices: bool,
+        #[command(flatten)]
+        output: Output,
+    },
 }
 
 #[derive(Args)]
@@ -51,6 +110,23 @@ impl Input {
     pub fn open(&self) -> Result<Member> {
         store::open(&self.path, if self.raw { Access::READ.raw() } else { Access::READ })
     }
+}
+
+#[derive(Args)]
+pub struct Axes {
+    /// The axes to reduce [default: all]
+    #[arg(long, num_args = 1.., value_delimiter = ',', allow_negative_numbers = true)]
+    pub axis: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// Write the result here instead of printing it. In a folder named *.zarr, it joins a group
+    /// with its coordinates
+    #[arg(short = 'o', long = "output", id = "output", value_name = "PATH")]
+    pub path: Option<PathBuf>,
+    #[command(flatten)]
+    pub layout: Layout,
 }
 
 #[derive(Args)]
@@ -87,5 +163,22 @@ impl Layout {
             single_file: self.single_file.then_some(true),
             ..Settings::default()
         }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Statistic {
+    Count,
+    Missing,
+    Min,
+    Max,
+    Mean,
+    Std,
+    Median,
+}
+
+impl Statistic {
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
     }
 }

@@ -1,4 +1,24 @@
-//! Results on the screen.
+//! Names of axes, and results that carry them to the screen or to a store.
+
+use std::path::Path;
+
+use nthdim::store::{self, Access, Attributes, Group, Member, Mode, Settings};
+use nthdim::{Array, Result};
+use nthdim_core::{bail, error, shape};
+
+use crate::arguments::{Input, Output};
+
+/// Attributes that speak of the values or axes of an array, and are false of a result.
+const OUTDATED: [&str; 8] = [
+    "coordinates",
+    "actual_range",
+    "bounds",
+    "_FillValue",
+    "missing_value",
+    "scale_factor",
+    "add_offset",
+    "_nthdim",
+];
 
 /// Rows in aligned columns.
 pub fn table(rows: &[Vec<String>]) -> String {
@@ -7,4 +27,211 @@ pub fn table(rows: &[Vec<String>]) -> String {
     let widths: Vec<_> = (0..).map_while(widest).collect();
     let cell = |(text, width): (&String, &usize)| format!("{text:width$}  ");
     rows.iter().map(|row| row.iter().zip(&widths).map(cell).collect::<String>() + "\n").collect()
+}
+
+/// The array that a command computes on.
+pub struct Source {
+    pub array: Array,
+    dims: Vec<Option<String>>,
+    attrs: Attributes,
+    /// Where its coordinates are.
+    group: Option<Group>,
+}
+
+impl Source {
+    pub fn open(input: &Input, output: &Output) -> Result<Self> {
+        let array = Array::try_from(input.open()?)?;
+        let stored = array.as_stored().ok_or_else(|| error!(Value, "the input is not stored"))?;
+        if let Some(path) =
+            output.path.as_ref().filter(|_| output.layout.settings().mode == Mode::New)
+            && store::open(path, Access::READ).is_ok()
+        {
+            bail!(Exists, "{}: it exists already; --overwrite replaces an array", path.display());
+        }
+        let parent = stored.path().and_then(|path| store::open(path.parent()?, Access::READ).ok());
+        let group = if let Some(Member::Group(group)) = parent { Some(group) } else { None };
+        Ok(Self { dims: stored.dims()?, attrs: stored.attrs()?, group, array })
+    }
+
+    /// The positions of the axes with these names or numbers, or of all if there are none.
+    pub fn axes(&self, given: &[String]) -> Result<Vec<isize>> {
+        let find = |text: &String| match self.dims.iter().position(|dim| dim.as_ref() == Some(text))
+        {
+            Some(axis) => Ok(axis),
+            None => match (text.parse(), Vec::from_iter(self.dims.iter().flatten().cloned())) {
+                (Ok(number), _) => shape::axis(number, self.dims.len()),
+                (_, names) if names.is_empty() => {
+                    bail!(Axis, "the axes have no names; give {text:?} as a number")
+                }
+                (_, names) => {
+                    bail!(Axis, "there is no axis {text:?}; the axes are {}", names.join(", "))
+                }
+            },
+        };
+        if given.is_empty() {
+            return Ok((0..self.dims.len() as isize).collect());
+        }
+        given.iter().map(|text| find(text).map(|axis| axis as isize)).collect()
+    }
+
+    fn labelled(values: Array, dims: Vec<Option<String>>) -> Labelled {
+        Labelled { values, dims, coordinate: None, attrs: Attributes::new(), keeps_attrs: true }
+    }
+
+    /// A result that lacks these axes.
+    pub fn reduced(&self, values: Array, axes: &[isize]) -> Labelled {
+        let kept = (0..).zip(&self.dims).filter(|(axis, _)| !axes.contains(axis));
+        Self::labelled(values, kept.map(|(_, dim)| dim.clone()).collect())
+    }
+
+    /// A result in which `axis`, or the flattened array, is in order of value.
+    pub fn ranked(&self, values: Array, axis: Option<isize>) -> Labelled {
+        let mut dims = if axis.is_some() { self.dims.clone() } else { vec![None] };
+        if axis.is_none() || self.dims.iter().any(Option::is_some) {
+            dims[axis.unwrap_or(0) as usize] = Some("rank".into());
+        }
+        Self::labelled(values, dims)
+    }
+
+    /// The arrays of the group that label only these dims, and whether each is named after none.
+    fn coordinates(&self, dims: &[Option<String>]) -> Result<Vec<(String, Array, bool)>> {
+        let mut found: Vec<(String, Array, bool)> = Vec::new();
+        let Some(group) = &self.group else { return Ok(found) };
+        let listed =
+            self.attrs.get("coordinates").and_then(|names| names.as_str()).unwrap_or_default();
+        let own =
+            dims.iter().filter(|dim| self.dims.contains(dim)).flatten().map(|dim| (&**dim, false));
+        for (name, is_extra) in own.chain(listed.split_whitespace().map(|name| (name, true))) {
+            let stored = match group.contains(name)?.then(|| group.get(name)) {
+                Some(Ok(Member::Array(stored))) => stored,
+                Some(Err(error)) if error.kind() != nthdim::ErrorKind::Type => return Err(error),
+                _ => continue,
+            };
+            let remains = |dim: &Option<String>| dim.is_some() && dims.contains(dim);
+            if stored.dims()?.iter().all(remains) && found.iter().all(|(seen, ..)| seen != name) {
+                found.push((name.to_owned(), stored.into(), is_extra));
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// A result, with the names of its axes.
+pub struct Labelled {
+    pub values: Array,
+    pub dims: Vec<Option<String>>,
+    /// The labels of the first axis, if that is a new one.
+    pub coordinate: Option<Array>,
+    pub attrs: Attributes,
+    /// Whether it is in the units of the source.
+    pub keeps_attrs: bool,
+}
+
+impl Labelled {
+    /// Writes it, or returns its text.
+    pub fn deliver(mut self, source: &Source, output: &Output) -> Result<String> {
+        let Some(path) = &output.path else { return self.text() };
+        let inherited = source
+            .attrs
+            .iter()
+            .filter(|(name, _)| self.keeps_attrs && !OUTDATED.contains(&&***name));
+        self.attrs.extend(inherited.map(|(name, value)| (name.clone(), value.clone())));
+        let settings = output.layout.settings();
+        match path.parent().filter(|parent| parent.extension().is_some_and(|end| end == "zarr")) {
+            Some(parent) if !is_npy(path) => self.save_in_group(source, parent, path, settings)?,
+            _ => self.save(path, settings)?,
+        }
+        Ok(String::new())
+    }
+
+    fn text(&self) -> Result<String> {
+        let (Some(labels), 1) = (&self.coordinate, self.values.ndim()) else {
+            return self.values.to_text();
+        };
+        let row = |(label, value): (Array, Array)| Ok(vec![label.to_text()?, value.to_text()?]);
+        let rows = labels.unstack(0)?.into_iter().zip(self.values.unstack(0)?).map(row);
+        Ok(table(&rows.collect::<Result<Vec<_>>>()?))
+    }
+
+    fn save(self, path: &Path, mut settings: Settings) -> Result<()> {
+        if !is_npy(path) {
+            let is_named = self.dims.is_empty() || self.dims.iter().any(Option::is_some);
+            (settings.dims, settings.attrs) = (is_named.then_some(self.dims), Some(self.attrs));
+        }
+        self.values.save(path, &settings).map(drop)
+    }
+
+    /// Writes it with its coordinates, as one commit.
+    fn save_in_group(
+        mut self,
+        source: &Source,
+        parent: &Path,
+        path: &Path,
+        settings: Settings,
+    ) -> Result<()> {
+        for (axis, dim) in self.dims.iter_mut().enumerate() {
+            dim.get_or_insert_with(|| format!("dim_{axis}"));
+        }
+        let mut coordinates = source.coordinates(&self.dims)?;
+        let extras: Vec<_> =
+            coordinates.iter().filter(|each| each.2).map(|each| &*each.0).collect();
+        if !extras.is_empty() {
+            self.attrs.insert("coordinates".into(), extras.join(" ").into());
+        }
+        if let (Some(labels), Some(Some(name))) = (&self.coordinate, self.dims.first()) {
+            let named = Settings { dims: Some(vec![Some(name.clone())]), ..Settings::default() };
+            coordinates.push((name.clone(), labels.save_in_memory(&named)?, false));
+        }
+        let own_name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let single_file = settings.single_file;
+        let settings = Settings { single_file: None, ..settings };
+        let add = |group: &Group| {
+            let others = lengths_in(group, own_name)?;
+            let clash = |name: &str| {
+                error!(
+                    Exists,
+                    "its {name} differs from that of this result; write to another group"
+                )
+            };
+            for (dim, &len) in self.dims.iter().flatten().zip(self.values.shape()) {
+                if others.iter().any(|other| other.0 == *dim && other.1 != len) {
+                    return Err(clash(dim));
+                }
+            }
+            for (name, values, _) in coordinates.iter().filter(|each| each.0 != own_name) {
+                if group.contains(name)? {
+                    if Array::try_from(group.get(name)?)?.array_equal(values, true)? {
+                        continue;
+                    } else if others.iter().any(|other| other.0 == *name) {
+                        return Err(clash(name));
+                    }
+                }
+                values.save_in(
+                    group,
+                    name,
+                    &Settings { mode: settings.mode, ..Settings::default() },
+                )?;
+            }
+            let (dims, attrs) = (Some(self.dims.clone()), Some(self.attrs.clone()));
+            self.values
+                .save_in(group, own_name, &Settings { dims, attrs, ..settings.clone() })
+                .map(drop)
+        };
+        store::update_group(parent, single_file, &add).map(drop)
+    }
+}
+
+fn is_npy(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("npy"))
+}
+
+/// The dims, with their lengths, of the variables in `group` other than `except` and coordinates.
+fn lengths_in(group: &Group, except: &str) -> Result<Vec<(String, usize)>> {
+    let mut lengths = Vec::new();
+    for name in group.names()?.into_iter().filter(|name| name != except) {
+        let Ok(Member::Array(array)) = group.get(&name) else { continue };
+        let dims = array.dims()?.into_iter().zip(array.shape());
+        lengths.extend(dims.filter_map(|(dim, &len)| Some((dim.filter(|dim| *dim != name)?, len))));
+    }
+    Ok(lengths)
 }

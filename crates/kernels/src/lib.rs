@@ -10,6 +10,7 @@ pub mod decompose;
 pub mod fold;
 pub mod fourier;
 pub mod lookup;
+pub mod lz4;
 pub mod map;
 pub mod mask;
 pub mod matmul;

@@ -15,7 +15,9 @@ use crate::codec::MAX_BLOCK;
 use crate::meta::layout_codecs;
 
 const BLOCK_BYTES: usize = 64 << 10;
-const CHUNK_BYTES: usize = 4 << 20;
+/// A chunk spans the other axes up to the first size, and grows along the first axis up to the second.
+const WIDEST_CHUNK: usize = 16 << 20;
+const DEEPEST_CHUNK: usize = 4 << 20;
 /// A small array may grow, so its blocks and chunks reach past its first axis up to these sizes.
 const SMALLEST_BLOCK: usize = 16 << 10;
 const SMALLEST_CHUNK: usize = 1 << 20;
@@ -145,8 +147,9 @@ fn balanced(room: &[usize], size: usize) -> Shape {
 fn gather(block: &[usize], room: &[usize], size: usize) -> Shape {
     const MOST_BLOCKS: usize = 1024;
     let mut chunk = Shape::from_slice(block);
-    let target = CHUNK_BYTES.min(bytes(block, size) * MOST_BLOCKS);
     for axis in (0..block.len()).rev() {
+        let target = if axis == 0 { DEEPEST_CHUNK } else { WIDEST_CHUNK }
+            .min(bytes(block, size) * MOST_BLOCKS);
         let so_far = bytes(&chunk, size);
         let (most, needed) = ((target / so_far).max(1), room[axis].div_ceil(block[axis]));
         let even = needed.div_ceil(needed.div_ceil(most));
@@ -189,7 +192,7 @@ mod tests {
             let (chunk, block) = choose(shape, size, None, None).unwrap();
             assert!(chunk.iter().zip(&block).all(|(c, b)| c % b == 0), "{shape:?}");
             assert!((8 << 10..=96 << 10).contains(&bytes(&block, size)), "{shape:?} {block:?}");
-            assert!((512 << 10..=4 << 20).contains(&bytes(&chunk, size)), "{shape:?} {chunk:?}");
+            assert!((512 << 10..=16 << 20).contains(&bytes(&chunk, size)), "{shape:?} {chunk:?}");
         }
     }
 

@@ -108,7 +108,8 @@ pub fn complete(
     }
     // A new group comes first too: paths find their store by climbing through groups.
     for key in touched.iter().filter(|_| needs_guards).map(|prefix| format!("{prefix}{V3}")) {
-        if let (Entry::Vacant(guard), Some(Some(value))) = (guards.entry(key.clone()), edits.get(&key))
+        if let (Entry::Vacant(guard), Some(Some(value))) =
+            (guards.entry(key.clone()), edits.get(&key))
             && writer.get(&key)?.is_none()
         {
             guard.insert(value.open(writer)?.with_all(|bytes| Ok(bytes.to_vec()))?);

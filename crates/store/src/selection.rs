@@ -170,7 +170,19 @@ impl<'a> Part<'a> {
 
     /// Whether it takes more than half of a cell of this shape.
     pub fn covers_most(&self, shape: &[usize]) -> bool {
-        2 * self.shape().iter().product::<usize>() * self.points.len() > shape.iter().product()
+        2 * self.size() > shape.iter().product()
+    }
+
+    /// The number of elements.
+    pub fn size(&self) -> usize {
+        self.runs.iter().map(|run| run.len).product::<usize>() * self.points.len()
+    }
+
+    /// The length of its last run if that has no gaps, in a block that is laid out so or in memory.
+    pub fn contiguous_row(&self, block: &Layout) -> usize {
+        let last = self.runs.last().zip(block.strides().last());
+        last.filter(|(run, stride)| (run.step, run.stride, **stride) == (1, 1, 1))
+            .map_or(1, |(run, _)| run.len)
     }
 
     /// Whether each point stands for one element.

@@ -6,9 +6,15 @@ use std::marker::PhantomData;
 
 use nthdim_core::{DType, Layout, Result};
 use nthdim_kernels::copy::strided_shared;
+use nthdim_kernels::shuffle::join_strided;
 
 use crate::meta::Cell;
 use crate::selection::Part;
+
+/// Rows of this many elements fill vectors, and a part this much smaller than its block is cheap
+/// to gather without them.
+const JOINED_ROW: usize = 48;
+const SPARSE: usize = 32;
 
 pub struct Output<'a> {
     bytes: *mut [u8],
@@ -42,6 +48,21 @@ impl<'a> Output<'a> {
             let (from, to) = part.layouts(layout, point)?;
             // SAFETY: the bytes are borrowed for `'a`, and no other thread writes these elements.
             unsafe { strided_shared(self.dtype, (self.bytes, &to), (block, &from), false) }
+        })
+    }
+
+    /// Whether [`Output::join`] is quicker for this part than unshuffling the block and copying.
+    pub fn can_join(&self, part: &Part<'_>, layout: &Layout) -> bool {
+        let row = part.contiguous_row(layout);
+        self.dtype.size() > 1 && (row >= JOINED_ROW || part.size() * SPARSE <= layout.size())
+    }
+
+    /// As [`Output::copy`], from a block that has a plane for each byte of its elements.
+    pub fn join(&self, part: &Part<'_>, planes: &[&[u8]], layout: &Layout) -> Result<()> {
+        part.points.iter().try_for_each(|point| {
+            let (from, to) = part.layouts(layout, point)?;
+            // SAFETY: as in `copy`.
+            unsafe { join_strided((self.bytes, &to), (planes, &from)) }
         })
     }
 

@@ -60,10 +60,16 @@ impl Chunk<'_> {
                 self.blob.read_into(range.start + wanted.start, &mut bytes[wanted.start..])?;
                 copy(&bytes)
             })
-        } else if part.covers_most(self.meta.block()) {
-            self.blob.with(range, |bytes| chain.decode(bytes, wanted, copy))
-        } else {
+        } else if chain.is_slow() && !part.covers_most(self.meta.block()) {
             self.blob.with(range, |bytes| chain.decode_cached(bytes, wanted, copy))
+        } else {
+            self.blob.with(range, |bytes| {
+                let join = |planes: &[&[u8]]| output.join(part, planes, &chain.layout);
+                if output.can_join(part, &chain.layout) && chain.decode_planes(bytes, join)? {
+                    return Ok(());
+                }
+                chain.decode(bytes, wanted, copy)
+            })
         };
         read.map_err(|error| blame(&self.name, error))
     }

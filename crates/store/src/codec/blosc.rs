@@ -9,6 +9,7 @@
 use std::ops::Range;
 
 use nthdim_core::Result;
+use nthdim_kernels::lz4::compress_repetitive;
 use nthdim_kernels::shuffle;
 use smallvec::SmallVec;
 
@@ -96,7 +97,10 @@ impl Blosc {
         let (prefix, room) = target.grow(4 + stream.len())?.split_at_mut(4);
         // A stream that barely shrinks is quicker to read as it is.
         let worthwhile = stream.len() - stream.len().div_ceil(32);
-        let len = self.compressor.encode_within(stream, &mut room[..worthwhile], false);
+        let len =
+            (self.is_lz4().then(|| compress_repetitive(stream, &mut room[..stream.len() / 4 * 3])))
+                .flatten()
+                .or_else(|| self.compressor.encode_within(stream, &mut room[..worthwhile], false));
         if len.is_none() {
             room.copy_from_slice(stream);
         }
@@ -111,70 +115,107 @@ fn word(bytes: &[u8], at: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
 }
 
-/// Decodes a frame of at most `limit` bytes, of which only the `wanted` ones must be right.
-pub fn decode(frame: &[u8], limit: usize, wanted: Range<usize>) -> Result<Scratch> {
-    let header = || Some((word(frame, 4)?, word(frame, 8)?, word(frame, 12)?));
-    let is_sound = |&(len, piece, stored): &_| len <= limit && piece > 0 && stored == frame.len();
-    let Some((len, piece, _)) = header().filter(is_sound).filter(|_| frame[3] > 0) else {
-        return Err(damaged("its Blosc header does not fit its length"));
-    };
-    let (flags, wanted) = (frame[2], wanted.start.min(len)..wanted.end.min(len));
-    let mut target = Scratch::new(len)?;
-    let is_decoded = if flags & VERBATIM != 0 {
-        let bytes = Some(&frame[HEADER..]).filter(|bytes| bytes.len() == len);
-        bytes.map(|bytes| target[wanted.clone()].copy_from_slice(&bytes[wanted])).is_some()
-    } else if frame[0] == VERSION && flags & BIT_SHUFFLED == 0 && matches!(flags >> 5, LZ4 | ZSTD) {
-        let mut planes = Scratch::new(piece.min(len))?;
-        (wanted.start / piece..wanted.end.div_ceil(piece)).all(|index| {
-            let (start, end) = (index * piece, len.min((index + 1) * piece));
-            let wanted = wanted.start.saturating_sub(start)..wanted.end.min(end) - start;
-            let (target, planes) = (&mut target[start..end], &mut planes[..end - start]);
-            decode_piece(frame, index, end - start == piece, wanted, planes, target).is_some()
-        })
-    } else {
-        ffi::blosc_decompress(frame, &mut target)
-    };
-    if is_decoded { Ok(target) } else { Err(damaged("its Blosc frame does not decompress")) }
+type Streams<'a> = SmallVec<[&'a [u8]; 16]>;
+
+/// A frame whose header has been checked.
+struct Frame<'a> {
+    bytes: &'a [u8],
+    flags: u8,
+    /// The size of an element, of a whole piece, and of all the pieces.
+    size: usize,
+    piece: usize,
+    len: usize,
 }
 
-fn decode_piece(
-    frame: &[u8],
-    index: usize,
-    is_whole: bool,
-    wanted: Range<usize>,
-    room: &mut [u8],
-    target: &mut [u8],
-) -> Option<()> {
-    let (flags, size, len) = (frame[2], usize::from(frame[3]), target.len());
-    let count = if flags & UNSPLIT == 0 && is_whole && splits(size, len) { size } else { 1 };
-    let is_shuffled = flags & SHUFFLED != 0 && size > 1;
-    let mut rest = frame.get(word(frame, HEADER + 4 * index)?..).filter(|_| len % count == 0)?;
-    let mut streams = SmallVec::<[&[u8]; 16]>::new();
-    let (room, joined) = if is_shuffled { (room, Some(target)) } else { (target, None) };
-    for room in room.chunks_mut(len / count) {
-        let stored_len = word(rest.split_off(..4)?, 0)?;
-        let stored = rest.split_off(..stored_len)?;
-        if stored.len() == room.len() && is_shuffled {
-            streams.push(stored);
-            continue;
-        }
-        let decoded = if stored.len() == room.len() {
-            room.copy_from_slice(stored);
-            room.len()
-        } else if flags >> 5 == LZ4 {
-            lz4::block::decompress_to_buffer(stored, Some(room.len() as i32), room).ok()?
-        } else {
-            zstd_decode(stored, room)?
+impl<'a> Frame<'a> {
+    fn new(bytes: &'a [u8], limit: usize) -> Result<Self> {
+        let frame = || {
+            let (len, piece, stored) = (word(bytes, 4)?, word(bytes, 8)?, word(bytes, 12)?);
+            let (flags, size) = (bytes[2], bytes[3].into());
+            let is_sound = len <= limit && piece > 0 && size > 0 && stored == bytes.len();
+            is_sound.then_some(Self { bytes, flags, size, piece, len })
         };
-        streams.push(Some(&*room).filter(|room| room.len() == decoded)?);
+        frame().ok_or_else(|| damaged("its Blosc header does not fit its length"))
     }
-    if let Some(target) = joined {
+
+    /// Whether [`Frame::streams`] can decode it.
+    fn is_common(&self) -> bool {
+        self.bytes[0] == VERSION
+            && self.flags & (VERBATIM | BIT_SHUFFLED) == 0
+            && matches!(self.flags >> 5, LZ4 | ZSTD)
+    }
+
+    fn is_shuffled(&self) -> bool {
+        self.flags & SHUFFLED != 0 && self.size > 1
+    }
+
+    /// The streams of a piece as long as `room`, which holds those that had to be decompressed.
+    fn streams(&self, index: usize, room: &'a mut [u8]) -> Option<Streams<'a>> {
+        let len = room.len();
+        let is_split = self.flags & UNSPLIT == 0 && len == self.piece && splits(self.size, len);
+        let count =
+            Some(if is_split { self.size } else { 1 }).filter(|&n| len.is_multiple_of(n))?;
+        let mut rest = self.bytes.get(word(self.bytes, HEADER + 4 * index)?..)?;
+        let stream = |room: &'a mut [u8]| {
+            let stored_len = word(rest.split_off(..4)?, 0)?;
+            let stored = rest.split_off(..stored_len)?;
+            let decoded = match self.flags >> 5 {
+                _ if stored.len() == room.len() => return Some(stored),
+                LZ4 => {
+                    lz4::block::decompress_to_buffer(stored, Some(room.len() as i32), room).ok()?
+                }
+                _ => zstd_decode(stored, room)?,
+            };
+            (decoded == room.len()).then_some(&*room)
+        };
+        room.chunks_mut(len / count).map(stream).collect()
+    }
+}
+
+fn undecodable() -> nthdim_core::Error {
+    damaged("its Blosc frame does not decompress")
+}
+
+/// The planes of a frame, if it is one shuffled piece as long as `room` with elements of `size`.
+pub fn planes<'a>(frame: &'a [u8], size: usize, room: &'a mut [u8]) -> Result<Option<Streams<'a>>> {
+    let (len, frame) = (room.len(), Frame::new(frame, room.len())?);
+    if !frame.is_common()
+        || !frame.is_shuffled()
+        || [frame.size, frame.len] != [size, len]
+        || frame.piece < len
+    {
+        return Ok(None);
+    }
+    let streams = frame.streams(0, room).ok_or_else(undecodable)?;
+    Ok(Some(streams.iter().flat_map(|stream| stream.chunks(len / size)).collect()))
+}
+
+/// Decodes a frame of at most `limit` bytes, of which only the `wanted` ones must be right.
+pub fn decode(bytes: &[u8], limit: usize, wanted: Range<usize>) -> Result<Scratch> {
+    let frame = Frame::new(bytes, limit)?;
+    let Frame { size, piece, len, .. } = frame;
+    let (mut target, wanted) = (Scratch::new(len)?, wanted.start.min(len)..wanted.end.min(len));
+    if frame.flags & VERBATIM != 0 && bytes.len() == HEADER + len {
+        target[wanted.clone()].copy_from_slice(&bytes[HEADER..][wanted]);
+        return Ok(target);
+    }
+    if !frame.is_common() {
+        return ffi::blosc_decompress(bytes, &mut target).then_some(target).ok_or_else(undecodable);
+    }
+    let mut room = Scratch::new(piece.min(len))?;
+    for index in wanted.start / piece..wanted.end.div_ceil(piece) {
+        let (start, end) = (index * piece, len.min((index + 1) * piece));
+        let wanted = wanted.start.saturating_sub(start)..wanted.end.min(end) - start;
+        let streams = frame.streams(index, &mut room[..end - start]).ok_or_else(undecodable)?;
+        let target = &mut target[start..end];
         match streams[..] {
-            [stream] => unshuffle(size, stream, wanted, target),
-            _ => join(&streams, wanted, target),
+            [stream] if frame.is_shuffled() => unshuffle(size, stream, wanted, target),
+            _ if frame.is_shuffled() => join(&streams, wanted, target),
+            _ => (target.chunks_mut(streams[0].len()).zip(streams))
+                .for_each(|(to, from)| to.copy_from_slice(from)),
         }
     }
-    Some(())
+    Ok(target)
 }
 
 /// Undoes [`shuffle::split`] for the `wanted` bytes of `target`.
@@ -190,4 +231,51 @@ pub fn unshuffle(size: usize, shuffled: &[u8], wanted: Range<usize>, target: &mu
 fn join(planes: &[&[u8]], wanted: Range<usize>, target: &mut [u8]) {
     let (size, first) = (planes.len(), wanted.start / planes.len());
     shuffle::join(planes, first, &mut target[first * size..wanted.end.next_multiple_of(size)]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs of a few values with stretches of noise, which is what takes each path of the encoder.
+    fn bytes(rng: &mut fastrand::Rng, len: usize) -> Vec<u8> {
+        let (values, longest) = (rng.u8(1..6), 1 << rng.usize(..11));
+        let mut bytes = Vec::new();
+        while bytes.len() < len {
+            let noise = if rng.u8(..100) == 0 { rng.usize(..600) } else { 0 };
+            bytes.extend((0..noise).map(|_| rng.u8(..)));
+            bytes.extend(std::iter::repeat_n(rng.u8(..values), rng.usize(1..=longest)));
+        }
+        bytes.truncate(len);
+        bytes
+    }
+
+    #[test]
+    fn the_c_library_reads_our_frames_and_we_read_any_part_of_them() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for round in 0..300 {
+            let size = 1 << rng.usize(..5);
+            let count = if round < 10 { [1 << 16, 70_001][round % 2] } else { rng.usize(1..3000) };
+            let plain = bytes(&mut rng, count * size);
+            let compressor =
+                [Compressor::Lz4(5), Compressor::Lz4(5), Compressor::Zstd(1, false)][round % 3];
+            let mut frame = Scratch::new(0).unwrap();
+            Blosc { compressor, size }.encode(&plain, &mut frame).unwrap();
+
+            let mut theirs = vec![0; plain.len()];
+            assert!(ffi::blosc_decompress(&frame, &mut theirs) && theirs == plain, "round {round}");
+            let start = rng.usize(..plain.len());
+            let part = start..rng.usize(start..=plain.len());
+            assert!(
+                decode(&frame, plain.len(), part.clone()).unwrap()[part.clone()] == plain[part]
+            );
+
+            // Without a checksum damage may go unnoticed, but it must never panic.
+            for _ in 0..8 {
+                let at = rng.usize(..frame.len().min(40));
+                frame[at] = rng.u8(..);
+                let _ = decode(&frame, plain.len(), 0..plain.len());
+            }
+        }
+    }
 }

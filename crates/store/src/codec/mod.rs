@@ -140,6 +140,33 @@ impl Chain {
         consume(&self.decoded(encoded, &wanted)?.0)
     }
 
+    /// Lends `consume` a block as a plane for each byte of its elements, if it is stored that way, and
+    /// says whether it is.
+    pub fn decode_planes(
+        &self,
+        encoded: &[u8],
+        consume: impl FnOnce(&[&[u8]]) -> Result<()>,
+    ) -> Result<bool> {
+        let size = self.len / self.layout.size();
+        let frame = match &self.steps[..] {
+            [(Step::Blosc(_), _)] => encoded,
+            [(Step::Blosc(_), _), (Step::Check(checksum), _)] => checksum.verify(encoded)?,
+            _ => return Ok(false),
+        };
+        let mut room = Scratch::new(self.len)?;
+        let planes = blosc::planes(frame, size, &mut room)?;
+        planes.map_or(Ok(false), |planes| consume(&planes).map(|()| true))
+    }
+
+    /// Whether decoding a block takes longer than finding it in the cache.
+    pub fn is_slow(&self) -> bool {
+        self.steps.iter().any(|(step, _)| match step {
+            Step::Blosc(blosc) => !blosc.is_lz4() || self.len >= CACHED_FROM,
+            Step::Compress(_) | Step::Filter(_) | Step::Shards(_) => true,
+            _ => false,
+        })
+    }
+
     /// As [`Chain::decode`], for a block whose other parts are likely to be read soon.
     pub fn decode_cached<R>(
         &self,
@@ -147,14 +174,6 @@ impl Chain {
         wanted: Range<usize>,
         consume: impl FnOnce(&[u8]) -> Result<R>,
     ) -> Result<R> {
-        let is_slow = |(step, _): &(Step, usize)| match step {
-            Step::Blosc(blosc) => !blosc.is_lz4() || self.len >= CACHED_FROM,
-            Step::Compress(_) | Step::Filter(_) | Step::Shards(_) => true,
-            _ => false,
-        };
-        if !self.steps.iter().any(is_slow) {
-            return self.decode(encoded, wanted, consume);
-        }
         let key = (self.identity, XxHash3_128::oneshot(encoded));
         let wanted = match cache::get(key) {
             Some(hit) if hit.valid.start <= wanted.start && wanted.end <= hit.valid.end => {

@@ -277,7 +277,7 @@ impl FolderWriter {
     }
 
     fn publish(&self, journal: &Journal, mut unsynced: Vec<String>) -> Result<()> {
-        journal.make_room(&self.root)?;
+        unsynced.extend(journal.make_room(&self.root)?.into_iter().map(String::from));
         if journal.is_one_step() {
             sync_all(&self.root, &unsynced)?;
             let _alone = self.exclude_readers()?;

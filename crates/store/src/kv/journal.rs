@@ -48,7 +48,10 @@ impl Journal {
     }
 
     /// Makes the folders that the commit needs, and refuses one that could not be finished.
-    pub fn make_room(&self, root: &Dir) -> Result<()> {
+    ///
+    /// Returns the folders that this changed.
+    pub fn make_room(&self, root: &Dir) -> Result<BTreeSet<&str>> {
+        let mut grown = BTreeSet::new();
         for folder in folders_of(self.puts.keys()) {
             if !self.deletes.contains(folder) {
                 step()?;
@@ -56,6 +59,7 @@ impl Journal {
                     Err(e) if e.kind() == AlreadyExists && !root.is_dir(folder) => {
                         bail!(Exists, "the file {folder} is in the way");
                     }
+                    Ok(()) => drop(grown.insert(parent(folder))),
                     // A file above it is about to be deleted.
                     made => tolerate(made, &[AlreadyExists, NotADirectory])?,
                 }
@@ -72,7 +76,7 @@ impl Journal {
             rustix::fs::accessat(root, folder, Access::WRITE_OK, AtFlags::empty())
                 .map_err(|cause| Error::from(std::io::Error::from(cause)).within(folder))?;
         }
-        Ok(())
+        Ok(grown)
     }
 
     /// Undoes [`Journal::make_room`].
@@ -132,13 +136,19 @@ impl Journal {
     }
 
     fn sync_folders(&self, root: &Dir) -> Result<()> {
-        let folders = folders_of(self.puts.keys().chain(&self.deletes));
-        sync_all(root, &folders.into_iter().chain(["."]).collect::<Vec<_>>())
+        // Deleting may have removed folders too.
+        let mut folders = folders_of(self.deletes.iter());
+        folders.extend(
+            self.puts.keys().map(|key| parent(key)).chain(self.deletes.first().map(|_| ".")),
+        );
+        sync_all(root, &Vec::from_iter(folders))
     }
 }
 
 /// The documents among `puts`, each group before its members.
-fn from_the_top(puts: &BTreeMap<String, String>) -> impl DoubleEndedIterator<Item = (&String, &String)> {
+fn from_the_top(
+    puts: &BTreeMap<String, String>,
+) -> impl DoubleEndedIterator<Item = (&String, &String)> {
     let mut documents: Vec<_> = puts.iter().filter(|(key, _)| is_document(key)).collect();
     documents.sort_by_key(|(key, _)| key.len());
     documents.into_iter()
@@ -165,7 +175,13 @@ fn put(root: &Dir, key: &str, staged: &str) -> Result<()> {
     match root.rename(staged, root, key) {
         Ok(()) => return Ok(()),
         Err(_) if found(root.symlink_metadata(staged))?.is_none() => return Ok(()),
-        Err(e) if e.kind() == NotFound => root.create_dir_all(parent(key))?,
+        Err(e) if e.kind() == NotFound => {
+            root.create_dir_all(parent(key))?;
+            sync_all(
+                root,
+                &Vec::from_iter(key.match_indices('/').map(|(end, _)| parent(&key[..end]))),
+            )?;
+        }
         Err(e) if e.kind() == IsADirectory && keys(root, &format!("{key}/"))?.is_empty() => {
             root.remove_dir_all(key)?;
         }
