@@ -199,6 +199,16 @@ def test_a_source_may_overlap_its_target(home):
         same(nd.save(home, nd.open(home)[::-1].T, mode="w"), model[::-1].T)
 
 
+def test_computing_on_a_stored_array(home):
+    stored = nd.save(home, [1, 2, 100, 3, 4, 200, 5, 300, 400], chunks=3)
+    assert nd.median(stored).item() == 5
+    stored.sort()
+    stored += 1
+    expected = np.array([2, 3, 4, 5, 6, 101, 201, 301, 401])
+    same(stored, expected)
+    same(nd.save(home, stored * 2, mode="w"), expected * 2)
+
+
 def test_streaming_reads_its_target_as_it_was():
     model = np.arange(40_000_000 // 8 * 2).reshape(-1, 1000)
     stored = nd.save(None, model)

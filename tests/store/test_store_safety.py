@@ -1,7 +1,9 @@
 """Transactions, concurrency, damage and bad input."""
 
+import fcntl
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -76,12 +78,13 @@ def test_threads_lose_nothing(home):
 
     def work(cell):
         stored[cell] = cell
+        stored[:1] += 1
         with stored.transaction():
             stored[0] = stored[0].item() + 1
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(1, 41)))
-    assert stored.tolist() == [40, *range(1, 41)]
+    assert stored.tolist() == [80, *range(1, 41)]
 
 
 def test_processes_lose_nothing(path):
@@ -103,6 +106,7 @@ def test_a_read_never_sees_half_a_commit(home):
         seen = set()
         while not done.is_set():
             seen.add(len(np.unique(np.asarray(stored))))
+            assert stored.shape in [(15, 2000), (16, 2000)]
         return seen
 
     with ThreadPoolExecutor(3) as pool:
@@ -115,6 +119,41 @@ def test_a_read_never_sees_half_a_commit(home):
         finally:
             done.set()
     assert set().union(*(watcher.result() for watcher in watchers)) == {1}
+
+
+@pytest.mark.parametrize("lock", ["", ".nthdim"])
+def test_ctrl_c_stops_the_wait_for_a_lock(tmp_path, lock):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    stored = nd.save(tmp_path, [1])
+    (tmp_path / lock).mkdir(exist_ok=True)
+    holder = os.open(tmp_path / lock, os.O_RDONLY)
+    fcntl.flock(holder, fcntl.LOCK_EX)
+    assert stored.shape == (1,)
+    usual = signal.signal(signal.SIGALRM, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        stored.append([2])
+    signal.signal(signal.SIGALRM, usual)
+    os.close(holder)
+    assert stored.tolist() == [1]
+
+
+def test_a_forked_child_neither_joins_nor_ends_a_transaction(path):
+    code = """
+import os
+a = nd.save(sys.argv[1], [1])
+with a.transaction():
+    a.append([2])
+    if os.fork() == 0:
+        print(a.tolist())
+        sys.exit()
+    os.wait()
+    a.append([3])
+print(a.tolist())
+"""
+    assert python(code, path).communicate(timeout=60)[0] == "[1]\n[1, 2, 3]\n"
 
 
 def test_killing_a_writer_leaves_one_whole_state(path):

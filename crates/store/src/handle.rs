@@ -49,6 +49,8 @@ pub struct State {
     pub epoch: Option<Vec<u8>>,
     pub meta: Meta,
     pub encoding: Encoding,
+    /// Where its handle keeps its shape.
+    shape_index: usize,
 }
 
 impl State {
@@ -69,7 +71,7 @@ impl State {
         } else {
             Encoding::raw(meta.dtype, meta.byte_order)
         };
-        Ok(Self { documents, epoch, meta, encoding })
+        Ok(Self { documents, epoch, meta, encoding, shape_index: 0 })
     }
 
     /// The attributes that describe the encoding, and the others.
@@ -109,8 +111,8 @@ pub struct Handle {
     decode: AtomicBool,
     pub dtype: DType,
     pub byte_order: ByteOrder,
-    /// The state that was last seen, and the index of its shape.
-    known: Mutex<(Arc<State>, usize)>,
+    /// The state that was last seen.
+    known: Mutex<Arc<State>>,
     /// Every shape that was seen, since a caller may still hold on to it.
     shapes: boxcar::Vec<Shape>,
 }
@@ -126,7 +128,7 @@ impl Handle {
             dtype: state.encoding.dtype,
             byte_order: state.encoding.byte_order,
             shapes: boxcar::vec![state.meta.shape.clone()],
-            known: Mutex::new((Arc::new(state), 0)),
+            known: Mutex::new(Arc::new(state)),
         }))
     }
 
@@ -139,13 +141,15 @@ impl Handle {
     }
 
     pub fn last_seen(&self) -> Arc<State> {
-        hold(&self.known).0.clone()
+        hold(&self.known).clone()
     }
 
     /// The shape now, or as it was last seen if the array cannot be read.
+    ///
+    /// This never waits for a writer, so callers may hold locks of their own, such as Python's.
     pub fn shape(&self) -> &[usize] {
-        let _ = self.snapshot().and_then(|snapshot| self.state(&*snapshot));
-        &self.shapes[hold(&self.known).1]
+        let state = self.place.store.glance(self.writable).and_then(|now| self.state(&*now));
+        &self.shapes[state.unwrap_or_else(|_| self.last_seen()).shape_index]
     }
 
     /// The array as it is in `snapshot`.
@@ -154,8 +158,7 @@ impl Handle {
         if (&last.documents, &last.epoch) == (&described.0, &described.1) {
             return Ok(last);
         }
-        let state =
-            Arc::new(State::new(snapshot, &self.place.prefix, described, self.access().decode)?);
+        let mut state = State::new(snapshot, &self.place.prefix, described, self.access().decode)?;
         let (Encoding { dtype, byte_order, .. }, shape) = (&state.encoding, &state.meta.shape);
         if (*dtype, *byte_order, shape.len())
             != (self.dtype, self.byte_order, last.meta.shape.len())
@@ -166,10 +169,13 @@ impl Handle {
                 shape.len()
             );
         }
-        let mut known = hold(&self.known);
-        let index =
-            if known.0.meta.shape == *shape { known.1 } else { self.shapes.push(shape.clone()) };
-        *known = (state.clone(), index);
+        state.shape_index = if last.meta.shape == *shape {
+            last.shape_index
+        } else {
+            self.shapes.push(shape.clone())
+        };
+        let state = Arc::new(state);
+        *hold(&self.known) = state.clone();
         Ok(state)
     }
 

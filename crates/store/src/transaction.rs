@@ -43,6 +43,11 @@ impl Store {
         }
     }
 
+    /// As [`Store::snapshot`] without ever waiting, for reading a single key.
+    pub fn glance(&self, joins: bool) -> Result<Box<dyn Snapshot>> {
+        if joins && self.in_transaction() { self.snapshot(true) } else { self.home.glance() }
+    }
+
     pub fn begin(&self) -> Result<Transaction> {
         let open = match self.open() {
             Some(open) => open,

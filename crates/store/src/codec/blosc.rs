@@ -29,6 +29,9 @@ const LZ4: u8 = 1;
 const ZLIB: u8 = 3;
 const ZSTD: u8 = 4;
 const PIECE: usize = 256 << 10;
+/// Decoders take a slow path for a match that ends this near the end of their buffer.
+const SLACK: usize = 128;
+const LZ4_LONGEST: usize = 0x7e00_0000;
 
 /// The rule by which every reader decides whether a whole piece has a stream for each plane.
 fn splits(size: usize, piece: usize) -> bool {
@@ -149,26 +152,25 @@ impl<'a> Frame<'a> {
         self.flags & SHUFFLED != 0 && self.size > 1
     }
 
-    /// The streams of a piece as long as `room`, which holds those that had to be decompressed.
-    fn streams(&self, index: usize, room: &'a mut [u8]) -> Option<Streams<'a>> {
-        let len = room.len();
+    /// The streams of a piece of `len` bytes. Those that have to be decompressed go into `room`.
+    fn streams(&self, index: usize, len: usize, mut room: &'a mut [u8]) -> Option<Streams<'a>> {
         let is_split = self.flags & UNSPLIT == 0 && len == self.piece && splits(self.size, len);
         let count =
             Some(if is_split { self.size } else { 1 }).filter(|&n| len.is_multiple_of(n))?;
-        let mut rest = self.bytes.get(word(self.bytes, HEADER + 4 * index)?..)?;
-        let stream = |room: &'a mut [u8]| {
+        let (mut rest, len) =
+            (self.bytes.get(word(self.bytes, HEADER + 4 * index)?..)?, len / count);
+        let stream = |_| {
             let stored_len = word(rest.split_off(..4)?, 0)?;
             let stored = rest.split_off(..stored_len)?;
+            let most = (len + SLACK).min(LZ4_LONGEST) as i32;
             let decoded = match self.flags >> 5 {
-                _ if stored.len() == room.len() => return Some(stored),
-                LZ4 => {
-                    lz4::block::decompress_to_buffer(stored, Some(room.len() as i32), room).ok()?
-                }
+                _ if stored.len() == len => return Some(stored),
+                LZ4 => lz4::block::decompress_to_buffer(stored, Some(most), room).ok()?,
                 _ => zstd_decode(stored, room)?,
             };
-            (decoded == room.len()).then_some(&*room)
+            room.split_off_mut(..len).filter(|_| decoded == len).map(|stream| &*stream)
         };
-        room.chunks_mut(len / count).map(stream).collect()
+        (0..count).map(stream).collect()
     }
 }
 
@@ -176,18 +178,22 @@ fn undecodable() -> nthdim_core::Error {
     damaged("its Blosc frame does not decompress")
 }
 
-/// The planes of a frame, if it is one shuffled piece as long as `room` with elements of `size`.
-pub fn planes<'a>(frame: &'a [u8], size: usize, room: &'a mut [u8]) -> Result<Option<Streams<'a>>> {
-    let (len, frame) = (room.len(), Frame::new(frame, room.len())?);
-    if !frame.is_common()
-        || !frame.is_shuffled()
-        || [frame.size, frame.len] != [size, len]
-        || frame.piece < len
-    {
-        return Ok(None);
+/// Lends `consume` the planes of a frame, if it is one shuffled piece of `len` bytes in elements of
+/// `size`, and says whether it is.
+pub fn planes(
+    frame: &[u8],
+    (size, len): (usize, usize),
+    consume: impl FnOnce(&[&[u8]]) -> Result<()>,
+) -> Result<bool> {
+    let frame = Frame::new(frame, len)?;
+    let is_one_piece = [frame.size, frame.len] == [size, len] && frame.piece >= len;
+    if !is_one_piece || !frame.is_common() || !frame.is_shuffled() {
+        return Ok(false);
     }
-    let streams = frame.streams(0, room).ok_or_else(undecodable)?;
-    Ok(Some(streams.iter().flat_map(|stream| stream.chunks(len / size)).collect()))
+    let mut room = Scratch::new(len + SLACK)?;
+    let streams = frame.streams(0, len, &mut room).ok_or_else(undecodable)?;
+    let planes: Streams<'_> = streams.iter().flat_map(|stream| stream.chunks(len / size)).collect();
+    consume(&planes).map(|()| true)
 }
 
 /// Decodes a frame of at most `limit` bytes, of which only the `wanted` ones must be right.
@@ -202,11 +208,11 @@ pub fn decode(bytes: &[u8], limit: usize, wanted: Range<usize>) -> Result<Scratc
     if !frame.is_common() {
         return ffi::blosc_decompress(bytes, &mut target).then_some(target).ok_or_else(undecodable);
     }
-    let mut room = Scratch::new(piece.min(len))?;
+    let mut room = Scratch::new(piece.min(len) + SLACK)?;
     for index in wanted.start / piece..wanted.end.div_ceil(piece) {
         let (start, end) = (index * piece, len.min((index + 1) * piece));
         let wanted = wanted.start.saturating_sub(start)..wanted.end.min(end) - start;
-        let streams = frame.streams(index, &mut room[..end - start]).ok_or_else(undecodable)?;
+        let streams = frame.streams(index, end - start, &mut room).ok_or_else(undecodable)?;
         let target = &mut target[start..end];
         match streams[..] {
             [stream] if frame.is_shuffled() => unshuffle(size, stream, wanted, target),

@@ -153,9 +153,7 @@ impl Chain {
             [(Step::Blosc(_), _), (Step::Check(checksum), _)] => checksum.verify(encoded)?,
             _ => return Ok(false),
         };
-        let mut room = Scratch::new(self.len)?;
-        let planes = blosc::planes(frame, size, &mut room)?;
-        planes.map_or(Ok(false), |planes| consume(&planes).map(|()| true))
+        blosc::planes(frame, (size, self.len), consume)
     }
 
     /// Whether decoding a block takes longer than finding it in the cache.

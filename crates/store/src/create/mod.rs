@@ -361,6 +361,7 @@ fn make_group(
             Some(node) if mode == Mode::Reuse && !node.is_array => {
                 meta::check_writable(node.version)?
             }
+            Some(node) if node.is_array => bail!(Exists, "it is an array, not a group"),
             Some(_) => bail!(Exists, "it exists already"),
             None => {
                 make_way(&transaction, place, None)?;

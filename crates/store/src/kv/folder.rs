@@ -10,13 +10,14 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use cap_std::fs::{Dir, MetadataExt as _, OpenOptions, OpenOptionsExt};
 use nthdim_core::{Error, Result, bail};
 
 use super::fault::step;
 use super::journal::{JOURNAL, Journal, sync_all};
-use super::lock::{Lock, try_exclusive};
+use super::lock::{Lock, try_exclusive, wait};
 use super::{Blob, Changes, Home, Snapshot, Value, Writer, first_folders, under, unfinished};
 use crate::ffi;
 
@@ -24,6 +25,8 @@ use crate::ffi;
 pub const STAGING: &str = ".nthdim";
 /// Held by a writer that waits for readers, so that new ones queue behind it.
 const GATE: &str = ".nthdim/gate";
+/// A reader queues no longer than this: it may be the very one that the writer waits for.
+const LONGEST_COURTESY: Duration = Duration::from_secs(2);
 /// Deeper than the chunk keys of any array in any sensible hierarchy.
 const MAX_DEPTH: usize = 128;
 
@@ -41,10 +44,16 @@ impl Home for Folder {
     fn read(&self) -> Result<Box<dyn Snapshot>> {
         let (root, file) = self.open()?;
         if let Ok(Some(Blob::File { file: gate, .. })) = get(&root, GATE) {
-            Lock::shared(gate)?;
+            let since = Instant::now();
+            wait(|| Ok(gate.try_lock_shared().is_ok() || since.elapsed() > LONGEST_COURTESY))?;
         }
-        let _lock = Lock::shared(file)?;
+        let _lock = Some(Lock::shared(file)?);
         Ok(Box::new(FolderReader { pending: Journal::read(&root)?, root, _lock }))
+    }
+
+    fn glance(&self) -> Result<Box<dyn Snapshot>> {
+        let root = Dir::from_std_file(File::open(&self.0)?);
+        Ok(Box::new(FolderReader { pending: Journal::read(&root)?, root, _lock: None }))
     }
 
     fn write(&self) -> Result<Box<dyn Writer>> {
@@ -151,7 +160,7 @@ fn folders(root: &Dir, prefix: &str) -> Result<BTreeSet<String>> {
 struct FolderReader {
     root: Dir,
     pending: Option<Journal>,
-    _lock: Lock,
+    _lock: Option<Lock>,
 }
 
 impl Snapshot for FolderReader {

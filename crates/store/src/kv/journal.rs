@@ -51,23 +51,31 @@ impl Journal {
     ///
     /// Returns the folders that this changed.
     pub fn make_room(&self, root: &Dir) -> Result<BTreeSet<&str>> {
-        let mut grown = BTreeSet::new();
-        for folder in folders_of(self.puts.keys()) {
-            if !self.deletes.contains(folder) {
-                step()?;
-                match root.create_dir(folder) {
-                    Err(e) if e.kind() == AlreadyExists && !root.is_dir(folder) => {
-                        bail!(Exists, "the file {folder} is in the way");
-                    }
-                    Ok(()) => drop(grown.insert(parent(folder))),
-                    // A file above it is about to be deleted.
-                    made => tolerate(made, &[AlreadyExists, NotADirectory])?,
+        let mut new = Vec::new();
+        for key in self.puts.keys() {
+            match root.symlink_metadata(key).map(|metadata| metadata.is_dir()) {
+                Ok(true)
+                    if !keys(root, &format!("{key}/"))?
+                        .iter()
+                        .all(|key| self.deletes.contains(key)) =>
+                {
+                    bail!(Exists, "the folder {key} is in the way");
                 }
+                Ok(_) => {}
+                Err(_) => new.push(key),
             }
         }
-        for key in self.puts.keys().filter(|key| root.is_dir(key)) {
-            if !keys(root, &format!("{key}/"))?.iter().all(|key| self.deletes.contains(key)) {
-                bail!(Exists, "the folder {key} is in the way");
+        let mut grown = BTreeSet::new();
+        for folder in folders_of(new.into_iter()).into_iter().filter(|&f| !self.deletes.contains(f))
+        {
+            step()?;
+            match root.create_dir(folder) {
+                Ok(()) => drop(grown.insert(parent(folder))),
+                Err(e) if e.kind() == AlreadyExists && !root.is_dir(folder) => {
+                    bail!(Exists, "the file {folder} is in the way");
+                }
+                // A file above it is about to be deleted.
+                made => tolerate(made, &[AlreadyExists, NotADirectory])?,
             }
         }
         let changed: BTreeSet<_> =
@@ -196,7 +204,7 @@ pub fn sync_all(root: &Dir, names: &[impl AsRef<str> + Sync]) -> Result<()> {
     let sync = |names: &[_]| {
         names.iter().map(AsRef::<str>::as_ref).try_for_each(|name| {
             step()?;
-            found(root.open(name))?.map_or(Ok(()), |file| file.sync_all())
+            found(root.open(name))?.map_or(Ok(()), |file| file.sync_data())
         })
     };
     let share = names.len().div_ceil(SYNC_THREADS).max(SYNCS_PER_THREAD);

@@ -26,6 +26,11 @@ pub trait Home: Send + Sync {
     /// The last commit. Later ones do not show in it.
     fn read(&self) -> Result<Box<dyn Snapshot>>;
 
+    /// As [`Home::read`] without ever waiting, so that two keys may be of different commits.
+    fn glance(&self) -> Result<Box<dyn Snapshot>> {
+        self.read()
+    }
+
     /// Waits to become the only writer. Readers carry on meanwhile.
     fn write(&self) -> Result<Box<dyn Writer>>;
 
