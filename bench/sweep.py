@@ -24,7 +24,7 @@ LARGEST_MATRIX = 400
 
 # What needs more than `xp.name(x)`, or `xp.name(x, y)` for a function of `x1` and `x2`.
 ARGUMENTS = {
-    "i": "bitwise_invert invert bincount",
+    "i": "bitwise_invert bitwise_not invert bincount",
     "i, j": "bitwise_and bitwise_or bitwise_xor gcd lcm isin",
     "i, 2": "bitwise_left_shift bitwise_right_shift left_shift right_shift",
     "mask": "any all logical_not nonzero flatnonzero argwhere count_nonzero",
@@ -55,6 +55,7 @@ ARGUMENTS = {
     "m": """transpose matrix_transpose tril triu diagonal unstack linalg.matrix_transpose
         linalg.diagonal linalg.trace linalg.matrix_norm fft.rfftn fft.rfft2""",
     "m.T": "ascontiguousarray",
+    "times": "isnat",
     "m, (1, 0)": "permute_dims",
     "m, 0, 1": "moveaxis swapaxes",
     "m, m": "vecdot tensordot linalg.vecdot linalg.tensordot",
@@ -99,6 +100,7 @@ def operands(xp: ModuleType, side: int) -> dict[str, Any]:
         "i": rng.integers(n, size=n),
         "j": rng.integers(n, size=n),
         "mask": x < 0.5,
+        "times": np.arange(n).astype("M8[s]"),
         "ordered": np.sort(y[:1000]),
         "m": x.reshape(side, side),
         "a": a @ a.T / len(a) + np.eye(len(a)),
