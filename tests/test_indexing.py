@@ -240,3 +240,20 @@ def test_iteration_goes_over_the_first_axis():
     assert [int(value) for value in reversed(x[1])] == [3, 2]
     with pytest.raises(TypeError):
         iter(x[0, 0])
+
+
+def test_short_vectors_read_and_write_as_in_numpy():
+    rng = np.random.default_rng(5)
+    for _ in range(1500):
+        length = int(rng.integers(1, 36))
+        x = random_array(rng, (length,), choose(rng, ["u1", "f2", "f4", "i8", "c16", ">i2"]))
+        indices = scrambled(rng, rng.integers(-length, length, rng.integers(36)))
+        key = choose(rng, [indices, random_array(rng, x.shape, bool), random_slice(rng, length)])
+        our_key = key if isinstance(key, slice) else nd.asarray(key)
+        assert_same(nd.asarray(x)[our_key], x[key])
+        count = len(x[key])
+        values = choose(rng, [7, x[::-1][:count] if count <= length else x[:1]])
+        expected = x.copy()
+        expected[key] = np.copy(values)
+        nd.asarray(x)[our_key] = values if isinstance(values, int) else nd.asarray(values)
+        assert_same(nd.asarray(x), expected)

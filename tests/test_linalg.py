@@ -189,3 +189,12 @@ def test_mismatched_shapes_are_named():
         nd.ones((2, 3)) @ nd.ones(2)
     with pytest.raises(ValueError, match=r"solve: shapes \(2, 2\) and \(3, 1\)"):
         nd.linalg.solve(nd.eye(2), nd.ones((3, 1)))
+
+
+@pytest.mark.parametrize("side", [2, 3, 4])
+def test_stacks_of_tiny_matrices(normal, side):
+    a = np.ascontiguousarray(normal((9000, side, side)))
+    for b in [np.ascontiguousarray(normal((9000, side, columns))) for columns in (1, side)]:
+        assert_close(nd.matmul(a, b), a @ b)
+    swaps = np.eye(side, dtype=a.dtype)[::-1] * 20 + a
+    assert_close(nd.linalg.inv(swaps), np.linalg.inv(swaps))

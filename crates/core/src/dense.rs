@@ -20,7 +20,7 @@ use crate::{ByteOrder, DType, Element, Layout, Result, bail, error};
 #[derive(Clone)]
 pub struct Dense {
     buffer: Arc<Buffer>,
-    layout: Layout,
+    pub(crate) layout: Layout,
     dtype: DType,
     byte_order: ByteOrder,
     writable: bool,

@@ -15,9 +15,9 @@ use crate::{Result, Shape, Strides, bail, error};
 /// layout against a buffer.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
-    shape: Shape,
-    strides: Strides,
-    offset: usize,
+    pub(crate) shape: Shape,
+    pub(crate) strides: Strides,
+    pub(crate) offset: usize,
 }
 
 impl Clone for Layout {

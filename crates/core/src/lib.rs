@@ -15,6 +15,7 @@ mod promote;
 mod rearrange;
 mod runs;
 pub mod shape;
+mod shortcuts;
 mod time_unit;
 pub mod view;
 

@@ -2,6 +2,7 @@
 
 mod bins;
 mod copy;
+mod few;
 pub mod fused;
 pub mod moves;
 mod numerics;
@@ -14,6 +15,7 @@ pub use nthdim_kernels::random::{absorb, entropy};
 pub use nthdim_kernels::sequence;
 
 pub use crate::copy::{contiguous, copy, copy_into, copy_into_part, to_byte_order};
+pub use crate::few::Few;
 pub use crate::fused::cast;
 
 /// Computes `op` into new arrays. They have no gaps, but elementwise results, decompositions and

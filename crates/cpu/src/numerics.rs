@@ -154,6 +154,9 @@ pub(crate) fn draw(op: &RandomOp, inputs: &[&Dense], output: &Output) -> Result<
             _ => DType::F64,
         };
         parameters.push(match x.size() {
+            1 if (x.dtype(), dtype) == (DType::I64, DType::F64) => {
+                Cow::Owned(Dense::from_slice(&[x.cells::<i64>()[x.layout().offset()] as f64], &[])?)
+            }
             1 => converted(x, dtype)?,
             _ => Cow::Owned(cast(&x.with_layout(x.layout().broadcast_to(&output.shape)?)?, dtype)?),
         });

@@ -286,6 +286,8 @@ unsafe fn plane_with<S: Simd, T: Word, const SWAP: bool>(
 }
 
 /// Interleaving vector `i` with vector `i + side / 2`, log2(side) times over, transposes a square.
+// With iterators the loops are not always unrolled, and the square then leaves the registers.
+#[allow(clippy::needless_range_loop)]
 #[inline(always)]
 unsafe fn squares<S: Simd, V: SimdBase<S>>(
     simd: S,
@@ -301,8 +303,8 @@ unsafe fn squares<S: Simd, V: SimdBase<S>>(
             let load =
                 |i| unsafe { corner.along(columns, i).from.cast::<V::Array>().read_unaligned() };
             let mut square = [V::load_array(simd, load(0)); TILE_GRAIN];
-            for (i, vector) in square.iter_mut().enumerate().take(side).skip(1) {
-                *vector = V::load_array(simd, load(i));
+            for i in 1..side {
+                square[i] = V::load_array(simd, load(i));
             }
             for _ in 0..side.ilog2() {
                 let before = square;
@@ -310,10 +312,10 @@ unsafe fn squares<S: Simd, V: SimdBase<S>>(
                     (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + side / 2]);
                 }
             }
-            for (i, vector) in square[..side].iter().enumerate() {
+            for i in 0..side {
                 let row = corner.along(rows, i).to.cast::<V::Array>();
                 // SAFETY: each row of the square is contiguous in the target.
-                unsafe { row.write_unaligned(vector.to_array()) };
+                unsafe { row.write_unaligned(square[i].to_array()) };
             }
         }
     }

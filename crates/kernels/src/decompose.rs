@@ -1,10 +1,11 @@
 //! Decompositions of stacks of matrices, in float64 or complex128.
 
 use nthdim_core::op::{Factors, LinalgOp};
-use nthdim_core::{DType, Dense, Result, bail, error};
+use nthdim_core::{DType, Dense, Result, bail, error, parallel};
 use nthdim_numerics::{Decomposition, Job};
 use smallvec::SmallVec;
 
+use crate::small;
 use crate::stack::Schedule;
 
 type Parts<'a> = SmallVec<[&'a mut [u8]; 4]>;
@@ -46,6 +47,21 @@ pub fn run(
         let len = schedule.chunk.min(count - first);
         (len, take(&mut parts, &sizes, len))
     });
+    let tiny = matches!(op, Decomposition::Solve | Decomposition::Inverse)
+        && dtype == DType::F64
+        && sizes[1] > 0;
+    if let Some(solve) = small::solves(n).filter(|_| tiny) {
+        return parallel::for_each(tasks, |(_, mut parts)| {
+            let b: &mut [f64] = bytemuck::cast_slice_mut(parts.pop().unwrap_or_default());
+            if op == Decomposition::Inverse {
+                b.fill(0.0);
+                b.chunks_mut(n * n)
+                    .for_each(|b| b.iter_mut().step_by(n + 1).for_each(|cell| *cell = 1.0));
+            }
+            let solved = solve(bytemuck::cast_slice(parts[0]), b, sizes[1] / (8 * n));
+            solved.then_some(()).ok_or_else(|| error!(LinAlg, "a matrix is singular"))
+        });
+    }
     let scratch = || job.scratch().ok_or_else(|| error!(Memory, "cannot allocate working memory"));
     schedule.run(tasks, scratch, |scratch, (len, mut parts)| {
         (0..len)

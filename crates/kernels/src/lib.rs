@@ -17,4 +17,5 @@ pub mod matmul;
 pub mod random;
 pub mod sequence;
 pub mod shuffle;
+mod small;
 mod stack;

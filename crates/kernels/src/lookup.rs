@@ -18,7 +18,7 @@ use smallvec::{SmallVec, smallvec};
 const BLOCK: usize = 1024;
 const TASK_ELEMENTS: usize = 32 << 10;
 /// How many moves ahead a scattered read or write is announced to the cache.
-const AHEAD: usize = 48;
+const AHEAD: usize = 64;
 /// Below this many bytes the indexed array stays in cache, and announcing is a waste.
 const CACHED_BYTES: usize = 1 << 20;
 
@@ -231,7 +231,7 @@ impl<'a> Lookup<'a> {
             indexed: indexed.as_ptr().cast_mut(),
             plain: plain.as_ptr().cast_mut(),
             dtype,
-            scattered: self.reach().len() * dtype.size() > CACHED_BYTES,
+            reach: self.reach().len(),
         }))
     }
 }
@@ -261,28 +261,17 @@ impl Term<'_> {
         T: Pod + TryInto<isize> + std::fmt::Display,
     {
         let (cells, len, stride) = (self.indices.cells::<T>(), self.len as isize, self.stride);
-        let position = |index: T| {
-            let index = index.try_into().unwrap_or(isize::MAX);
-            if index < 0 { index + len } else { index }
-        };
-        let add = |offset: &mut isize, index: T| {
-            let position = position(index);
-            *offset = offset.wrapping_add(position.wrapping_mul(stride));
-            position as usize >= len as usize
-        };
         for run in Runs::new(&self.layout, block) {
-            let offsets = offsets.split_off_mut(..run.len).unwrap_or_default().iter_mut();
+            let offsets = offsets.split_off_mut(..run.len).unwrap_or_default();
             let outside = match run.stride {
                 1 => {
-                    let pairs = offsets.zip(&cells[run.start..][..run.len]);
-                    dispatch!(Level::new(), _ => pairs.fold(false, |any, (offset, &index)| any | add(offset, index)))
+                    dispatch!(Level::new(), _ => add_each(offsets, cells[run.start..].iter().copied(), len, stride))
                 }
-                _ => (offsets.enumerate())
-                    .fold(false, |any, (i, offset)| any | add(offset, cells[run.position(i)])),
+                _ => add_each(offsets, (0..run.len).map(|i| cells[run.position(i)]), len, stride),
             };
             if outside {
                 let mut indices = (0..run.len).map(|i| cells[run.position(i)]);
-                let culprit = indices.find(|&index| !(0..len).contains(&position(index)));
+                let culprit = indices.find(|&index| position(index, len) >= self.len);
                 return Err(out_of_bounds(
                     culprit.unwrap_or(cells[run.start]),
                     self.axis,
@@ -292,6 +281,30 @@ impl Term<'_> {
         }
         Ok(())
     }
+}
+
+/// The position of an index that may count from the end. It is `len` or more if there is none.
+#[inline(always)]
+fn position(index: impl TryInto<isize>, len: isize) -> usize {
+    let index = index.try_into().unwrap_or(isize::MAX);
+    (index + (index >> (isize::BITS - 1) & len)) as usize
+}
+
+/// Adds the offset of each index, and says whether any was out of bounds.
+#[inline(always)]
+fn add_each(
+    offsets: &mut [isize],
+    indices: impl Iterator<Item: TryInto<isize>>,
+    len: isize,
+    stride: isize,
+) -> bool {
+    let mut highest = 0;
+    for (offset, index) in offsets.iter_mut().zip(indices) {
+        let position = position(index, len);
+        *offset = offset.wrapping_add((position as isize).wrapping_mul(stride));
+        highest = highest.max(position);
+    }
+    highest >= len as usize
 }
 
 /// Moves between an indexed array and a plain one, whose layouts have been checked to fit.
@@ -305,7 +318,8 @@ struct Moves<'a> {
     indexed: *mut u8,
     plain: *mut u8,
     dtype: DType,
-    scattered: bool,
+    /// How many offsets there can be.
+    reach: usize,
 }
 
 // SAFETY: the tasks that share it write different elements.
@@ -327,6 +341,10 @@ impl Moves<'_> {
             let offsets = &mut offsets[..block.len()];
             self.start_offsets(offsets, block.clone());
             self.terms.iter().try_for_each(|term| term.add_to(offsets, block.clone()))?;
+            // A guess that is right for contiguous indices, and harmless otherwise.
+            let next = self.terms.first().map_or(std::ptr::null(), |term| {
+                term.indices.as_ptr().wrapping_add(block.end * term.indices.dtype().size()).cast()
+            });
             let skipped = block.start as isize * self.plain_steps[0];
             let plain_starts = self.plain_outer.offsets_in(outer.clone());
             for (indexed, plain) in self.outer.offsets_in(outer.clone()).zip(plain_starts) {
@@ -336,8 +354,8 @@ impl Moves<'_> {
                     let indexed = self.indexed.cast::<Word>().add(indexed);
                     let plain = self.plain.cast::<Word>().add(plain).offset(skipped);
                     match &written {
-                        None => self.gather(indexed, offsets, plain),
-                        Some(written) => self.scatter(indexed, offsets, plain, written),
+                        None => self.gather(indexed, offsets, plain, next),
+                        Some(written) => self.scatter(indexed, offsets, plain, next, written),
                     }
                 });
             }
@@ -358,17 +376,24 @@ impl Moves<'_> {
         }
     }
 
-    unsafe fn gather<T: Copy>(&self, indexed: *const T, offsets: &[isize], plain: *mut T) {
+    unsafe fn gather<T: Copy>(
+        &self,
+        indexed: *const T,
+        offsets: &[isize],
+        plain: *mut T,
+        next: *const i64,
+    ) {
         let Run { len, stride, .. } = self.inner;
+        let place = move |offset| indexed.wrapping_offset(offset);
         // SAFETY: the caller's promise, and the target is contiguous.
         unsafe {
             if len == 1 {
-                self.each(indexed, offsets, |i, offset| {
-                    plain.add(i).write_unaligned(indexed.offset(offset).read_unaligned());
+                self.each(offsets, place, (plain, next), move |i, from| {
+                    plain.add(i).write_unaligned(from.read_unaligned())
                 });
             } else {
-                self.each(indexed, offsets, |i, offset| {
-                    move_run((plain.add(i * len), 1), (indexed.offset(offset), stride), len);
+                self.each(offsets, place, (plain, next), move |i, from| {
+                    move_run((plain.add(i * len), 1), (from, stride), len)
                 });
             }
         }
@@ -379,42 +404,59 @@ impl Moves<'_> {
         indexed: *mut T,
         offsets: &[isize],
         plain: *const T,
+        next: *const i64,
         written: &Range<isize>,
     ) {
         let (Run { len, stride, .. }, [step, inner_step]) = (self.inner, self.plain_steps);
         let (low, width) = (written.start, written.len());
-        let ours = |offset: isize| (offset.wrapping_sub(low) as usize) < width;
-        let mut elsewhere = std::mem::MaybeUninit::<T>::uninit();
-        let elsewhere = elsewhere.as_mut_ptr();
-        // SAFETY: the caller's promise. Another task's offsets are left alone.
-        unsafe {
-            if len > 1 {
-                for (i, &offset) in (0..).zip(offsets).filter(|(_, offset)| ours(**offset)) {
-                    let from = (plain.offset(i * step), inner_step);
-                    move_run((indexed.offset(offset), stride), from, len);
-                }
-                return;
+        let place = move |offset| indexed.wrapping_offset(offset).cast_const();
+        // SAFETY: the caller's promise.
+        let write = move |i: usize, to: *const T| unsafe {
+            let from = plain.offset(i as isize * step);
+            match len {
+                1 => to.cast_mut().write_unaligned(from.read_unaligned()),
+                _ => move_run((to.cast_mut(), stride), (from, inner_step), len),
             }
-            let place = |offset| {
-                std::hint::select_unpredictable(ours(offset), indexed.offset(offset), elsewhere)
-            };
-            for (i, &offset) in offsets.iter().enumerate() {
-                if let Some(&ahead) = offsets.get(i + AHEAD).filter(|_| self.scattered) {
-                    prefetch(place(ahead));
-                }
-                place(offset).write_unaligned(plain.offset(i as isize * step).read_unaligned());
-            }
+        };
+        if width >= self.reach {
+            return self.each(offsets, place, (plain, next), write);
         }
+        // Another task's offsets are dropped without a branch, which would be mispredicted.
+        let (mut kept, mut numbers, mut count) = ([0; BLOCK], [0u16; BLOCK], 0);
+        for (i, &offset) in (0..).zip(offsets) {
+            (kept[count % BLOCK], numbers[count % BLOCK]) = (offset, i);
+            count += usize::from((offset.wrapping_sub(low) as usize) < width);
+        }
+        self.each(&kept[..count], place, (plain, next), |i, to| {
+            write(numbers[i % BLOCK].into(), to)
+        });
     }
 
+    /// Visits the place of each offset, and meanwhile has the cache fetch the places, plain elements
+    /// and indices to come.
     #[inline(always)]
-    fn each<T>(&self, indexed: *const T, offsets: &[isize], mut visit: impl FnMut(usize, isize)) {
-        let announced = if self.scattered { offsets.len().saturating_sub(AHEAD) } else { 0 };
-        for i in 0..announced {
-            prefetch(indexed.wrapping_offset(offsets[i + AHEAD]));
-            visit(i, offsets[i]);
+    fn each<T>(
+        &self,
+        offsets: &[isize],
+        place: impl Fn(isize) -> *const T,
+        (plain, next): (*const T, *const i64),
+        mut visit: impl FnMut(usize, *const T),
+    ) {
+        const GROUP: usize = 8;
+        let (groups, rest) = offsets.as_chunks::<GROUP>();
+        let scattered = self.reach * size_of::<T>() > CACHED_BYTES;
+        if scattered {
+            offsets.iter().take(AHEAD).for_each(|&offset| prefetch(place(offset)));
         }
-        (announced..offsets.len()).for_each(|i| visit(i, offsets[i]));
+        for (index, group) in groups.iter().enumerate() {
+            prefetch(plain.wrapping_add(index * GROUP + BLOCK / 2));
+            prefetch(next.wrapping_add(index * GROUP));
+            if let Some(ahead) = groups.get(index + AHEAD / GROUP).filter(|_| scattered) {
+                ahead.iter().for_each(|&offset| prefetch(place(offset)));
+            }
+            (0..GROUP).for_each(|i| visit(index * GROUP + i, place(group[i])));
+        }
+        (groups.len() * GROUP..).zip(rest).for_each(|(i, &offset)| visit(i, place(offset)));
     }
 }
 

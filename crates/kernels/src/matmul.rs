@@ -1,13 +1,14 @@
 //! Matrix products.
 
 use std::num::Wrapping;
-use std::ops::{AddAssign, Mul};
+use std::ops::{Add, AddAssign, Mul};
 
 use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 use nthdim_core::{DType, Dense, Layout, Result, bail, parallel};
 use nthdim_numerics::{MatRef, Par, multiply_c32, multiply_c64, multiply_f32, multiply_f64};
 
+use crate::small;
 use crate::stack::Schedule;
 
 /// A larger product is done in bands of rows, with a look for Ctrl-C between them.
@@ -38,9 +39,9 @@ impl<'a> Matrices<'a> {
     unsafe fn at<T: Pod>(&self, start: usize) -> MatRef<'a, T> {
         let ([rows, columns], [down, across]) =
             (self.shape(), self.layout.strides().last_chunk().copied().unwrap_or_default());
-        // Either axis may serve as the contiguous one of a vector, which selects faer's fast paths.
+        // faer takes a stride of 1 for the direction to vectorise in, even along a single element.
         let (down, across) =
-            (if rows == 1 { 1 } else { down }, if columns == 1 { 1 } else { across });
+            (if rows == 1 { 0 } else { down }, if columns == 1 { 0 } else { across });
         // SAFETY: the layout fits the buffer.
         unsafe {
             MatRef::from_raw_parts(
@@ -74,7 +75,10 @@ pub fn multiply(a: Matrices<'_>, b: Matrices<'_>, product: &mut Dense) -> Result
     if !suited || rank < 2 || a.shape()[1] != b.shape()[0] {
         bail!(Value, "the matrices do not match");
     }
+    let packed = a.layout.is_contiguous() && b.layout.is_contiguous();
     match dtype {
+        DType::F32 if packed && tiny::<f32>(a, b, product.cells_mut()?)? => Ok(()),
+        DType::F64 if packed && tiny::<f64>(a, b, product.cells_mut()?)? => Ok(()),
         DType::F32 => stacks(a, b, product.cells_mut()?, floats!(multiply_f32)),
         DType::F64 => stacks(a, b, product.cells_mut()?, floats!(multiply_f64)),
         DType::C64 => stacks(a, b, product.cells_mut()?, floats!(multiply_c32)),
@@ -87,6 +91,28 @@ pub fn multiply(a: Matrices<'_>, b: Matrices<'_>, product: &mut Dense) -> Result
 
 trait Number: Pod + Send + Sync + AddAssign + Mul<Output = Self> {}
 impl<T: Pod + Send + Sync + AddAssign + Mul<Output = Self>> Number for T {}
+
+/// Multiplies contiguous stacks if their matrices are tiny, and says whether they were.
+fn tiny<T: Number + Add<Output = T>>(
+    a: Matrices<'_>,
+    b: Matrices<'_>,
+    product: &mut [T],
+) -> Result<bool> {
+    const TASK_ROWS: usize = 8 << 10;
+    let ([m, k], [_, n]) = (a.shape(), b.shape());
+    let Some(kernel) = small::products::<T>(k, n).filter(|_| m <= TASK_ROWS) else {
+        return Ok(false);
+    };
+    let ([a, b], count) =
+        ([a, b].map(|x| &x.cells.cells::<T>()[x.layout.offset()..]), TASK_ROWS / m);
+    let tasks =
+        product.chunks_mut(count * m * n).zip(a.chunks(count * m * k).zip(b.chunks(count * k * n)));
+    parallel::for_each(tasks, |(products, (a, b))| {
+        kernel(products, a, b, m);
+        Ok(())
+    })?;
+    Ok(true)
+}
 
 type Kernel<T> = fn(&mut [T], MatRef<'_, T>, MatRef<'_, T>, Par) -> Result<()>;
 

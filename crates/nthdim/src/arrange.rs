@@ -17,8 +17,12 @@ impl Array {
     /// The same elements, in row-major order, under `shape`. One length may be -1 for "the rest".
     ///
     /// The memory is shared unless the strides rule that out: see [`Array::reshapes_in_place`].
+    #[inline]
     pub fn reshape(&self, shape: &[isize]) -> Result<Self> {
-        self.rearrange(&Rearrange::reshape(self.shape(), shape)?)
+        match self.in_memory().and_then(|dense| dense.reshaped(shape)) {
+            Some(view) => Ok(view.into()),
+            None => self.rearrange(&Rearrange::reshape(self.shape(), shape)?),
+        }
     }
 
     /// Whether [`Array::reshape`] to this shape needs no copy.
@@ -38,8 +42,12 @@ impl Array {
     }
 
     /// The axes in reverse order.
+    #[inline]
     pub fn transpose(&self) -> Result<Self> {
-        self.rearrange(&Rearrange::Permute((0..self.ndim()).rev().collect()))
+        match self.in_memory() {
+            Some(dense) => Ok(dense.transposed().into()),
+            None => self.rearrange(&Rearrange::Permute((0..self.ndim()).rev().collect())),
+        }
     }
 
     /// The last two axes swapped.

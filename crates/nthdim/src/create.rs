@@ -30,6 +30,14 @@ impl Array {
 
     /// An array of zeros.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
+        // Fresh pages are free until they are touched, and then cost more than clearing used ones.
+        const CLEARED: std::ops::RangeInclusive<usize> = 128 << 10..=32 << 20;
+        if CLEARED.contains(&nthdim_core::shape::checked_size(shape)?.saturating_mul(dtype.size()))
+        {
+            let mut dense = Dense::empty(dtype, shape)?;
+            nthdim_cpu::copy_into(&mut dense, &Dense::zeros(dtype, &[])?)?;
+            return Ok(dense.into());
+        }
         Ok(Dense::zeros(dtype, shape)?.into())
     }
 
@@ -153,7 +161,7 @@ impl Array {
 
     /// A matrix of zeros with ones on diagonal `k`; positive ones lie above the main one.
     pub fn eye(dtype: DType, rows: usize, columns: usize, k: isize) -> Result<Self> {
-        let mut dense = Dense::zeros(dtype, &[rows, columns])?;
+        let mut dense = Self::zeros(dtype, &[rows, columns])?.dense()?.into_owned();
         let corner = diagonal_corner(&[rows, columns], k).apply(dense.layout())?;
         if let Some(diagonal) = Rearrange::Diagonal.apply(&corner)? {
             let one = Self::from(1i64).to_dtype(dtype)?;

@@ -67,8 +67,15 @@ impl<'py> FromPyObject<'_, 'py> for ColumnMajor {
 }
 
 /// The items of an iterable of arrays, to be read by [`with_arrays`].
-pub(crate) fn items<'py>(iterable: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    iterable.try_iter()?.collect()
+pub(crate) fn items<'py>(
+    iterable: &Bound<'py, PyAny>,
+) -> PyResult<SmallVec<[Bound<'py, PyAny>; 4]>> {
+    let mut items = SmallVec::new();
+    match iterable.cast_exact::<pyo3::types::PyList>() {
+        Ok(list) => list.iter().for_each(|item| items.push(item)),
+        Err(_) => iterable.try_iter()?.try_for_each(|item| item.map(|item| items.push(item)))?,
+    }
+    Ok(items)
 }
 
 /// Runs `work` on these objects as arrays.
@@ -76,8 +83,10 @@ pub(crate) fn with_arrays<R>(
     objects: &[Bound<'_, PyAny>],
     work: impl FnOnce(&[&Array]) -> Result<R>,
 ) -> Result<R> {
-    let arrays =
-        objects.iter().map(|object| object.extract()).collect::<Result<Vec<ArrayLike<'_>>>>()?;
+    let mut arrays = SmallVec::<[ArrayLike<'_>; 3]>::new();
+    for object in objects {
+        arrays.push(object.extract()?);
+    }
     work(&arrays.iter().map(|array| &**array).collect::<SmallVec<[_; 4]>>())
 }
 

@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nthdim::{Array, ByteOrder, DType, Index, Key, Slice};
-use nthdim_core::shape::{self, Tuple};
+use nthdim_core::Dense;
+use nthdim_core::shape::Tuple;
+use nthdim_cpu::Few;
 use numpy::PyUntypedArray;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -19,7 +21,7 @@ use crate::{ArrayLike, PyArray, Result, add_functions, door};
 const LONGEST_KEY: usize = 2 * nthdim::MAX_RANK + 1;
 
 /// The item as a basic index, or `None` if it should be an array.
-#[inline]
+#[inline(always)]
 fn basic(item: Borrowed<'_, '_, PyAny>) -> Result<Option<Index>> {
     if item.is_exact_instance_of::<PySlice>() {
         let (mut start, mut stop, mut step) = (0, 0, 0);
@@ -99,29 +101,73 @@ impl<'a> Parsed<'a> {
     }
 }
 
-/// Writes a Python number to the element that `items` name, if all is that simple.
-#[inline]
-fn set_element(x: &Array, items: &[Option<Index>], value: &Bound<'_, PyAny>) -> Result<bool> {
-    let simple = |dense: &&nthdim_core::Dense| {
-        dense.is_writable() && dense.byte_order() == ByteOrder::NATIVE && items.len() == x.ndim()
+/// The memory of `object`, if that is an array of ours which has some.
+#[inline(always)]
+fn ours<'a>(object: &'a Bound<'_, PyAny>) -> Option<&'a Dense> {
+    object.cast_exact::<PyArray>().ok()?.get().in_memory()
+}
+
+/// Reads `key` into `items` and counts them, if it is a few integers and slices.
+#[inline(always)]
+fn plain(key: &Bound<'_, PyAny>, items: &mut [Index; 4]) -> Result<Option<usize>> {
+    let Ok(tuple) = key.cast_exact::<PyTuple>() else {
+        return Ok(basic(key.as_borrowed())?.map(|index| items[0] = index).map(|()| 1));
     };
-    let Some(dense) = x.in_memory().filter(simple) else { return Ok(false) };
-    let mut offset = 0;
-    for ((item, &len), &stride) in items.iter().zip(dense.shape()).zip(dense.layout().strides()) {
-        let Some(Index::At(index)) = *item else { return Ok(false) };
-        let Some(position) = shape::position(index, len) else { return Ok(false) };
-        offset += position as isize * stride;
+    let count = tuple.len();
+    for (place, item) in items.iter_mut().take(count).enumerate() {
+        let Some(index) = basic(tuple.get_borrowed_item(place)?)? else { return Ok(None) };
+        *item = index;
     }
-    let Some(weak) = Weak::of(value.as_borrowed())? else { return Ok(false) };
-    let size = dense.dtype().size();
-    // SAFETY: an element of a writable array, whose memory is aliased.
-    let cell = unsafe {
-        std::slice::from_raw_parts_mut(dense.as_ptr().offset(offset * size as isize), size)
+    Ok((count <= items.len()).then_some(count))
+}
+
+/// Assigns to one element or to a few, without the general route, and says whether it did.
+#[inline(always)]
+fn assign_quickly(x: &Dense, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> Result<bool> {
+    if !x.is_writable() || x.byte_order() != ByteOrder::NATIVE {
+        return Ok(false);
+    }
+    let (weak, mut items) = (Weak::of(values.as_borrowed())?, [Index::NewAxis; 4]);
+    let few = match (ours(key), weak) {
+        (Some(key), _) => Few::by_array(x, key),
+        (None, weak) => {
+            let Some(count) = plain(key, &mut items)? else { return Ok(false) };
+            if let Some((position, weak)) = x.locate(&items[..count]).zip(weak) {
+                let (size, steps) = (x.dtype().size(), position.wrapping_sub(x.layout().offset()));
+                // SAFETY: an element of a writable array, whose memory is aliased.
+                let cell = unsafe {
+                    std::slice::from_raw_parts_mut(
+                        x.as_ptr().wrapping_add(steps.wrapping_mul(size)),
+                        size,
+                    )
+                };
+                return weak.encode(x.dtype(), cell).map(|()| true);
+            }
+            let [Index::Slice(slice)] = items[..count] else { return Ok(false) };
+            Few::by_slice(x, slice)
+        }
     };
-    weak.encode(dense.dtype(), cell).map(|()| true)
+    let written = match (few, weak) {
+        (Some(few), Some(weak)) => few.write(&mut x.clone(), &weak.to_dtype(x.dtype())?),
+        (Some(few), None) => ours(values).and_then(|values| few.write(&mut x.clone(), values)),
+        (None, _) => None,
+    };
+    Ok(written.is_some())
 }
 
 impl PyArray {
+    #[inline(never)]
+    fn index(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Self> {
+        let x = self.array()?;
+        let mut parsed = Parsed::default();
+        parsed.read(key)?;
+        if parsed.arrays.is_empty() {
+            let key: SmallVec<[Index; 4]> = parsed.items.iter().flatten().copied().collect();
+            return door::view(py, &x, |x| x.slice(&key));
+        }
+        door::run(py, parsed.weight(&x), || x.index(&parsed.keys())).map(Self::from)
+    }
+
     /// Runs `work`, which writes `values` to this array in place.
     fn write(
         &self,
@@ -138,27 +184,30 @@ impl PyArray {
 
 #[pymethods]
 impl PyArray {
-    fn __getitem__(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Self> {
-        let x = self.array()?;
-        if key.is_exact_instance_of::<PySlice>() || key.is_exact_instance_of::<PyInt>() {
-            let index = basic(key.as_borrowed())?;
-            return door::view(py, &x, |x| x.slice(index.as_slice()));
+    fn __getitem__(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Py<Self>> {
+        if let Some(x) = self.in_memory() {
+            let mut items = [Index::NewAxis; 4];
+            if let Some(key) = ours(key) {
+                if let Some(taken) = Few::by_array(x, key).and_then(|few| few.read(x)) {
+                    return Self::hand_out(py, taken);
+                }
+            } else if let Some(count) = plain(key, &mut items)? {
+                if let Some(element) = x.element(&items[..count]) {
+                    return Self::hand_out(py, element);
+                } else if let Some(view) = x.sliced(&items[..count]) {
+                    return Self::hand_out(py, view);
+                }
+            }
         }
-        let mut parsed = Parsed::default();
-        parsed.read(key)?;
-        if parsed.arrays.is_empty() {
-            let key: SmallVec<[Index; 4]> = parsed.items.iter().flatten().copied().collect();
-            return door::view(py, &x, |x| x.slice(&key));
-        }
-        door::run(py, parsed.weight(&x), || x.index(&parsed.keys())).map(Self::from)
+        Ok(Py::new(py, self.index(py, key)?)?)
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> Result<()> {
-        let (x, mut parsed) = (self.array()?, Parsed::default());
-        parsed.read(key)?;
-        if set_element(&x, &parsed.items, values)? {
+        if self.in_memory().map_or(Ok(false), |x| assign_quickly(x, key, values))? {
             return Ok(());
         }
+        let (x, mut parsed) = (self.array()?, Parsed::default());
+        parsed.read(key)?;
         self.write(values, parsed.weight(&x), |x, values| x.assign(&parsed.keys(), values))
     }
 

@@ -380,8 +380,11 @@ fn pad(
 impl PyArray {
     /// A view with the axes in reverse order.
     #[getter(T)]
-    fn reversed_axes(&self, py: Python<'_>) -> Result<Self> {
-        door::view(py, &*self.array()?, Array::transpose)
+    fn reversed_axes(&self, py: Python<'_>) -> Result<Py<Self>> {
+        match self.in_memory() {
+            Some(x) => Self::hand_out(py, x.transposed()),
+            None => Ok(Py::new(py, door::view(py, &*self.array()?, Array::transpose)?)?),
+        }
     }
 
     /// A view with the last two axes swapped.
@@ -397,8 +400,12 @@ impl PyArray {
         shape: &Bound<'_, PyTuple>,
         order: ColumnMajor,
         copy: Option<bool>,
-    ) -> Result<Self> {
-        reshape(slf.py(), slf.extract()?, Ints::spread(shape)?, order, copy)
+    ) -> Result<Py<Self>> {
+        let (py, shape, plain) = (slf.py(), Ints::spread(shape)?, !order.0 && copy != Some(true));
+        match slf.get().in_memory().filter(|_| plain).and_then(|x| x.reshaped(&shape)) {
+            Some(view) => Self::hand_out(py, view),
+            None => Ok(Py::new(py, reshape(py, slf.extract()?, shape, order, copy)?)?),
+        }
     }
 
     /// As `nthdim.transpose`. The axes are one sequence or several integers.

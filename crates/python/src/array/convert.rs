@@ -1,10 +1,10 @@
 //! Arrays as Python's own numbers, lists and text.
 
-use nthdim::{Array, ByteOrder, Scalar};
+use nthdim::{Array, ByteOrder, DType, Scalar};
 use nthdim_core::Dense;
 use nthdim_core::shape::{self, Tuple};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
 use pyo3::{IntoPyObjectExt, ffi};
 
 use super::PyArray;
@@ -33,26 +33,41 @@ fn nested<'py>(
     let Some(&len) = dense.shape().get(axis) else {
         return number(py, Scalar::read(dense, position));
     };
-    let (stride, last) = (dense.layout().strides()[axis], axis + 1 == dense.shape().len());
+    let stride = dense.layout().strides()[axis];
+    let at = move |index: usize| position.wrapping_add_signed(stride.wrapping_mul(index as isize));
+    match dense.dtype() {
+        _ if axis + 1 < dense.shape().len() || len == 0 => {
+            list(py, len, |index| nested(py, dense, at(index), axis + 1))
+        }
+        DType::F64 => {
+            let cells = dense.cells::<f64>();
+            list(py, len, |index| Ok(PyFloat::new(py, cells[at(index)]).into_any()))
+        }
+        DType::I64 => {
+            let cells = dense.cells::<i64>();
+            list(py, len, |index| cells[at(index)].into_bound_py_any(py))
+        }
+        _ => list(py, len, |index| number(py, Scalar::read(dense, at(index)))),
+    }
+}
+
+#[inline]
+fn list<'py>(
+    py: Python<'py>,
+    len: usize,
+    item: impl Fn(usize) -> PyResult<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
     // SAFETY: the call returns a new list or null, and each item is set before anyone reads it.
-    let list = unsafe {
-        Bound::from_owned_ptr_or_err(py, ffi::PyList_New(len as isize))?
-            .cast_into_unchecked::<PyList>()
-    };
+    let list = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyList_New(len as isize))? };
     for index in 0..len {
-        let position = position.wrapping_add_signed(stride.wrapping_mul(index as isize));
-        let item = if last {
-            number(py, Scalar::read(dense, position))?
-        } else {
-            nested(py, dense, position, axis + 1)?
-        };
+        let item = item(index)?;
         // SAFETY: the index is within the list, which takes over the reference.
         unsafe { ffi::PyList_SetItem(list.as_ptr(), index as isize, item.into_ptr()) };
         if index % 1024 == 1023 {
             py.check_signals()?;
         }
     }
-    Ok(list.into_any())
+    Ok(list)
 }
 
 fn to_python<'py>(py: Python<'py>, x: &Array) -> Result<Bound<'py, PyAny>> {
@@ -133,7 +148,11 @@ impl PyArray {
     }
 
     fn __float__(&self, py: Python<'_>) -> Result<f64> {
-        Ok(self.sole(py)?.extract()?)
+        let plain = |x: &&Dense| x.shape().is_empty() && x.byte_order() == ByteOrder::NATIVE;
+        match self.in_memory().filter(plain).map(|x| Scalar::read(x, x.layout().offset())) {
+            Some(Scalar::Float(float)) => Ok(float),
+            _ => Ok(self.sole(py)?.extract()?),
+        }
     }
 
     fn __complex__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {

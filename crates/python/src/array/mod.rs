@@ -6,6 +6,7 @@ mod convert;
 use std::borrow::Cow;
 
 use nthdim::Array;
+use nthdim_core::Dense;
 use nthdim_core::op::UNKNOWN_LEN;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
@@ -34,6 +35,20 @@ impl From<Array> for PyArray {
 }
 
 impl PyArray {
+    /// The elements, if they are in memory already.
+    #[inline(always)]
+    pub fn in_memory(&self) -> Option<&Dense> {
+        self.array.in_memory()
+    }
+
+    /// The object for what was picked from [`Self::in_memory`], built without further moves.
+    #[inline(always)]
+    pub fn hand_out(py: Python<'_>, part: Dense) -> Result<Py<Self>> {
+        // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
+        unsafe { part.alias() };
+        Ok(Py::new(py, Self { array: part.into() })?)
+    }
+
     /// The array as it is now. Its memory is aliased, so writing to a clone of it writes in place.
     #[inline]
     pub fn array(&self) -> Result<Cow<'_, Array>> {
@@ -152,18 +167,16 @@ impl PyArray {
     #[pyo3(signature = (order=ColumnMajor(false)))]
     fn tobytes<'py>(&self, py: Python<'py>, order: ColumnMajor) -> Result<Bound<'py, PyBytes>> {
         let x = self.array()?;
-        let dense = door::run(py, door::weight([&*x]), || {
-            let dense = if order.0 {
-                x.transpose()?.dense()?.into_owned()
-            } else {
-                x.dense()?.into_owned()
-            };
-            Ok(if dense.layout().is_contiguous() {
-                dense
-            } else {
-                Array::from(dense).copy()?.dense()?.into_owned()
-            })
-        })?;
+        let loaded;
+        let dense = match x.in_memory().filter(|x| !order.0 && x.layout().is_contiguous()) {
+            Some(dense) => dense,
+            None => {
+                let ordered = || if order.0 { x.transpose()?.copy() } else { x.copy() };
+                loaded =
+                    door::run(py, door::weight([&*x]), || Ok(ordered()?.dense()?.into_owned()))?;
+                &loaded
+            }
+        };
         let bytes = &dense.cells()[dense.layout().offset() * x.itemsize()..];
         Ok(PyBytes::new(py, &bytes[..dense.size() * x.itemsize()]))
     }
