@@ -28,7 +28,8 @@ pub enum Encoding {
 pub struct Codec<K> {
     /// The bits to invert in an element whose sign is set.
     negative: K,
-    invert: K,
+    sign_bit: u32,
+ invert: K,
     rotate: K,
     last_present: K,
     /// The keys of the two zeros of a float, which tie. Otherwise one key twice.
@@ -47,7 +48,7 @@ impl<K: Word> Codec<K> {
             Encoding::Time => (0, 0, -i64::from(!descending), 1),
         };
         Self {
-            negative: K::truncate(negative),
+            negative: K::truncate(negative), sign_bit: K::BITS as u32 - 1,
             invert: K::truncate(if descending { !invert } else { invert }),
             rotate: K::truncate(rotate),
             last_present: K::truncate(max - missing),
@@ -69,7 +70,9 @@ impl<K: Word> Codec<K> {
 
     #[inline(always)]
     pub(crate) fn encode_vector<S: Simd>(&self, bits: V<S, K>) -> V<S, K> {
-        (bits ^ (bits >> (K::BITS as u32 - 1) & self.negative) ^ self.invert) + self.rotate
+        // Given a constant shift, the compiler makes this a masked operation, which is slower.
+        let shift = if size_of::<V<S, K>>() == 64 { self.sign_bit } else { K::BITS as u32 - 1 };
+        (bits ^ (bits >> shift & self.negative) ^ self.invert) + self.rotate
     }
 
     /// The element that has this key.

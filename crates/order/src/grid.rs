@@ -220,6 +220,13 @@ pub fn copy_grid<S: Simd, K: Word>(simd: S, source: Grid<'_, K>, target: GridMut
 #[inline(always)]
 unsafe fn copy_rows<S: Simd, K: Word>(simd: S, source: Grid<'_, K>, target: Grid<'_, K>) {
     let (width, len) = (V::<S, K>::LEN, source.along.len);
+    if len == width {
+        for lane in 0..source.lanes.len {
+            // SAFETY: the lanes are one vector long.
+            unsafe { store::<S, K>(load(simd, source.at(lane, 0)), target.at(lane, 0).cast_mut()) };
+        }
+        return;
+    }
     // The processor does not foresee the jump from one short row to the next.
     let ahead = source.lanes.at((64 * CACHE_LINE).div_ceil(len.max(1) * size_of::<K>()));
     for lane in 0..source.lanes.len {

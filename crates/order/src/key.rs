@@ -105,6 +105,7 @@ kernels! {
     fn tile::sort_short_rows(keys: &mut [Self], len: usize, tile: &mut [Self]);
 
     /// Copies the keys in `low..=high` to `kept`, which is as long as `bits`, and counts the others.
+    /// It takes at most 32,767 elements.
     fn scan::sift(
         codec: &Codec<Self>, bits: &[Self], low: Self, high: Self, kept: &mut [Self]
     ) -> Sifted;

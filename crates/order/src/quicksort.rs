@@ -15,7 +15,7 @@ use fearless_simd::prelude::*;
 use crate::Word;
 use crate::isa::vectorized;
 use crate::network::{leaf_len, sort_leaf, sort_matrix};
-use crate::vector::{V, count, first_lanes, load, load_first, splat, store, store_first, unroll};
+use crate::vector::{V, compress, count, first_lanes, load, load_first, splat, store, store_first};
 
 /// The ranks that must end up in their sorted places.
 #[derive(Clone, Copy, Debug)]
@@ -67,37 +67,27 @@ impl<K: Word> Part<K> {
 /// The keys below `pivot`, at home, and the others, in scratch: finish with those first.
 #[inline(always)]
 fn split<S: Simd, K: Word>(simd: S, part: Part<K>, pivot: K) -> (Part<K>, Part<K>) {
-    const UNROLL: usize = 4;
+    
     let (width, pivot) = (V::<S, K>::LEN, splat(simd, pivot));
     let (mut read, mut below) = (0, 0);
     // SAFETY: neither stream gets ahead of `read`, so a whole vector stored at its end covers only
     // places that have been read, within `len`. The last, partial vector is stored exactly.
     unsafe {
-        macro_rules! send {
-            ($keys:expr) => {{
-                let is_below = $keys.simd_lt(pivot);
-                store::<S, K>($keys.compress(is_below), part.home.add(below));
-                store::<S, K>($keys.compress(!is_below), part.scratch.add(read - below));
-                below += count(is_below);
-                read += width;
-            }};
-        }
-        while read + UNROLL * width <= part.len {
-            let mut vectors = [pivot; UNROLL];
-            unroll!(I < UNROLL => vectors[I % UNROLL] = load(simd, part.keys.add(read + I * width)));
-            unroll!(I < UNROLL => send!(vectors[I % UNROLL]));
-        }
         while read + width <= part.len {
             let keys = load(simd, part.keys.add(read));
-            send!(keys);
+            let is_below = keys.simd_lt(pivot);
+            store::<S, K>(compress::<S, K>(keys, is_below), part.home.add(below));
+            store::<S, K>(compress::<S, K>(keys, !is_below), part.scratch.add(read - below));
+            below += count(is_below);
+            read += width;
         }
         let rest = part.len - read;
         let keys = load_first(simd, part.keys.add(read), rest);
         let is_below = keys.simd_lt(pivot);
         let (above, last_below) = (!is_below & first_lanes::<S, K>(simd, rest), count(is_below));
-        store_first::<S, K>(keys.compress(is_below), part.home.add(below), last_below);
+        store_first::<S, K>(compress::<S, K>(keys, is_below), part.home.add(below), last_below);
         store_first::<S, K>(
-            keys.compress(above),
+            compress::<S, K>(keys, above),
             part.scratch.add(read - below),
             rest - last_below,
         );

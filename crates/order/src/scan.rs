@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::vector::{V, count, first_lanes, load_rest, read_ahead, splat, store, store_first};
+use crate::vector::{V, compress, count, first_lanes, load_rest, read_ahead, splat, store, store_first};
 use crate::{Codec, Word};
 
 /// What [`Key::sift`](crate::Key::sift) found.
@@ -44,24 +44,31 @@ pub fn sift<S: Simd, K: Word>(
     high: K,
     kept: &mut [K],
 ) -> Sifted {
-    assert!(kept.len() >= bits.len());
-    let (mut found, last_present, kept) =
-        (Sifted::default(), codec.last_present(), kept.as_mut_ptr());
+    assert!(kept.len() >= bits.len() && low <= high && bits.len() <= i16::MAX as usize);
+    // Moving the range to the bottom of the keys lets one comparison test both of its ends.
+    let shift = K::MIN.plus((!low).next());
+    let (top, kept, mut found) = (high.plus(shift), kept.as_mut_ptr(), Sifted::default());
+    // Moving masks out of the vector unit is what limits this loop, so the counts stay inside.
+    let (mut below, mut highest) = (splat(simd, K::default()), splat(simd, K::MIN));
     for_each_vector!(simd, codec, bits, |keys, exist, whole| {
-        let below = keys.simd_lt(low);
-        let inside = keys.simd_le(high) & !below & exist;
+        let inside = (keys + shift).simd_le(top) & exist;
+        let (packed, end) = (compress::<S, K>(keys, inside), kept.wrapping_add(found.kept));
         // SAFETY: no more has been kept than was read before this vector, so what it holds fits.
         unsafe {
-            if whole {
-                store::<S, K>(keys.compress(inside), kept.add(found.kept));
-            } else {
-                store_first::<S, K>(keys.compress(inside), kept.add(found.kept), count(inside));
-            }
+            if whole { store::<S, K>(packed, end) } else { store_first::<S, K>(packed, end, count(inside)) }
         }
         found.kept += count(inside);
-        found.below += count(below & exist);
-        found.missing += count(keys.simd_gt(last_present) & exist);
+        if size_of::<K>() == 1 {
+            found.below += count(keys.simd_lt(low) & exist);
+        } else {
+            below = (keys.simd_lt(low) & exist).select(below + K::truncate(1), below);
+            highest = exist.select(highest.max(keys), highest);
+        }
     });
+    found.below += below.reduce_sum().into() as usize;
+    if highest.reduce_max() > codec.last_present() {
+        found.missing = bits.len() - count_below(simd, codec, bits, codec.last_present().next());
+    }
     found
 }
 

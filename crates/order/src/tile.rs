@@ -18,123 +18,112 @@ pub const MAX_TILE_WIDTH: usize = CACHE_LINE;
 /// The keys that a tile for lanes of `len` needs on any instruction set.
 #[inline]
 pub fn tile_len<K>(len: usize) -> usize {
-    (len.next_multiple_of(16) + 1) * (CACHE_LINE / size_of::<K>())
+    len.max(16).next_power_of_two() * (CACHE_LINE / size_of::<K>())
 }
 
-/// `len` rows and one more of the highest key, which stands for every row past the end.
-#[derive(Clone, Copy)]
-struct Rows<K> {
-    first: *mut K,
-    len: usize,
-}
-
-impl<K: Word> Rows<K> {
-    #[inline(always)]
-    fn at<S: Simd>(self, row: usize) -> *mut K {
-        self.first.wrapping_add(row.min(self.len) * V::<S, K>::LEN)
-    }
-
-    /// Loads the `R` rows that `row` numbers, applies `network` and stores them.
-    #[inline(always)]
-    fn apply<S: Simd, const R: usize>(
-        self,
-        simd: S,
-        row: impl Fn(usize) -> usize,
-        network: impl FnOnce(&mut [V<S, K>; R]),
-    ) {
-        let mut rows = [splat(simd, K::MAX); R];
-        // SAFETY: `at` stays within the rows.
-        unroll!(I < R => rows[I] = unsafe { load(simd, self.at::<S>(row(I))) });
-        network(&mut rows);
-        // SAFETY: as above.
-        unroll!(I < R => unsafe { store::<S, K>(rows[I], self.at::<S>(row(I))) });
-    }
-
-    /// The rows from `row` on.
-    #[inline(always)]
-    fn skip<S: Simd>(self, row: usize) -> Self {
-        Self { first: self.at::<S>(row), len: self.len.saturating_sub(row) }
-    }
-}
-
-/// The first `log2(R)` stages of a bitonic merge of `size` rows.
+/// Loads `R` rows, applies `network` and stores them.
+///
+/// # Safety
+/// Each `row(i)` is the address of a row.
 #[inline(always)]
-fn merge_pass<S: Simd, K: Word, const R: usize, const MIRROR: bool>(
+unsafe fn apply<S: Simd, K: Word, const R: usize>(
     simd: S,
-    rows: Rows<K>,
-    size: usize,
-) -> usize {
-    let stride = size / R;
-    for phase in 0..stride {
-        let row =
-            |i: usize| i * stride + if MIRROR && i >= R / 2 { stride - 1 - phase } else { phase };
-        rows.apply::<S, R>(
-            simd,
-            row,
-            #[inline(always)]
-            |rows| merge_columns::<S, K, R, MIRROR>(rows),
-        );
-    }
-    stride
+    row: impl Fn(usize) -> *mut K,
+    network: impl FnOnce(&mut [V<S, K>; R]),
+) {
+    let mut rows = [splat(simd, K::MAX); R];
+    // SAFETY: the caller's promise.
+    unroll!(I < R => rows[I] = unsafe { load(simd, row(I)) });
+    network(&mut rows);
+    // SAFETY: as above.
+    unroll!(I < R => unsafe { store::<S, K>(rows[I], row(I)) });
 }
 
-/// Sorts `size` rows, a power of two, that are bitonic or, if `MIRROR`, two ascending halves.
+/// The first `log2(R)` stages of a bitonic merge of all the rows, of which `used` are not padding.
+#[inline(always)]
+fn merge_pass<S: Simd, K: Word, const R: usize, const MIRROR: bool>(simd: S, rows: &mut [K], used: usize) {
+    let (width, stride) = (V::<S, K>::LEN, rows.len() / R);
+    let (first, phases) = (rows.as_mut_ptr(), stride / width);
+    // Two rows, one of them padding, are in order already.
+    let needed = if R == 2 { used.saturating_sub(phases).min(phases) } else { phases };
+    for phase in 0..needed {
+        let (upper, lower) = (phase, if MIRROR { phases - 1 - phase } else { phase });
+        let row = |i: usize| first.wrapping_add(i * stride + width * if i < R / 2 { lower } else { upper });
+        // SAFETY: each phase is a row of one of the `R` strides.
+        unsafe {
+            apply::<S, K, R>(
+                simd,
+                row,
+                #[inline(always)]
+                |rows| merge_columns::<S, K, R, MIRROR>(rows),
+            );
+        }
+    }
+}
+
+/// Sorts a power of two of rows that are bitonic or, if `MIRROR`, two ascending halves. Those after
+/// the first `used` are padding, of the highest key.
 #[inline(never)]
-fn merge<S: Simd, K: Word, const MIRROR: bool>(simd: S, rows: Rows<K>, size: usize) {
+fn merge<S: Simd, K: Word, const MIRROR: bool, const BLOCK: usize>(simd: S, rows: &mut [K], used: usize) {
     vectorized!(simd, {
-        let block = register_rows::<S>();
+        let width = V::<S, K>::LEN;
         // The odd stages go first, so that all later passes are full ones.
-        let stride = match (size.ilog2() - 1) % block.ilog2() {
-            0 => merge_pass::<S, K, 2, MIRROR>(simd, rows, size),
-            1 => merge_pass::<S, K, 4, MIRROR>(simd, rows, size),
-            3 if const { register_rows::<S>() == 16 } => {
-                merge_pass::<S, K, 16, MIRROR>(simd, rows, size)
+        let stages = ((rows.len() / width).ilog2() - 1) % BLOCK.ilog2() + 1;
+        match stages {
+            1 => merge_pass::<S, K, 2, MIRROR>(simd, rows, used),
+            2 => merge_pass::<S, K, 4, MIRROR>(simd, rows, used),
+            3 if const { BLOCK > 8 } => merge_pass::<S, K, 8, MIRROR>(simd, rows, used),
+            _ => merge_pass::<S, K, BLOCK, MIRROR>(simd, rows, used),
+        }
+        let part = (rows.len() / width) >> stages;
+        if part == BLOCK {
+            for block in rows.chunks_exact_mut(BLOCK * width).take(used / BLOCK) {
+                merge_pass::<S, K, BLOCK, false>(simd, block, BLOCK);
             }
-            _ => merge_pass::<S, K, 8, MIRROR>(simd, rows, size),
-        };
-        for start in (0..size.min(rows.len)).step_by(stride) {
-            let rest = rows.skip::<S>(start);
-            if stride > block {
-                merge::<S, K, false>(simd, rest, stride.min(rest.len.next_power_of_two()));
-            } else if stride < block {
-                break;
-            } else if const { register_rows::<S>() == 16 } {
-                merge_pass::<S, K, 16, false>(simd, Rows { len: 16, ..rest }, 16);
-            } else {
-                merge_pass::<S, K, 8, false>(simd, Rows { len: 8, ..rest }, 8);
+        } else if part > BLOCK {
+            for (start, rows) in (0..used).step_by(part).zip(rows.chunks_exact_mut(part * width)) {
+                let used = part.min(used - start);
+                merge::<S, K, false, BLOCK>(simd, &mut rows[..used.next_power_of_two() * width], used);
             }
         }
     });
 }
 
 /// Sorts the columns of the first `len` rows of `tile`.
-#[inline(never)]
+#[inline(always)]
 fn sort_rows<S: Simd, K: Word>(simd: S, tile: &mut [K], len: usize) {
-    #[inline(always)]
-    fn sort_block<S: Simd, K: Word, const R: usize>(simd: S, rows: Rows<K>) {
-        Rows { len: R, ..rows }.apply::<S, R>(
-            simd,
-            |row| row,
-            #[inline(always)]
-            |rows| sort_columns::<S, K, R>(rows),
-        );
+    if const { register_rows::<S>() == 16 } {
+        sort_in_blocks::<S, K, 16>(simd, tile, len);
+    } else {
+        sort_in_blocks::<S, K, 8>(simd, tile, len);
     }
+}
+
+#[inline(never)]
+fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(simd: S, tile: &mut [K], len: usize) {
     vectorized!(simd, {
-        let (width, block) = (V::<S, K>::LEN, register_rows::<S>());
-        let padded = len.next_multiple_of(block);
-        tile[len * width..(padded + 1) * width].fill(K::MAX);
-        let rows = Rows { first: tile.as_mut_ptr(), len: padded };
-        for start in (0..padded).step_by(block) {
-            if const { register_rows::<S>() == 16 } {
-                sort_block::<S, K, 16>(simd, rows.skip::<S>(start));
-            } else {
-                sort_block::<S, K, 8>(simd, rows.skip::<S>(start));
+        let (width, used) = (V::<S, K>::LEN, len.next_multiple_of(BLOCK));
+        let tile = &mut tile[..used.next_power_of_two() * width];
+        for row in tile[len * width..].chunks_exact_mut(width) {
+            splat(simd, K::MAX).store_slice(row);
+        }
+        for block in tile[..used * width].chunks_exact_mut(BLOCK * width) {
+            let first = block.as_mut_ptr();
+            // SAFETY: the rows of the block.
+            unsafe {
+                apply::<S, K, BLOCK>(
+                    simd,
+                    |row| first.wrapping_add(row * width),
+                    #[inline(always)]
+                    |rows| sort_columns::<S, K, BLOCK>(rows),
+                );
             }
         }
-        let mut sorted = block;
-        while sorted < padded {
-            for start in (0..padded - sorted).step_by(2 * sorted) {
-                merge::<S, K, true>(simd, rows.skip::<S>(start), 2 * sorted);
+        let mut sorted = BLOCK;
+        while sorted < used {
+            for start in (0..used - sorted).step_by(2 * sorted) {
+                let rows = &mut tile[start * width..][..2 * sorted * width];
+                merge::<S, K, true, BLOCK>(simd, rows, (used - start).min(2 * sorted));
             }
             sorted *= 2;
         }

@@ -2,7 +2,7 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::{arch::x86_64::*, mem::transmute_copy};
-use std::{ptr, slice};
+use std::ptr;
 
 #[cfg(target_arch = "x86_64")]
 use fearless_simd::Level;
@@ -64,7 +64,7 @@ pub fn count<S: Simd>(mask: impl SimdMask<S>) -> usize {
 #[inline(always)]
 pub unsafe fn load<S: Simd, K: Word>(simd: S, from: *const K) -> V<S, K> {
     // SAFETY: the caller's promise.
-    V::<S, K>::from_slice(simd, unsafe { slice::from_raw_parts(from, V::<S, K>::LEN) })
+    V::<S, K>::load_array(simd, unsafe { ptr::read_unaligned(from.cast()) })
 }
 
 /// # Safety
@@ -72,7 +72,7 @@ pub unsafe fn load<S: Simd, K: Word>(simd: S, from: *const K) -> V<S, K> {
 #[inline(always)]
 pub unsafe fn store<S: Simd, K: Word>(vector: V<S, K>, to: *mut K) {
     // SAFETY: the caller's promise.
-    vector.store_slice(unsafe { slice::from_raw_parts_mut(to, V::<S, K>::LEN) });
+    unsafe { ptr::write_unaligned(to.cast(), vector.to_array()) };
 }
 
 /// Loads `count` keys, at most a vector of them, and sets the other lanes to the highest key.
@@ -133,6 +133,13 @@ pub fn load_rest<S: Simd, K: Word>(simd: S, rest: &[K]) -> V<S, K> {
     unsafe { load_first(simd, rest.as_ptr(), rest.len().min(V::<S, K>::LEN)) }
 }
 
+/// Moves the chosen lanes to the front; the others are unspecified.
+#[inline(always)]
+pub fn compress<S: Simd, K: Word>(vector: V<S, K>, chosen: Mask<S, K>) -> V<S, K> {
+    // On Zen, the AVX-512 form that zeroes the rest waits for whatever its register last held.
+    if size_of::<V<S, K>>() == 64 { vector.compress_merge(chosen, vector) } else { vector.compress(chosen) }
+}
+
 /// Moves lane `i ^ distance` to lane `i`. With a constant distance it compiles to one shuffle.
 #[inline(always)]
 pub fn exchange<S: Simd, K: Word>(vector: V<S, K>, distance: usize) -> V<S, K> {
@@ -175,5 +182,5 @@ pub fn prefetch<T>(address: *const T) {
 /// Prefetches for a loop that streams through memory and has reached `current`.
 #[inline(always)]
 pub fn read_ahead<K>(current: &[K]) {
-    prefetch(current.as_ptr().wrapping_byte_add(32 * CACHE_LINE));
+    prefetch(current.as_ptr().wrapping_byte_add(96 * CACHE_LINE));
 }

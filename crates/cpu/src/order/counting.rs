@@ -24,12 +24,16 @@ pub fn sorts<K: Key>(len: usize) -> bool {
     }
 }
 
+/// How many values an 8 or 16-bit key has.
+const fn values<K>() -> usize {
+    if size_of::<K>() == 1 { 1 << 8 } else { 1 << 16 }
+}
+
 pub fn sort<K: Key>(codec: &Codec<K>, bits: &[K], mut output: &mut [K]) -> Result<()> {
-    let values = 1usize << (8 * size_of::<K>().min(2));
-    let slot = |bits: K| bits.into() as usize % values;
+    let slot = |bits: K| bits.into() as u16 as usize & (values::<K>() - 1);
     let counts = parallel::map(bits.chunks(chunk_len(bits.len())), |bits| {
         // Two tables, so that a run of one value does not wait for its own last count.
-        let mut counts = vec![[0u32; 2]; values];
+        let mut counts = vec![[0u32; 2]; values::<K>()];
         let (pairs, rest) = bits.as_chunks::<2>();
         for &[first, second] in pairs {
             counts[slot(first)][0] += 1;
@@ -38,7 +42,7 @@ pub fn sort<K: Key>(codec: &Codec<K>, bits: &[K], mut output: &mut [K]) -> Resul
         rest.iter().for_each(|&last| counts[slot(last)][0] += 1);
         Ok(counts)
     })?;
-    let mut ends = Vec::with_capacity(values);
+    let mut ends = Vec::with_capacity(values::<K>());
     for key in K::MIN.into()..=K::MAX.into() {
         let bits = codec.decode(K::truncate(key));
         let count = counts.iter().flat_map(|counts| counts[slot(bits)]).map(|count| count as usize);

@@ -201,7 +201,7 @@ fn search_row<K: Key>(
     tree: &mut Scratch,
 ) -> Result<()> {
     const PART: usize = 1 << 15;
-    let plan = SearchPlan::new(table, *codec, found.len());
+    let plan = SearchPlan::new(table, *codec, &values[..found.len()]);
     let tree = tree.get(plan.tree_len())?;
     parallel::for_each(tree.chunks_mut(PART).enumerate(), |(index, part)| {
         K::build_tree(&plan, index * PART, part);

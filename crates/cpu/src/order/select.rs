@@ -65,7 +65,9 @@ impl<K: Key> Tally<K> {
             missing = found.missing;
             if band.low == band.high {
                 band.at_low += found.kept;
-            } else if found.kept > 0 {
+            } else if band.low.next() == band.high {
+                band.at_low += K::count_below(&Codec::identity(), &inside[..found.kept], band.high);
+            } else {
                 let (low, high) = (band.low.next(), band.high.previous());
                 let found = K::sift(&Codec::identity(), &inside[..found.kept], low, high, between);
                 band.at_low += found.below;
