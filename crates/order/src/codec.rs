@@ -29,7 +29,7 @@ pub struct Codec<K> {
     /// The bits to invert in an element whose sign is set.
     negative: K,
     sign_bit: u32,
- invert: K,
+    invert: K,
     rotate: K,
     last_present: K,
     /// The keys of the two zeros of a float, which tie. Otherwise one key twice.
@@ -48,7 +48,8 @@ impl<K: Word> Codec<K> {
             Encoding::Time => (0, 0, -i64::from(!descending), 1),
         };
         Self {
-            negative: K::truncate(negative), sign_bit: K::BITS as u32 - 1,
+            negative: K::truncate(negative),
+            sign_bit: K::BITS as u32 - 1,
             invert: K::truncate(if descending { !invert } else { invert }),
             rotate: K::truncate(rotate),
             last_present: K::truncate(max - missing),

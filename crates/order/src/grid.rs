@@ -87,6 +87,17 @@ impl<'a, K> Grid<'a, K> {
         Self { first, lanes: Steps::new(lanes.len(), self.lanes.stride), ..self }
     }
 
+    /// Its memory, if its lanes lie side by side.
+    pub fn upcoming(self) -> Upcoming {
+        Upcoming {
+            row: self.first.cast(),
+            rows: if self.lanes.stride == 1 { self.along.len } else { 0 },
+            stride: self.along.stride * size_of::<K>() as isize,
+            row_bytes: self.lanes.len * size_of::<K>(),
+            done_bytes: 0,
+        }
+    }
+
     #[inline(always)]
     fn swap_axes(self) -> Self {
         Self { lanes: self.along, along: self.lanes, ..self }
@@ -95,6 +106,35 @@ impl<'a, K> Grid<'a, K> {
     #[inline(always)]
     fn at(self, lane: usize, index: usize) -> *const K {
         self.first.wrapping_offset(self.lanes.at(lane) + self.along.at(index))
+    }
+}
+
+/// Rows of memory that will be read soon. The processor cannot foresee the jumps between them.
+#[derive(Debug, Default)]
+pub struct Upcoming {
+    row: *const u8,
+    rows: usize,
+    stride: isize,
+    row_bytes: usize,
+    done_bytes: usize,
+}
+
+impl Upcoming {
+    /// Starts to fetch this many more bytes.
+    #[inline(always)]
+    pub(crate) fn fetch(&mut self, bytes: usize) {
+        for _ in 0..bytes.div_ceil(CACHE_LINE) {
+            if self.rows == 0 {
+                return;
+            }
+            // A line that a row starts within was read with the row to its left.
+            prefetch(self.row.wrapping_add(self.done_bytes + CACHE_LINE - 1));
+            self.done_bytes += CACHE_LINE;
+            if self.done_bytes >= self.row_bytes {
+                (self.row, self.rows, self.done_bytes) =
+                    (self.row.wrapping_offset(self.stride), self.rows - 1, 0);
+            }
+        }
     }
 }
 

@@ -6,7 +6,9 @@ use bytemuck::Pod;
 use fearless_simd::SimdIntElement;
 
 use crate::isa::dispatch;
-use crate::{Codec, Grid, GridMut, Packing, Pick, SearchPlan, Sides, Sifted, Wanted, Window};
+use crate::{
+    Codec, Grid, GridMut, Packing, Pick, SearchPlan, Sides, Sifted, Upcoming, Wanted, Window,
+};
 use crate::{codec, grid, pack, quicksort, scan, search, ties, tile, vector, window};
 
 /// A signed integer of 8 to 64 bits.
@@ -96,9 +98,10 @@ kernels! {
     );
 
     /// Sorts the keys of up to [`Key::width`] lanes side by side. Rank `r` of lane `l` ends up at
-    /// `tile[r * width + l]`, and `missing[l]` counts the lane's NaNs or NaTs.
+    /// `tile[r * width + l]`, and `missing[l]` counts the lane's NaNs or NaTs. Meanwhile it
+    /// fetches as much of `upcoming` as it reads.
     fn tile::sort_tile(
-        codec: &Codec<Self>, lanes: Grid<'_, Self>, tile: &mut [Self], missing: &mut [Self]
+        codec: &Codec<Self>, lanes: Grid<'_, Self>, tile: &mut [Self], missing: &mut [Self], upcoming: &mut Upcoming
     );
 
     /// Sorts each row of `len` keys, through `tile`.

@@ -67,7 +67,6 @@ impl<K: Word> Part<K> {
 /// The keys below `pivot`, at home, and the others, in scratch: finish with those first.
 #[inline(always)]
 fn split<S: Simd, K: Word>(simd: S, part: Part<K>, pivot: K) -> (Part<K>, Part<K>) {
-    
     let (width, pivot) = (V::<S, K>::LEN, splat(simd, pivot));
     let (mut read, mut below) = (0, 0);
     // SAFETY: neither stream gets ahead of `read`, so a whole vector stored at its end covers only

@@ -2,7 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use crate::vector::{V, compress, count, first_lanes, load_rest, read_ahead, splat, store, store_first};
+use crate::vector::{
+    V, compress, count, first_lanes, load_rest, read_ahead, splat, store, store_first,
+};
 use crate::{Codec, Word};
 
 /// What [`Key::sift`](crate::Key::sift) found.
@@ -55,7 +57,11 @@ pub fn sift<S: Simd, K: Word>(
         let (packed, end) = (compress::<S, K>(keys, inside), kept.wrapping_add(found.kept));
         // SAFETY: no more has been kept than was read before this vector, so what it holds fits.
         unsafe {
-            if whole { store::<S, K>(packed, end) } else { store_first::<S, K>(packed, end, count(inside)) }
+            if whole {
+                store::<S, K>(packed, end)
+            } else {
+                store_first::<S, K>(packed, end, count(inside))
+            }
         }
         found.kept += count(inside);
         if size_of::<K>() == 1 {

@@ -21,6 +21,8 @@ const LOCKSTEP: usize = 128;
 const FEW_VALUES: usize = 16;
 /// A tree of every key is a copy of the table, so it is only built for tables up to this size.
 const FULL_TREE_BYTES: usize = 16 << 20;
+/// What is larger than this is worth prefetching from.
+const CACHED_BYTES: usize = 256 << 10;
 /// Places in a tree are counted in 32 bits.
 const MOST_GROUPS: usize = 1 << 24;
 const MAX_DEPTH: usize = 8;
@@ -77,7 +79,11 @@ impl<'a, K: Word> SearchPlan<'a, K> {
         if count >= 2 * len && size_of_val(table) <= FULL_TREE_BYTES {
             return Self::with_gap(table, codec, 1);
         }
-        Self::with_gap(table, codec, (len / count.min(MOST_GROUPS)).next_power_of_two().max(Self::NODE))
+        Self::with_gap(
+            table,
+            codec,
+            (len / count.min(MOST_GROUPS)).next_power_of_two().max(Self::NODE),
+        )
     }
 
     #[inline(always)]
@@ -86,7 +92,6 @@ impl<'a, K: Word> SearchPlan<'a, K> {
         Self::with_gap(table, codec, gap.max(Self::NODE))
     }
 
-    
     #[inline(always)]
     fn with_gap(table: &'a [K], codec: Codec<K>, gap: usize) -> Self {
         let all_in_root = table.len() <= Self::ROOT;
@@ -103,6 +108,12 @@ impl<'a, K: Word> SearchPlan<'a, K> {
             covered /= Self::FANOUT;
         }
         Self { table, codec, by_stretches: false, phase, gap, root_span, depth, levels }
+    }
+
+    /// The highest node of a level. Keeping to it keeps reads in bounds whatever the tree holds.
+    #[inline(always)]
+    fn last_node(&self, level: usize) -> u32 {
+        if level < self.depth { self.levels[level + 1] - self.levels[level] - 1 } else { u32::MAX }
     }
 
     /// The number of keys in the tree, a whole number of cache lines.
@@ -155,7 +166,13 @@ impl<K: Word> Batch<K> {
     /// # Safety
     /// A cache line's length is readable at `line`.
     #[inline(always)]
-    unsafe fn compare<S: Simd>(&mut self, simd: S, index: usize, line: *const K, codec: Option<&Codec<K>>) {
+    unsafe fn compare<S: Simd>(
+        &mut self,
+        simd: S,
+        index: usize,
+        line: *const K,
+        codec: Option<&Codec<K>>,
+    ) {
         let (bound, mut below) = (splat(simd, self.bounds[index]), 0);
         for first in (0..SearchPlan::<K>::NODE).step_by(V::<S, K>::LEN) {
             // SAFETY: the caller's promise.
@@ -169,10 +186,27 @@ impl<K: Word> Batch<K> {
             .copy_from_slice(&below.to_le_bytes()[..Self::MASK_BYTES]);
     }
 
+    /// Takes the next values, and says whether any goes after every key.
+    #[inline(always)]
+    fn set_bounds(
+        &mut self,
+        codec: &Codec<K>,
+        values: &[K],
+        after: impl Iterator<Item = bool>,
+    ) -> bool {
+        let mut any_last = false;
+        for ((slot, &value), after) in self.bounds.iter_mut().zip(values).zip(after) {
+            let (bound, is_last) = bound(codec, value, after);
+            (*slot, any_last) = (bound, any_last | is_last);
+        }
+        any_last
+    }
+
     #[inline(always)]
     fn count_below(&self, index: usize) -> u32 {
         let mut bytes = [0; 8];
-        bytes[..Self::MASK_BYTES].copy_from_slice(&self.below[index * Self::MASK_BYTES..][..Self::MASK_BYTES]);
+        bytes[..Self::MASK_BYTES]
+            .copy_from_slice(&self.below[index * Self::MASK_BYTES..][..Self::MASK_BYTES]);
         u64::from_le_bytes(bytes).count_ones()
     }
 
@@ -193,14 +227,17 @@ impl<K: Word> Batch<K> {
             let mut passed = [splat(simd, K::default()); 2];
             for &key in &keys[..root_len] {
                 for half in 0..2 {
-                    passed[half] = bounds[half].simd_gt(key).select(passed[half] + K::truncate(1), passed[half]);
+                    passed[half] = bounds[half]
+                        .simd_gt(key)
+                        .select(passed[half] + K::truncate(1), passed[half]);
                 }
             }
             passed[0].store_slice(&mut counts[..width]);
             passed[1].store_slice(&mut counts[width..]);
         }
+        let last = plan.last_node(0);
         for (node, count) in self.nodes.iter_mut().zip(counts) {
-            *node = u32::from(count.into() as u8);
+            *node = u32::from(count.into() as u8).min(last);
         }
     }
 
@@ -210,10 +247,9 @@ impl<K: Word> Batch<K> {
         for level in 0..plan.depth {
             let (first, end) = (plan.levels[level], plan.levels[level + 1]);
             let keys = &tree[first as usize * node_len..end as usize * node_len];
-            // Only a table that another thread is changing can lead past the last node.
-            self.nodes.iter_mut().for_each(|node| *node = (*node).min(end - first - 1));
+
             let line = |node: u32| keys.as_ptr().wrapping_add(node as usize * node_len);
-            if size_of_val(keys) > 256 << 10 {
+            if size_of_val(keys) > CACHED_BYTES {
                 self.nodes[..len].iter().for_each(|&node| prefetch(line(node)));
             }
             for eight in (0..LOCKSTEP / 8).take(len.div_ceil(8)) {
@@ -222,25 +258,38 @@ impl<K: Word> Batch<K> {
                     unsafe { self.compare(simd, index, line(self.nodes[index]), None) };
                 }
             }
+            let last = plan.last_node(level + 1);
             for index in 0..LOCKSTEP {
-                self.nodes[index] = self.nodes[index] * fanout + self.count_below(index);
+                self.nodes[index] =
+                    (self.nodes[index] * fanout + self.count_below(index)).min(last);
             }
         }
     }
 
     /// Turns the group that each value has reached into its place in the table.
     #[inline(always)]
-    fn finish<S: Simd>(&mut self, simd: S, plan: &SearchPlan<'_, K>, places: &mut [i64]) {
-        let (table, codec, phase, line) = (plan.table, plan.codec, plan.phase, SearchPlan::<K>::NODE);
+    fn finish<S: Simd>(
+        &mut self,
+        simd: S,
+        plan: &SearchPlan<'_, K>,
+        is_far: bool,
+        places: &mut [i64],
+    ) {
+        let (table, codec, phase, line) =
+            (plan.table, plan.codec, plan.phase, SearchPlan::<K>::NODE);
         let (mut span, len) = (plan.gap, places.len().min(LOCKSTEP));
         let places = &mut places[..len];
-        places.iter_mut().zip(&self.nodes).for_each(|(place, &node)| *place = i64::from(node) << span.ilog2());
+        places
+            .iter_mut()
+            .zip(&self.nodes)
+            .for_each(|(place, &node)| *place = i64::from(node) << span.ilog2());
         if span == 1 {
             return;
         }
         loop {
-            if size_of_val(table) > 256 << 10 {
-                let next = table.as_ptr().wrapping_add((span / 2).max(line) - 1).wrapping_sub(phase);
+            if is_far && table.len() > 32 * line {
+                let next =
+                    table.as_ptr().wrapping_add((span / 2).max(line) - 1).wrapping_sub(phase);
                 places.iter().for_each(|&place| prefetch(next.wrapping_add(place as usize)));
             }
             if span == line {
@@ -249,10 +298,12 @@ impl<K: Word> Batch<K> {
             span /= 2;
             for (place, &bound) in places.iter_mut().zip(&self.bounds) {
                 let probe = table[(*place as usize + span - 1 - phase).min(table.len() - 1)];
-                *place += std::hint::select_unpredictable(codec.encode(probe) < bound, span as i64, 0);
+                *place +=
+                    std::hint::select_unpredictable(codec.encode(probe) < bound, span as i64, 0);
             }
         }
-        let last = table.len().checked_sub(line).expect("a shorter table is all in the root") as i64;
+        let last =
+            table.len().checked_sub(line).expect("a shorter table is all in the root") as i64;
         places.iter_mut().for_each(|place| *place = (*place - phase as i64).max(0).min(last));
         for (index, &start) in places.iter().enumerate() {
             // SAFETY: a line's length from `start` is within the table.
@@ -278,8 +329,10 @@ fn stretch_between<S: Simd, K: Word>(
     (low, high): (K, K),
     recent: Range<usize>,
 ) -> Range<usize> {
-    let guess = recent.end..table.len().min(recent.end + 2 * recent.len().min(512) + 16);
-    let is_below = |place: usize, bound: K| table.get(place).is_some_and(|&bits| codec.encode(bits) < bound);
+    let guess = recent.end
+        ..table.len().min(recent.end + 2 * recent.len().min(LOCKSTEP * SearchPlan::<K>::NODE) + 16);
+    let is_below =
+        |place: usize, bound: K| table.get(place).is_some_and(|&bits| codec.encode(bits) < bound);
     if (guess.start == 0 || is_below(guess.start - 1, low)) && !is_below(guess.end, high) {
         return guess.start..guess.start + count_below(simd, codec, &table[guess], high);
     }
@@ -313,17 +366,19 @@ pub fn search<S: Simd, K: Word>(
         }
         return;
     }
-    let mut batch = Batch { bounds: [K::default(); LOCKSTEP], nodes: [0; LOCKSTEP], below: [0; LOCKSTEP * 8] };
+    let mut batch =
+        Batch { bounds: [K::default(); LOCKSTEP], nodes: [0; LOCKSTEP], below: [0; LOCKSTEP * 8] };
     let same = [matches!(sides, Sides::Same(true)); LOCKSTEP];
-    for (index, (values, found)) in values.chunks(LOCKSTEP).zip(found.chunks_mut(LOCKSTEP)).enumerate() {
+    for (index, (values, found)) in
+        values.chunks(LOCKSTEP).zip(found.chunks_mut(LOCKSTEP)).enumerate()
+    {
         values.chunks(SearchPlan::<K>::NODE).for_each(read_ahead);
         found.chunks(CACHE_LINE / 8).for_each(read_ahead);
         let after = if let Sides::Each(after) = sides { &after[index * LOCKSTEP..] } else { &same };
-        let mut any_last = false;
-        for ((slot, &value), &after) in batch.bounds.iter_mut().zip(values).zip(after) {
-            let (bound, is_last) = bound(&codec, value, after);
-            (*slot, any_last) = (bound, any_last | is_last);
-        }
+        let any_last = match sides {
+            Sides::Same(false) => batch.set_bounds(&codec, values, std::iter::repeat(false)),
+            _ => batch.set_bounds(&codec, values, after.iter().copied()),
+        };
         let (mut plan, mut stretch, mut start) = (plan, None, 0);
         if plan.by_stretches {
             let bounds = &batch.bounds[..values.len()];
@@ -334,7 +389,7 @@ pub fn search<S: Simd, K: Word>(
         }
         batch.pass_root(simd, plan, values.len());
         batch.descend(simd, plan, tree, values.len());
-        batch.finish(simd, plan, found);
+        batch.finish(simd, plan, size_of_val(table) > CACHED_BYTES, found);
         if start > 0 {
             found.iter_mut().for_each(|found| *found += start as i64);
         }

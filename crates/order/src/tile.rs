@@ -10,7 +10,7 @@ use crate::grid::copy_grid;
 use crate::isa::vectorized;
 use crate::network::{merge_columns, register_rows, sort_columns};
 use crate::vector::{CACHE_LINE, V, load, splat, store, unroll};
-use crate::{Codec, Grid, GridMut, Steps, Word};
+use crate::{Codec, Grid, GridMut, Steps, Upcoming, Word};
 
 /// The most lanes that a tile has on any instruction set.
 pub const MAX_TILE_WIDTH: usize = CACHE_LINE;
@@ -41,14 +41,20 @@ unsafe fn apply<S: Simd, K: Word, const R: usize>(
 
 /// The first `log2(R)` stages of a bitonic merge of all the rows, of which `used` are not padding.
 #[inline(always)]
-fn merge_pass<S: Simd, K: Word, const R: usize, const MIRROR: bool>(simd: S, rows: &mut [K], used: usize) {
+fn merge_pass<S: Simd, K: Word, const R: usize, const MIRROR: bool>(
+    simd: S,
+    rows: &mut [K],
+    used: usize,
+) {
     let (width, stride) = (V::<S, K>::LEN, rows.len() / R);
     let (first, phases) = (rows.as_mut_ptr(), stride / width);
     // Two rows, one of them padding, are in order already.
     let needed = if R == 2 { used.saturating_sub(phases).min(phases) } else { phases };
     for phase in 0..needed {
         let (upper, lower) = (phase, if MIRROR { phases - 1 - phase } else { phase });
-        let row = |i: usize| first.wrapping_add(i * stride + width * if i < R / 2 { lower } else { upper });
+        let row = |i: usize| {
+            first.wrapping_add(i * stride + width * if i < R / 2 { lower } else { upper })
+        };
         // SAFETY: each phase is a row of one of the `R` strides.
         unsafe {
             apply::<S, K, R>(
@@ -64,7 +70,11 @@ fn merge_pass<S: Simd, K: Word, const R: usize, const MIRROR: bool>(simd: S, row
 /// Sorts a power of two of rows that are bitonic or, if `MIRROR`, two ascending halves. Those after
 /// the first `used` are padding, of the highest key.
 #[inline(never)]
-fn merge<S: Simd, K: Word, const MIRROR: bool, const BLOCK: usize>(simd: S, rows: &mut [K], used: usize) {
+fn merge<S: Simd, K: Word, const MIRROR: bool, const BLOCK: usize>(
+    simd: S,
+    rows: &mut [K],
+    used: usize,
+) {
     vectorized!(simd, {
         let width = V::<S, K>::LEN;
         // The odd stages go first, so that all later passes are full ones.
@@ -83,7 +93,11 @@ fn merge<S: Simd, K: Word, const MIRROR: bool, const BLOCK: usize>(simd: S, rows
         } else if part > BLOCK {
             for (start, rows) in (0..used).step_by(part).zip(rows.chunks_exact_mut(part * width)) {
                 let used = part.min(used - start);
-                merge::<S, K, false, BLOCK>(simd, &mut rows[..used.next_power_of_two() * width], used);
+                merge::<S, K, false, BLOCK>(
+                    simd,
+                    &mut rows[..used.next_power_of_two() * width],
+                    used,
+                );
             }
         }
     });
@@ -91,23 +105,32 @@ fn merge<S: Simd, K: Word, const MIRROR: bool, const BLOCK: usize>(simd: S, rows
 
 /// Sorts the columns of the first `len` rows of `tile`.
 #[inline(always)]
-fn sort_rows<S: Simd, K: Word>(simd: S, tile: &mut [K], len: usize) {
+fn sort_rows<S: Simd, K: Word>(simd: S, tile: &mut [K], len: usize, upcoming: &mut Upcoming) {
     if const { register_rows::<S>() == 16 } {
-        sort_in_blocks::<S, K, 16>(simd, tile, len);
+        sort_in_blocks::<S, K, 16>(simd, tile, len, upcoming);
     } else {
-        sort_in_blocks::<S, K, 8>(simd, tile, len);
+        sort_in_blocks::<S, K, 8>(simd, tile, len, upcoming);
     }
 }
 
 #[inline(never)]
-fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(simd: S, tile: &mut [K], len: usize) {
+fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(
+    simd: S,
+    tile: &mut [K],
+    len: usize,
+    upcoming: &mut Upcoming,
+) {
     vectorized!(simd, {
         let (width, used) = (V::<S, K>::LEN, len.next_multiple_of(BLOCK));
         let tile = &mut tile[..used.next_power_of_two() * width];
         for row in tile[len * width..].chunks_exact_mut(width) {
             splat(simd, K::MAX).store_slice(row);
         }
+        // Each round of the sort fetches an equal share, so that memory is busy throughout.
+        let share =
+            size_of::<V<S, K>>().div_ceil((tile.len() / width / BLOCK).ilog2() as usize + 1);
         for block in tile[..used * width].chunks_exact_mut(BLOCK * width) {
+            upcoming.fetch(BLOCK * share);
             let first = block.as_mut_ptr();
             // SAFETY: the rows of the block.
             unsafe {
@@ -123,7 +146,9 @@ fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(simd: S, tile: &mut [K],
         while sorted < used {
             for start in (0..used - sorted).step_by(2 * sorted) {
                 let rows = &mut tile[start * width..][..2 * sorted * width];
-                merge::<S, K, true, BLOCK>(simd, rows, (used - start).min(2 * sorted));
+                let used = (used - start).min(2 * sorted);
+                upcoming.fetch(used * share);
+                merge::<S, K, true, BLOCK>(simd, rows, used);
             }
             sorted *= 2;
         }
@@ -145,6 +170,7 @@ pub fn sort_tile<S: Simd, K: Word>(
     lanes: Grid<'_, K>,
     tile: &mut [K],
     missing_counts: &mut [K],
+    upcoming: &mut Upcoming,
 ) {
     let (codec, len, width) = (*codec, lanes.along().len, V::<S, K>::LEN);
     load_tile(simd, lanes, tile);
@@ -155,7 +181,7 @@ pub fn sort_tile<S: Simd, K: Word>(
         keys.store_slice(row);
     }
     missing.store_slice(&mut missing_counts[..width]);
-    sort_rows(simd, tile, len);
+    sort_rows(simd, tile, len, upcoming);
 }
 
 #[inline(always)]
@@ -164,7 +190,7 @@ pub fn sort_short_rows<S: Simd, K: Word>(simd: S, keys: &mut [K], len: usize, ti
     for rows in keys.chunks_mut(width * len) {
         let count = rows.len() / len;
         load_tile(simd, Grid::rows(rows, len), tile);
-        sort_rows(simd, tile, len);
+        sort_rows(simd, tile, len, &mut Upcoming::default());
         let columns = Grid::new(tile, 0, Steps::new(count, 1), Steps::new(len, width as isize));
         let rows = GridMut::new(rows, 0, Steps::new(count, len as isize), Steps::new(len, 1));
         copy_grid(simd, columns, rows);

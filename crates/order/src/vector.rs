@@ -1,8 +1,8 @@
 //! The few vector operations that `fearless_simd` lacks.
 
+use std::ptr;
 #[cfg(target_arch = "x86_64")]
 use std::{arch::x86_64::*, mem::transmute_copy};
-use std::ptr;
 
 #[cfg(target_arch = "x86_64")]
 use fearless_simd::Level;
@@ -137,7 +137,11 @@ pub fn load_rest<S: Simd, K: Word>(simd: S, rest: &[K]) -> V<S, K> {
 #[inline(always)]
 pub fn compress<S: Simd, K: Word>(vector: V<S, K>, chosen: Mask<S, K>) -> V<S, K> {
     // On Zen, the AVX-512 form that zeroes the rest waits for whatever its register last held.
-    if size_of::<V<S, K>>() == 64 { vector.compress_merge(chosen, vector) } else { vector.compress(chosen) }
+    if size_of::<V<S, K>>() == 64 {
+        vector.compress_merge(chosen, vector)
+    } else {
+        vector.compress(chosen)
+    }
 }
 
 /// Moves lane `i ^ distance` to lane `i`. With a constant distance it compiles to one shuffle.

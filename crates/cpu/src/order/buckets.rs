@@ -14,7 +14,7 @@ use super::sample;
 use super::scratch::Scratch;
 
 const CHUNK_BYTES: usize = 256 << 10;
-const BUCKET_BYTES: usize = 192 << 10;
+const BUCKET_BYTES: usize = 384 << 10;
 const MOST_BUCKETS: usize = 2048;
 const SAMPLES_PER_BUCKET: usize = 16;
 /// What a partition splits at a time, in the first cache.

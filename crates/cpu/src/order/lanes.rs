@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{Dense, Layout, Result, Shape, Strides, error, parallel, with_word};
-use nthdim_order::{Grid, GridMut, Key, OutputLanes, Steps};
+use nthdim_order::{Grid, GridMut, Key, OutputLanes, Steps, Upcoming};
 
 use super::LONG_LANE;
 use super::scratch::Scratch;
@@ -233,6 +233,22 @@ impl<'a, K: Key> Lanes<'a, K> {
         Ok(Grid::new(cells, 0, Steps::new(count, 1), Steps::new(len, stride as isize)))
     }
 
+    /// The memory of these lanes, as far as they exist and are columns, to fetch during other work.
+    pub fn upcoming(&self, lanes: Range<usize>) -> Upcoming {
+        let mut upcoming = None;
+        if let Some(strided) = self.strided.as_deref().filter(|_| lanes.start < self.count) {
+            self.for_each_grid(
+                strided,
+                lanes.start..lanes.end.min(self.count),
+                0..self.len,
+                |grid, _, _| {
+                    upcoming.get_or_insert_with(|| grid.upcoming());
+                },
+            );
+        }
+        upcoming.unwrap_or_default()
+    }
+
     /// The position in the cells of each element of a lane.
     fn positions(&self, lane: usize) -> impl Fn(usize) -> usize {
         let start = |starts, steps, index| {
@@ -288,7 +304,10 @@ pub fn for_each_batch<K: Key, O: Key, S: Default>(
     if lanes.len >= LONG_LANE && lanes.count.div_ceil(batch) < 2 * parallel::threads() {
         return work(&mut Default::default(), output);
     }
-    let task = batch * TASK_ELEMENTS.div_ceil(batch * lanes.len);
+    // A thread fetches its next batch while it works, so where there are many it takes several.
+    let several = (lanes.count / batch / (16 * parallel::threads()))
+        .min(16 * TASK_ELEMENTS / (batch * lanes.len));
+    let task = batch * TASK_ELEMENTS.div_ceil(batch * lanes.len).max(several);
     parallel::for_each_with(output.chunks(task), || Ok(Default::default()), work)
 }
 

@@ -16,7 +16,7 @@ use super::scratch::Scratch;
 use super::{LONG_LANE, sample, sort};
 
 /// From this length on, sifting beats partitioning a copy.
-pub const SIFTED_LANE: usize = 1 << 15;
+pub const SIFTED_LANE: usize = 48 << 10;
 const ATTEMPTS: u64 = 3;
 const BLOCK_BYTES: usize = 16 << 10;
 const TASK_BYTES: usize = 512 << 10;

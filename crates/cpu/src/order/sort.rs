@@ -8,8 +8,10 @@ use super::lanes::map_rows;
 use super::scratch::Scratch;
 use super::{LONG_LANE, codec, counting};
 
-/// Up to this length, sorting lanes side by side beats sorting or partitioning each.
-pub const SHORT_LANE: usize = 512;
+/// Up to this length, sorting lanes side by side beats sorting each.
+pub const SHORT_LANE: usize = 1024;
+/// Up to this many bytes in a lane, it beats selecting from each too.
+const SHORT_SELECTION_BYTES: usize = 3000;
 
 pub fn along<K: Key>(
     x: &Dense,
@@ -47,7 +49,7 @@ pub fn arrange<K: Key>(
         }
     }
     // Looking at each sorted row costs a few steps, which for short rows is more than one pass.
-    if matches!(wanted, Wanted::All) && (len > SHORT_LANE || K::has_unlike_ties(codec, rows)) {
+    if matches!(wanted, Wanted::All) && (len > SHORT_LANE / 4 || K::has_unlike_ties(codec, rows)) {
         for (bits, row) in bits.chunks(len).zip(rows.chunks_mut(len)) {
             K::restore_ties(codec, bits, row);
         }
@@ -55,10 +57,11 @@ pub fn arrange<K: Key>(
     Ok(())
 }
 
-/// Whether `count` lanes of `len` are best sorted side by side.
+/// Whether `count` lanes of `len` are best sorted side by side, even if only `few_ranks` are wanted.
 #[inline]
-pub fn side_by_side<K: Key>(count: usize, len: usize) -> bool {
-    count > 1 && len <= SHORT_LANE && 2 * count > K::width()
+pub fn side_by_side<K: Key>(count: usize, len: usize, few_ranks: bool) -> bool {
+    let short = len <= SHORT_LANE && (!few_ranks || len * size_of::<K>() <= SHORT_SELECTION_BYTES);
+    count > 1 && short && 2 * count > K::width()
 }
 
 /// Arranges each row of `len` keys in place, on this thread.
@@ -69,7 +72,7 @@ pub fn arrange_keys<K: Key>(
     wanted: Wanted<'_>,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    if side_by_side::<K>(keys.len() / len, len) {
+    if side_by_side::<K>(keys.len() / len, len, matches!(wanted, Wanted::Ranks([_] | [_, _]))) {
         K::sort_short_rows(keys, len, scratch.get(tile_len::<K>(len))?);
     } else {
         let scratch = scratch.get(K::scratch_len(len))?;

@@ -116,7 +116,7 @@ fn reduce_to<K: Key, O: Key>(
         room.picks.clear();
         if lanes.len >= SIFTED_LANE {
             picker.by_sifting(batch, room)?;
-        } else if side_by_side::<K>(batch.len(), lanes.len) {
+        } else if side_by_side::<K>(batch.len(), lanes.len, statistic.count() == 1) {
             picker.by_tiles(batch, room)?;
         } else {
             picker.by_partitioning(batch, room)?;
@@ -155,6 +155,7 @@ impl<K: Key> Picker<'_, K> {
     fn by_tiles(&self, batch: Range<usize>, room: &mut Room<K>) -> Result<()> {
         let (len, width, count) = (self.lanes.len, K::width(), self.statistic.count());
         room.picks.resize(batch.len() * count, Pick::missing());
+        let mut upcoming = self.lanes.upcoming(batch.end..batch.end + batch.len());
         let (grid, tile) =
             (self.lanes.read_grid(batch, &mut room.buffer)?, room.keys.get(tile_len::<K>(len))?);
         let mut missing = [K::default(); MAX_TILE_WIDTH];
@@ -164,6 +165,7 @@ impl<K: Key> Picker<'_, K> {
                 grid.select(first..grid.lanes().len.min(first + width)),
                 tile,
                 &mut missing,
+                &mut upcoming,
             );
             for (lane, picks) in picks.chunks_exact_mut(count).enumerate() {
                 let missing = missing[lane].into() as usize;

@@ -12,7 +12,7 @@ use super::select::{SIFTED_LANE, select};
 use super::{LONG_LANE, argsort, codec};
 
 /// Up to this length, sorting whole lanes side by side is quicker.
-const SORTED_LANE: usize = 96;
+const SORTED_LANE: usize = 224;
 
 #[derive(Default)]
 struct Room<K> {
