@@ -230,3 +230,34 @@ def test_searchsorted_compares_mixed_dtypes_exactly(rng, table_dtype):
         for side, search in ("left", bisect.bisect_left), ("right", bisect.bisect_right):
             expected = [search(ordered, value) for value in exact(values)]
             assert np.asarray(nd.searchsorted(table, values, side)).tolist() == expected, dtype
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_unique(rng, dtype):
+    for size in 0, 1, 30, 700, 140_000:
+        x = make(rng, (size, 1), dtype, rng.choice(PATTERNS))
+        if x.dtype.kind == "c":
+            x[np.isnan(x)] = np.nan
+        plain = x.astype("float64") if reference.is_float(dtype) else x
+        for equal_nan in False, True:
+            _, *expected = np.unique(plain, True, True, True, equal_nan=equal_nan)
+            expected.insert(0, x.ravel()[expected[0]])
+            for part, right in zip(
+                nd.unique(x, True, True, True, equal_nan=equal_nan), expected, strict=True
+            ):
+                assert_same_bits(part, right)
+            values, counts = nd.unique(x, return_counts=True, equal_nan=equal_nan)
+            assert_same_bits(values, expected[0])
+            assert_same_bits(counts, expected[3])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_isin(rng, dtype):
+    for size, count in (5, 0), (5, 3), (900, 40), (70_000, 2000):
+        for pattern in "random", "ties", "clustered":
+            x = make(rng, size, dtype, pattern)
+            members = rng.choice(x[size // 2 :], count)
+            plain = [a.astype("float64") if reference.is_float(dtype) else a for a in (x, members)]
+            expected = np.isin(*plain) & ~reference.missing(x)
+            assert_same_bits(nd.isin(x, members), expected)
+            assert_same_bits(nd.isin(x, members, invert=True), ~expected)

@@ -5,6 +5,7 @@ from ._array import *
 from ._compile import compile as compile
 from ._graph import *
 from ._math import *
+from ._order import *
 from ._standard import *
 from ._standard import __array_api_version__ as __array_api_version__
 from ._standard import __array_namespace_info__ as __array_namespace_info__

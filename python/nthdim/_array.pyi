@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._math import _MathMethods
+from ._order import _OrderMethods
 from ._store import _StoreMethods
 
 _Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -24,7 +25,7 @@ class _Flags(Protocol):
     @property
     def writeable(self) -> bool: ...
 
-class Array(_MathMethods, _StoreMethods):
+class Array(_MathMethods, _OrderMethods, _StoreMethods):
     @property
     def dtype(self) -> np.dtype[Any]: ...
     @property

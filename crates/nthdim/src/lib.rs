@@ -19,6 +19,7 @@ mod order;
 mod print;
 pub mod random;
 mod scalar;
+mod sets;
 pub mod store;
 mod typed;
 
@@ -27,7 +28,7 @@ pub use axes::Axes;
 pub use device::Device;
 pub use index::Key;
 pub use nthdim_core::op::PadMode;
-pub use nthdim_core::op::{QuantileMethod, RankMethod, Side};
+pub use nthdim_core::op::{Distinct, QuantileMethod, RankMethod, Side};
 pub use nthdim_core::view::{Iter, IterMut};
 pub use nthdim_core::{
     ByteOrder, Casting, Civil, Complex, Complex32, Complex64, DType, Element, Error, ErrorKind,
@@ -37,3 +38,4 @@ pub use nthdim_core::{Index, Nested, Slice, View, ViewMut, s};
 pub use options::Options;
 pub use order::{Along, Quantiles, Rolling};
 pub use scalar::Scalar;
+pub use sets::Unique;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::atomic::AtomicI64;
 
 use fearless_simd::prelude::*;
 
@@ -107,6 +108,14 @@ impl<'a, K> Grid<'a, K> {
     fn at(self, lane: usize, index: usize) -> *const K {
         self.first.wrapping_offset(self.lanes.at(lane) + self.along.at(index))
     }
+}
+
+/// Lets many threads write to scattered places of a slice.
+#[inline]
+pub fn shared(cells: &mut [i64]) -> &[AtomicI64] {
+    const { assert!(align_of::<AtomicI64>() == align_of::<i64>()) };
+    // SAFETY: the types have one layout, and the exclusive borrow rules out any other access.
+    unsafe { std::slice::from_raw_parts(cells.as_mut_ptr().cast(), cells.len()) }
 }
 
 /// Rows of memory that will be read soon. The processor cannot foresee the jumps between them.

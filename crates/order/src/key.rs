@@ -131,6 +131,10 @@ kernels! {
     /// Whether the keys never decrease.
     fn scan::is_ascending(keys: &[Self]) -> bool;
 
+    /// Marks each element after the first that does not tie with the one before it, or whose key is
+    /// above `last_shared`.
+    fn scan::mark_runs(codec: &Codec<Self>, sorted: &[Self], last_shared: Self, starts: &mut [bool]);
+
     /// Whether elements that tie may differ in their bits: signed zeros, or unlike NaNs.
     fn ties::has_unlike_ties(codec: &Codec<Self>, bits: &[Self]) -> bool;
 
@@ -154,6 +158,11 @@ kernels! {
     /// Writes where each value belongs in the plan's table.
     fn search::search(
         plan: &SearchPlan<'_, Self>, tree: &[Self], values: &[Self], sides: Sides<'_>, found: &mut [i64]
+    );
+
+    /// Writes whether each value ties with the element at its place in the table, or if `invert` not.
+    fn search::match_places(
+        codec: &Codec<Self>, table: &[Self], values: &[Self], places: &[i64], invert: bool, matches: &mut [u8]
     );
 
     /// Picks from each window that ends in `ends`, given the stable `order` of `bits`.

@@ -19,7 +19,7 @@ mod vector;
 mod window;
 
 pub use codec::{Codec, Encoding};
-pub use grid::{Grid, GridMut, OutputLanes, Steps, Upcoming};
+pub use grid::{Grid, GridMut, OutputLanes, Steps, Upcoming, shared};
 pub use isa::Isa;
 pub use key::{Key, Word};
 pub use pack::Packing;

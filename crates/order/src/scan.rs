@@ -148,3 +148,18 @@ pub fn key_range<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K]) -> (K,
 pub fn is_ascending<S: Simd, K: Word>(_: S, keys: &[K]) -> bool {
     keys.iter().zip(keys.iter().skip(1)).fold(true, |ascending, (a, b)| ascending & (a <= b))
 }
+
+#[inline(always)]
+pub fn mark_runs<S: Simd, K: Word>(
+    _: S,
+    codec: &Codec<K>,
+    sorted: &[K],
+    last_shared: K,
+    starts: &mut [bool],
+) {
+    let codec = *codec;
+    for ((&before, &bits), starts) in sorted.iter().zip(&sorted[1..]).zip(starts) {
+        *starts =
+            (codec.tie_key(before) != codec.tie_key(bits)) | (codec.encode(bits) > last_shared);
+    }
+}

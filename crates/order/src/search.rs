@@ -400,3 +400,26 @@ pub fn search<S: Simd, K: Word>(
         }
     }
 }
+
+#[inline(always)]
+pub fn match_places<S: Simd, K: Word>(
+    _: S,
+    codec: &Codec<K>,
+    table: &[K],
+    values: &[K],
+    places: &[i64],
+    invert: bool,
+    matches: &mut [u8],
+) {
+    let (codec, last, mut found) = (*codec, table.len() - 1, [K::default(); LOCKSTEP]);
+    let batches = values.chunks(LOCKSTEP).zip(places.chunks(LOCKSTEP));
+    for ((values, places), matches) in batches.zip(matches.chunks_mut(LOCKSTEP)) {
+        found
+            .iter_mut()
+            .zip(places)
+            .for_each(|(found, &place)| *found = table[last.min(place as usize)]);
+        for ((matches, &found), &value) in matches.iter_mut().zip(&found).zip(values) {
+            *matches = u8::from((codec.tie_key(found) == codec.tie_key(value)) != invert);
+        }
+    }
+}

@@ -20,6 +20,7 @@ mod ndarray;
 mod options;
 mod order;
 mod random;
+mod sets;
 mod store;
 
 use pyo3::prelude::*;
@@ -69,5 +70,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     options::register(module)?;
     store::register(module)?;
     order::register(module)?;
+    sets::register(module)?;
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Sorting, selection and search.
 
+use std::borrow::Cow;
+
 use nthdim::{Along, Array, Axes, Kind, Quantiles, Rolling};
 use pyo3::prelude::*;
 
@@ -45,6 +47,17 @@ fn count(operation: &str, name: &str, value: isize) -> Result<usize> {
         raise!(Value, "{operation}: {name} must not be negative, and is {value}");
     }
     Ok(value as usize)
+}
+
+/// The array to compare with `other`: a Python float is first rounded to a floating dtype of that.
+pub(crate) fn beside<'a>(x: &'a ArrayLike<'_>, other: &Array) -> Result<Cow<'a, Array>> {
+    Ok(match (x.weak, other.dtype().kind()) {
+        (Some(weak @ Weak::Float(_)), Kind::Float | Kind::Complex)
+        | (Some(weak @ Weak::Complex(_)), Kind::Complex) => {
+            Cow::Owned(weak.to_dtype(other.dtype())?.into())
+        }
+        _ => Cow::Borrowed(x),
+    })
 }
 
 fn axes(axis: Option<Ints>, keepdims: bool) -> Axes {
@@ -153,15 +166,7 @@ fn searchsorted(
     sorter: Option<ArrayLike<'_>>,
 ) -> Result<PyArray> {
     let side = side.parse().map_err(|error: nthdim::Error| error.within("searchsorted"))?;
-    let rounded: Array;
-    let values = match (values.weak, table.dtype().kind()) {
-        (Some(weak @ Weak::Float(_)), Kind::Float | Kind::Complex)
-        | (Some(weak @ Weak::Complex(_)), Kind::Complex) => {
-            rounded = weak.to_dtype(table.dtype())?.into();
-            &rounded
-        }
-        _ => &*values,
-    };
+    let values = &*beside(&values, &table)?;
     // A few values cost little however long one table is, if it can be read as it lies.
     let in_place = table.ndim() == 1
         && table.in_memory().is_some()

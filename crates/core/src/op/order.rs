@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Input, Output, QuantileMethod, Results};
+use super::{Input, Output, QuantileMethod, Results, UNKNOWN_LEN};
 use crate::shape::{self, AxisSet, Tuple};
 use crate::{DType, Kind, Result, Shape, Strides, bail, error};
 
@@ -70,6 +70,17 @@ pub enum Fractions {
     Percentile,
 }
 
+/// What to find besides the distinct values of an array.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Distinct {
+    /// Whether all NaNs count as one value.
+    pub equal_nan: bool,
+    /// The first position of each value, and the value of each position.
+    pub positions: bool,
+    /// How often each value occurs.
+    pub counts: bool,
+}
+
 /// An operation that depends on the order of elements. An axis of `None` flattens the input.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
@@ -96,6 +107,10 @@ pub enum OrderOp {
     Rolling { axis: isize, window: usize, min_count: usize, q: Option<f64>, method: QuantileMethod },
     /// The places of the second input in the first, which a third may put in order.
     Search { side: Side },
+    /// The distinct values in order, and then what else is asked for.
+    Unique(Distinct),
+    /// Whether each element is in the second input.
+    IsIn { invert: bool },
 }
 
 impl OrderOp {
@@ -113,6 +128,8 @@ impl OrderOp {
             Self::Rolling { q: None, .. } => "rolling_median",
             Self::Rolling { .. } => "rolling_quantile",
             Self::Search { .. } => "searchsorted",
+            Self::Unique(_) => "unique",
+            Self::IsIn { .. } => "isin",
         }
     }
 
@@ -192,6 +209,22 @@ impl OrderOp {
                 q.map(|q| Fractions::Quantile.of(q)).transpose()?;
                 Output::one(able_to_miss(x.dtype), shape)
             }
+            Self::Unique(Distinct { positions, counts, .. }) => {
+                let list = |dtype| Output { dtype, shape: smallvec![UNKNOWN_LEN] };
+                let mut outputs: Results<_> = smallvec![list(x.dtype)];
+                if positions {
+                    outputs.extend([
+                        list(DType::I64),
+                        Output { dtype: DType::I64, shape: x.shape.into() },
+                    ]);
+                }
+                outputs.extend(counts.then(|| list(DType::I64)));
+                outputs
+            }
+            Self::IsIn { .. } => {
+                check_comparable(inputs[1].dtype, x.dtype)?;
+                Output::one(DType::Bool, Shape::from_slice(x.shape))
+            }
             Self::Search { .. } => {
                 Output::one(DType::I64, search_shape(x, inputs[1], inputs.get(2))?)
             }
@@ -236,16 +269,21 @@ fn able_to_miss(dtype: DType) -> DType {
     if dtype.is_integer() || dtype == DType::Bool { DType::F64 } else { dtype }
 }
 
-fn search_shape(table: Input<'_>, values: Input<'_>, sorter: Option<&Input<'_>>) -> Result<Shape> {
-    let comparable = match (table.dtype.kind(), values.dtype.kind()) {
+fn check_comparable(table: DType, values: DType) -> Result<()> {
+    let comparable = match (table.kind(), values.kind()) {
         (Kind::Datetime, Kind::Datetime) => true,
-        (Kind::Timedelta, Kind::Timedelta) => table.dtype.promote(values.dtype).is_ok(),
+        (Kind::Timedelta, Kind::Timedelta) => table.promote(values).is_ok(),
         (Kind::Timedelta, Kind::Signed) | (Kind::Signed, Kind::Timedelta) => true,
-        _ => table.dtype.time_unit().is_none() && values.dtype.time_unit().is_none(),
+        _ => table.time_unit().is_none() && values.time_unit().is_none(),
     };
     if !comparable {
-        bail!(Type, "cannot look for {} in a table of {}", values.dtype, table.dtype);
+        bail!(Type, "cannot look for {values} among {table}");
     }
+    Ok(())
+}
+
+fn search_shape(table: Input<'_>, values: Input<'_>, sorter: Option<&Input<'_>>) -> Result<Shape> {
+    check_comparable(table.dtype, values.dtype)?;
     match sorter {
         Some(sorter) if !sorter.dtype.is_integer() => {
             bail!(Type, "sorter must hold integers, not {}", sorter.dtype)

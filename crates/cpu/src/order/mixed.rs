@@ -72,6 +72,17 @@ pub fn convert<K: Key>(values: &Dense, table: DType, after: bool) -> Result<Conv
     }
 }
 
+/// Those of the values that `dtype` holds exactly, as that dtype.
+pub fn exactly<K: Key>(values: &Dense, dtype: DType) -> Result<Vec<K>> {
+    let (converted, before) = convert::<K>(values, dtype, false)?;
+    let converted = elements::<K>(&converted).iter().copied();
+    let Some(before) = before else { return Ok(converted.collect()) };
+    // Only a value that its neighbour equals leaves the choice of side open.
+    let after = convert::<K>(values, dtype, true)?.1.unwrap_or_default();
+    let is_exact = before.into_iter().zip(after).map(|(before, after)| before != after);
+    Ok(converted.zip(is_exact).filter_map(|(value, is_exact)| is_exact.then_some(value)).collect())
+}
+
 fn each<'a, K: Key, T: Pod + Sync>(
     values: &Dense,
     wide: DType,

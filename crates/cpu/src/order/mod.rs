@@ -17,6 +17,7 @@ mod sample;
 mod scratch;
 mod search;
 mod select;
+mod sets;
 mod sort;
 mod statistic;
 mod top_k;
@@ -58,10 +59,6 @@ fn codec<K: Word>(dtype: DType, descending: bool) -> Codec<K> {
 }
 
 pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
-    let mut results = Results::new();
-    for output in outputs {
-        results.push(Dense::empty(output.dtype, &output.shape)?);
-    }
     let x = inputs[0];
     // Bytes that are all true must tie. A table is searched as it is, so that one value costs little.
     let normal;
@@ -71,6 +68,15 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
     } else {
         x
     };
+    if let OrderOp::Unique(distinct) = *op {
+        let mut results = sets::unique(x, distinct)?;
+        results[0] = results[0].reinterpret(outputs[0].dtype, results[0].layout().clone())?;
+        return Ok(results);
+    }
+    let mut results = Results::new();
+    for output in outputs {
+        results.push(Dense::empty(output.dtype, &output.shape)?);
+    }
     let (result, is_complex) = (&mut results[0], x.dtype().kind() == Kind::Complex);
     match *op {
         OrderOp::Nth { axis, reverse, .. } => {
@@ -124,6 +130,8 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
             let statistic = Statistic::Quantiles { q, method, skip_missing: true, is_median };
             rolling::rolling(x, axis, window, min_count, &statistic, result)?;
         }
+        OrderOp::Unique(_) => unreachable!("its results are allocated once their length is known"),
+        OrderOp::IsIn { invert } => sets::isin(x, inputs[1], invert, result)?,
         OrderOp::Search { side } => {
             search::search(x, inputs[1], inputs.get(2).copied(), side, result)?
         }

@@ -200,16 +200,22 @@ fn search_row<K: Key>(
     found: &mut [i64],
     tree: &mut Scratch,
 ) -> Result<()> {
-    const PART: usize = 1 << 15;
     let plan = SearchPlan::new(table, *codec, &values[..found.len()]);
-    let tree = tree.get(plan.tree_len())?;
-    parallel::for_each(tree.chunks_mut(PART).enumerate(), |(index, part)| {
-        K::build_tree(&plan, index * PART, part);
-        Ok(())
-    })?;
+    let tree = grow_tree(&plan, tree)?;
     parallel::for_each(found.chunks_mut(TASK_VALUES).enumerate(), |(task, found)| {
         let first = task * TASK_VALUES;
         K::search(&plan, tree, &values[first..][..found.len()], sides.skip(first), found);
         Ok(())
     })
+}
+
+#[inline]
+pub fn grow_tree<'a, K: Key>(plan: &SearchPlan<'_, K>, room: &'a mut Scratch) -> Result<&'a [K]> {
+    const PART: usize = 1 << 15;
+    let tree = room.get(plan.tree_len())?;
+    parallel::for_each(tree.chunks_mut(PART).enumerate(), |(index, part)| {
+        K::build_tree(plan, index * PART, part);
+        Ok(())
+    })?;
+    Ok(tree)
 }

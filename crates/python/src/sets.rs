@@ -1,0 +1,98 @@
+//! Distinct values and membership.
+
+use nthdim::{Array, Distinct};
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyTuple};
+
+use crate::order::beside;
+use crate::{ArrayLike, PyArray, Result, add_functions, door};
+
+const RESULTS: [(&str, &str); 3] = [
+    ("UniqueAllResult", "values indices inverse_indices counts"),
+    ("UniqueCountsResult", "values counts"),
+    ("UniqueInverseResult", "values inverse_indices"),
+];
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module, unique, unique_values, unique_counts, unique_inverse, unique_all, isin);
+    let namedtuple = module.py().import("collections")?.getattr("namedtuple")?;
+    let home = [("module", module.name()?)].into_py_dict(module.py())?;
+    for (name, fields) in RESULTS {
+        module.setattr(name, namedtuple.call((name, fields), Some(&home))?)?;
+    }
+    Ok(())
+}
+
+/// The values, and those of their first positions, the inverse and their counts that are `wanted`.
+fn parts<'py>(
+    py: Python<'py>,
+    x: &Array,
+    equal_nan: bool,
+    wanted: [bool; 3],
+) -> Result<Bound<'py, PyTuple>> {
+    let distinct = Distinct { equal_nan, positions: wanted[0] || wanted[1], counts: wanted[2] };
+    let found = door::run(py, door::weight([x]), || x.unique_with(distinct))?;
+    let extras = [found.indices, found.inverse, found.counts].into_iter().zip(wanted);
+    let extras = extras.filter_map(|(part, wanted)| part.filter(|_| wanted));
+    Ok(PyTuple::new(
+        py,
+        std::iter::once(found.values).chain(extras).map(PyArray::from).collect::<Vec<_>>(),
+    )?)
+}
+
+/// The sorted distinct values of the flattened `x`, as NumPy's `unique`.
+///
+/// With any `return_` flag it gives a tuple. All NaNs count as one unless `equal_nan` is false.
+#[pyfunction]
+#[pyo3(signature = (x, return_index=false, return_inverse=false, return_counts=false, *, equal_nan=true))]
+fn unique<'py>(
+    py: Python<'py>,
+    x: ArrayLike<'_>,
+    return_index: bool,
+    return_inverse: bool,
+    return_counts: bool,
+    equal_nan: bool,
+) -> Result<Bound<'py, PyAny>> {
+    let parts = parts(py, &x, equal_nan, [return_index, return_inverse, return_counts])?;
+    Ok(if parts.len() == 1 { parts.get_item(0)? } else { parts.into_any() })
+}
+
+/// The sorted distinct values of the flattened `x`. Each NaN is distinct.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn unique_values(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
+    door::compute(py, &[&x], || x.unique())
+}
+
+macro_rules! with_named_results {
+    ($($(#[$doc:meta])* $name:ident = $result:literal of $wanted:expr;)+) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, /), pass_module)]
+        fn $name<'py>(module: &Bound<'py, PyModule>, x: ArrayLike<'_>) -> Result<Bound<'py, PyAny>> {
+            let py = module.py();
+            Ok(module.getattr(pyo3::intern!(py, RESULTS[$result].0))?.call1(parts(py, &x, false, $wanted)?)?)
+        }
+    )+};
+}
+
+with_named_results! {
+    /// `unique_values`, with the first flat index of each, the inverse indices, and the counts.
+    unique_all = 0 of [true, true, true];
+    /// `unique_values`, and how often each occurs.
+    unique_counts = 1 of [false, false, true];
+    /// `unique_values`, and for each element of `x` the index of its value.
+    unique_inverse = 2 of [false, true, false];
+}
+
+/// Whether each element of `x1` equals some element of `x2`, or none if `invert`. NaN equals nothing.
+#[pyfunction]
+#[pyo3(signature = (x1, x2, /, *, invert=false))]
+fn isin(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, invert: bool) -> Result<PyArray> {
+    let (x, members) = (beside(&x1, &x2)?, beside(&x2, &x1)?);
+    door::compute(
+        py,
+        &[&x, &members],
+        || if invert { x.not_in(&members) } else { x.is_in(&members) },
+    )
+}
