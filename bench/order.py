@@ -110,9 +110,9 @@ def median(x: Array, axis: int = 0) -> Race:
         },
     )
     peers |= flat(x, pl.Series.median) | {"Bottleneck": lambda: bn.nanmedian(x, axis)}
-    if not plain(x, any=list):
+    if has_nan := np.isnan(x).any():
         peers["NumPy"] = lambda: np.nanmedian(x, axis)
-    ours = nd.median if plain(x, any=list) else nd.nanmedian
+    ours = nd.nanmedian if has_nan else nd.median
     return Race("", lambda: ours(x, axis), peers, agree=close)
 
 
@@ -155,7 +155,12 @@ def sort(x: Array, axis: int = -1) -> Race:
         peers["NumPy radix"] = lambda: np.sort(x, axis, kind="stable")
     if x.ndim > 1:
         peers["PyTorch"] = lambda: torch.sort(torch.from_numpy(x), axis).values
-    return Race("", lambda: nd.sort(x, axis), peers)
+    
+    def agree(ours: Any, theirs: Any) -> None:
+        # With AVX-512, NumPy 2.5 leaves some of ten million float16 out of order.
+        same(ours, np.sort(x.astype("float32"), axis) if x.dtype == np.float16 else theirs)
+
+    return Race("", lambda: nd.sort(x, axis), peers, agree=agree)
 
 
 def argsort(x: Array) -> Race:
@@ -186,7 +191,7 @@ def rolling(x: Array, window: int) -> Race:
 
 
 def rank(x: Array) -> Race:
-    policy = "propagate" if plain(x, any=list) else "omit"
+    policy = "omit" if np.isnan(x).any() else "propagate"
     peers = {"SciPy": lambda: scipy.stats.rankdata(x, axis=-1, nan_policy=policy)}
     return Race("", lambda: nd.rank(x), peers)
 
@@ -268,7 +273,7 @@ def tiny() -> Iterator[Entry]:
         ("sort", lambda: nd.sort(x), lambda: np.sort(x)),
         ("argsort", lambda: nd.argsort(x), lambda: np.argsort(x)),
         ("searchsorted", lambda: nd.searchsorted(table, x), lambda: np.searchsorted(table, x)),
-        ("partition", lambda: nd.partition(x, 9), lambda: np.partition(table, 9)),
+        ("partition", lambda: nd.partition(table, 3), lambda: np.partition(table, 3)),
         ("nth_element", lambda: nd.nth_element(x, 3), lambda: np.partition(x, 3)[3]),
         ("median", lambda: nd.median(x), lambda: np.median(x)),
         ("nanquantile", lambda: nd.nanquantile(x, 0.3), lambda: np.nanquantile(x, 0.3)),
