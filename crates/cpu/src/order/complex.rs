@@ -76,7 +76,7 @@ pub fn reduce(
     lanes_last.sort_by_key(|&axis| axes.contains(axis));
     let rows = x.with_layout(x.layout().select_axes(lanes_last)?)?;
     let rows = reshaped(&*dense_as(&rows, DType::C128)?, &[lanes, len])?;
-    let order = if len > 0 { argsort(&rows, 1, statistic.is_descending())? } else { rows.clone() };
+    let order = argsort(&rows, 1, statistic.is_descending())?;
     let blend = Blend { from: DType::F64, to: DType::F64, is_median: statistic.is_median() };
     let mut wide = Dense::empty(DType::C128, result.shape())?;
     let results = wide.cells_mut::<Complex64>()?;

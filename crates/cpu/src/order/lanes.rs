@@ -319,6 +319,9 @@ pub fn map_rows<K: Key, O: Key, S: Default>(
     result: &mut Dense,
     fill: impl Fn(&mut S, &[K], &mut [O]) -> Result<()> + Sync,
 ) -> Result<()> {
+    if result.size() == 0 {
+        return Ok(());
+    }
     let lanes = Lanes::<K>::along(x, axis)?;
     let (len, inner) = (result.shape()[axis], result.shape()[axis + 1..].iter().product());
     let output = (result.cells_mut()?, len, inner);

@@ -27,10 +27,10 @@ pub fn unique(x: &Dense, extras: Distinct) -> Result<Results<Dense>> {
     }
     let mut sorted = Dense::empty(x.dtype(), flat.shape())?;
     let mut order = Dense::empty(DType::I64, &[if extras.positions { x.size() } else { 0 }])?;
-    if x.size() > 0 && extras.positions {
+    if extras.positions {
         arrange(&flat, 0, false, Wanted::All, true, &mut order)?;
         take(&flat, &order, 0, &mut sorted)?;
-    } else if x.size() > 0 {
+    } else {
         arrange(&flat, 0, false, Wanted::All, false, &mut sorted)?;
     }
     with_key!(x.dtype(), K => {
