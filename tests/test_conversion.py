@@ -96,6 +96,7 @@ def test_misaligned_memory_is_copied():
     [
         *[True, 3, 2**63, 2.5, 1j, np.float32(2), np.float64(2), np.datetime64("2020-05")],
         *[[], [[], []], [True, False], [True, 2], [[1, 2], (3, 4.5)], [1, 2.5, 1j], range(3)],
+        np.ma.array([1, 2]),
         *[[2**63], [1, 2**63], [np.int8(1), 2.0], [np.ones(2, "f4"), np.zeros(2, "f4")]],
     ],
     ids=repr,
@@ -152,6 +153,8 @@ def endless_list():
         (np.zeros((1,) * 33), None, ValueError),
         ("text", None, TypeError),
         ([None], None, TypeError),
+        (np.ma.array([1, 2], mask=[0, 1]), None, TypeError),
+        (np.ma.array([1, 2], mask=[0, 1]), "f4", TypeError),
         (1, "U3", TypeError),
     ],
 )
@@ -184,6 +187,7 @@ def test_only_rank_zero_is_a_python_scalar():
         ("full_like", [np.ones(2, "i1"), 2.5], {}),
         ("eye", [3, 4], {"k": -1, "dtype": bool}),
         ("eye", [2], {"k": 5}),
+        ("eye", [2], {"k": 2**70}),
         ("arange", [300_000], {}),
         ("arange", [5, -100, -7], {"dtype": "i1"}),
         ("arange", [3, 1], {}),

@@ -88,6 +88,7 @@ def test_large_selections_read_and_write_as_in_numpy(dtype):
     runs = np.repeat(rng.random(3000) < 0.5, 100)
     cases = [
         ((300_000,), indices(300_000, 200_000)),
+        ((1_100_000,), indices(1_100_000, 100_000) // 7 * 7 % 1_100_000),
         ((300_000,), rng.random(300_000) < 0.5),
         ((300_000,), runs),
         ((500, 600), runs.reshape(500, 600)),
@@ -238,6 +239,7 @@ def test_iteration_goes_over_the_first_axis():
     x = nd.arange(4).reshape(2, 2)
     assert [row.tolist() for row in x] == [[0, 1], [2, 3]]
     assert [int(value) for value in reversed(x[1])] == [3, 2]
+    assert 3 in x and 4 not in x and None not in x
     with pytest.raises(TypeError):
         iter(x[0, 0])
 

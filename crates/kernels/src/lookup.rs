@@ -22,6 +22,9 @@ const AHEAD: usize = 64;
 /// Below this many bytes the indexed array stays in cache, and announcing is a waste.
 const CACHED_BYTES: usize = 1 << 20;
 
+/// From this many bytes on, scattered writes are slow enough to be worth sharing among threads.
+const SHARED_BYTES: usize = 16 << 20;
+
 /// An integer array, with the axis that it indexes.
 struct Term<'a> {
     indices: &'a Dense,
@@ -179,7 +182,7 @@ impl<'a> Lookup<'a> {
         // offsets. That keeps the order of repeated writes, and pays once the writes miss the cache.
         let reach = self.reach();
         let worth_sharing =
-            reach.len() * dtype.size() > CACHED_BYTES && middle * moves.inner.len > TASK_ELEMENTS;
+            reach.len() * dtype.size() > SHARED_BYTES && middle * moves.inner.len > TASK_ELEMENTS;
         let shares = if worth_sharing { parallel::threads().div_ceil(outer).min(8) } else { 1 };
         let share = reach.len().div_ceil(shares) as isize;
         parallel::for_each(0..outer.div_ceil(height) * shares, |task| {

@@ -38,6 +38,13 @@ impl Ints {
     }
 }
 
+/// Reads the number of a diagonal, clipped to `isize`: any beyond that is as empty as that one.
+pub(crate) fn diagonal(object: &Bound<'_, PyAny>) -> PyResult<isize> {
+    // SAFETY: without an exception type, the call clips what does not fit.
+    let k = unsafe { pyo3::ffi::PyNumber_AsSsize_t(object.as_ptr(), std::ptr::null_mut()) };
+    PyErr::take(object.py()).map_or(Ok(k), Err)
+}
+
 /// A `device=` argument.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DeviceName(pub Device);

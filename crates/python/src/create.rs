@@ -324,7 +324,7 @@ fn eye(
     py: Python<'_>,
     n_rows: isize,
     n_cols: Option<isize>,
-    k: isize,
+    #[pyo3(from_py_with = args::diagonal)] k: isize,
     dtype: Option<Descr>,
     device: Option<DeviceName>,
 ) -> Result<PyArray> {
@@ -352,14 +352,22 @@ fn meshgrid<'py>(arrays: &Bound<'py, PyTuple>, indexing: &str) -> Result<Bound<'
 /// `x` with zeros above diagonal `k` of its last two axes.
 #[pyfunction]
 #[pyo3(signature = (x, /, k=0))]
-fn tril(py: Python<'_>, x: ArrayLike<'_>, k: isize) -> Result<PyArray> {
+fn tril(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    #[pyo3(from_py_with = args::diagonal)] k: isize,
+) -> Result<PyArray> {
     door::compute(py, &[&x], || x.tril(k))
 }
 
 /// `x` with zeros below diagonal `k` of its last two axes.
 #[pyfunction]
 #[pyo3(signature = (x, /, k=0))]
-fn triu(py: Python<'_>, x: ArrayLike<'_>, k: isize) -> Result<PyArray> {
+fn triu(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    #[pyo3(from_py_with = args::diagonal)] k: isize,
+) -> Result<PyArray> {
     door::compute(py, &[&x], || x.triu(k))
 }
 

@@ -225,6 +225,12 @@ impl PyArray {
         }
     }
 
+    fn __contains__(slf: &Bound<'_, Self>, value: &Bound<'_, PyAny>) -> Result<bool> {
+        let equal = slf.rich_compare(value, pyo3::basic::CompareOp::Eq)?;
+        let equal: ArrayLike<'_> = equal.extract()?;
+        door::run(slf.py(), door::weight([&*equal]), || equal.any(..)?.item())
+    }
+
     fn __iter__(slf: Bound<'_, Self>) -> Result<Rows> {
         Ok(Rows { len: slf.get().__len__()?, array: slf.unbind(), next: AtomicUsize::new(0) })
     }

@@ -6,7 +6,7 @@ use nthdim::math::Reduction;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
 
-use crate::args::Ints;
+use crate::args::{self, Ints};
 use crate::dtype::Descr;
 use crate::error::{LinAlgError, raise};
 use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, door};
@@ -163,14 +163,23 @@ fn tensordot(
 /// A view of diagonal `offset` of each matrix.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, offset=0))]
-fn diagonal(py: Python<'_>, x: ArrayLike<'_>, offset: isize) -> Result<PyArray> {
+fn diagonal(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    #[pyo3(from_py_with = args::diagonal)] offset: isize,
+) -> Result<PyArray> {
     door::view(py, &x, |x| x.diagonal(offset, [-2, -1]))
 }
 
 /// The sum of diagonal `offset` of each matrix.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, offset=0, dtype=None))]
-fn trace(py: Python<'_>, x: ArrayLike<'_>, offset: isize, dtype: Option<Descr>) -> Result<PyArray> {
+fn trace(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    #[pyo3(from_py_with = args::diagonal)] offset: isize,
+    dtype: Option<Descr>,
+) -> Result<PyArray> {
     door::compute(py, &[&x], || linalg::trace(&x, offset, dtype.map(|descr| descr.dtype)))
 }
 
@@ -265,7 +274,7 @@ impl PyArray {
     fn trace(
         &self,
         py: Python<'_>,
-        offset: isize,
+        #[pyo3(from_py_with = args::diagonal)] offset: isize,
         axis1: isize,
         axis2: isize,
         dtype: Option<Descr>,

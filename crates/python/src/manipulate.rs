@@ -114,7 +114,7 @@ fn flip(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>) -> Result<PyArray>
 fn diagonal(
     py: Python<'_>,
     x: ArrayLike<'_>,
-    offset: isize,
+    #[pyo3(from_py_with = args::diagonal)] offset: isize,
     axis1: isize,
     axis2: isize,
 ) -> Result<PyArray> {
@@ -440,7 +440,12 @@ impl PyArray {
 
     /// As `nthdim.diagonal`.
     #[pyo3(signature = (offset=0, axis1=0, axis2=1))]
-    fn diagonal(slf: &Bound<'_, Self>, offset: isize, axis1: isize, axis2: isize) -> Result<Self> {
+    fn diagonal(
+        slf: &Bound<'_, Self>,
+        #[pyo3(from_py_with = args::diagonal)] offset: isize,
+        axis1: isize,
+        axis2: isize,
+    ) -> Result<Self> {
         diagonal(slf.py(), slf.extract()?, offset, axis1, axis2)
     }
 

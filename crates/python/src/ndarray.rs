@@ -100,6 +100,16 @@ pub(crate) fn read<'py>(
     object: &Bound<'py, PyAny>,
     descr: Option<Bound<'py, PyArrayDescr>>,
 ) -> Result<Bound<'py, PyUntypedArray>> {
+    let is_subclass = object.is_instance_of::<PyUntypedArray>()
+        && !object.is_exact_instance_of::<PyUntypedArray>();
+    if is_subclass
+        && object.py().import("numpy.ma")?.call_method1("is_masked", (object,))?.is_truthy()?
+    {
+        crate::error::raise!(
+            Type,
+            "the masked cells of this array would count as data: use its filled() method"
+        );
+    }
     let (py, descr) = (object.py(), descr.map_or(ptr::null_mut(), |descr| descr.into_dtype_ptr()));
     let flags = npyffi::NPY_ARRAY_FORCECAST;
     // SAFETY: the call takes over the reference to the dtype, and returns a new one or null.
