@@ -6,9 +6,9 @@ use std::ptr::{self, NonNull};
 use nthdim::{Array, ByteOrder, DType, Kind, Layout, MAX_RANK};
 use nthdim_core::{Dense, Shape, Strides};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
+use pyo3::{ffi, intern};
 
 use crate::args::DeviceName;
 use crate::error::{Exception, raise};
@@ -288,10 +288,14 @@ fn from_dlpack(
     device: Option<DeviceName>,
     copy: Option<bool>,
 ) -> Result<PyArray> {
-    let (py, method) = (x.py(), x.getattr("__dlpack__")?);
-    let keywords = [("max_version", (1, 0))].into_py_dict(py)?;
-    keywords.set_item("dl_device", device.map(|_| CPU))?;
-    keywords.set_item("copy", copy.filter(|copy| !copy))?;
+    let (py, method) = (x.py(), x.getattr(intern!(x.py(), "__dlpack__"))?);
+    let keywords = [(intern!(py, "max_version"), (1, 0))].into_py_dict(py)?;
+    if device.is_some() {
+        keywords.set_item("dl_device", CPU)?;
+    }
+    if copy == Some(false) {
+        keywords.set_item("copy", false)?;
+    }
     let capsule = match method.call((), Some(&keywords)) {
         // The standard's way to meet a producer from before these keywords.
         Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call0()?,
