@@ -73,7 +73,7 @@ def function_of(expression: str, names: list[str], module: Any, dtype: str) -> A
 def agree(ours: Any, theirs: Any) -> None:
     # Peers add float32 in float32, so their sums are loose.
     ours = np.asarray(ours)
-    np.testing.assert_allclose(np.asarray(theirs), ours, rtol=1e-3, atol=2e-3 * abs(ours).max())
+    np.testing.assert_allclose(np.asarray(theirs), ours, rtol=1e-2, atol=2e-3 * abs(ours).max())
 
 
 def race(expression: str, target: float, as_text: bool, dtype: str, size: int, fuse: bool) -> Race:

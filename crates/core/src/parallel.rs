@@ -133,6 +133,44 @@ where
     })
 }
 
+/// As [`for_each_with`], for tasks that go through an array from front to back.
+///
+/// Each thread has one run of neighbouring tasks, and only then helps with the ends of the others.
+/// So the next pass over the array finds each part in the cache of the core that takes it.
+pub fn for_each_in_runs<T: Send, S>(
+    tasks: impl IntoIterator<Item = T>,
+    init: impl Fn() -> Result<S> + Sync,
+    run: impl Fn(&mut S, T) -> Result<()> + Sync,
+) -> Result<()> {
+    let mut tasks: Vec<T> = tasks.into_iter().collect();
+    let count = threads().min(tasks.len());
+    let split = |run: usize| Mutex::new(tasks.split_off(tasks.len() * run / (run + 1)).into_iter());
+    let runs: Vec<_> = (0..count).rev().map(split).collect();
+    let (caller, helpers) = (thread::current().id(), AtomicUsize::new(0));
+    on_threads(count, &|| {
+        let is_caller = thread::current().id() == caller;
+        let own = if is_caller {
+            count.saturating_sub(1)
+        } else {
+            helpers.fetch_add(1, Ordering::Relaxed)
+        };
+        let mut state = init()?;
+        for (turn, tasks) in runs.iter().cycle().skip(own).take(count).enumerate() {
+            let next = || {
+                tasks
+                    .lock()
+                    .ok()
+                    .and_then(|mut tasks| if turn == 0 { tasks.next() } else { tasks.next_back() })
+            };
+            while let Some(task) = next() {
+                check_interrupt()?;
+                run(&mut state, task)?;
+            }
+        }
+        Ok(())
+    })
+}
+
 /// The result of every task, in the order of the tasks.
 pub fn map<I, R: Send>(tasks: I, run: impl Fn(I::Item) -> Result<R> + Sync) -> Result<Vec<R>>
 where

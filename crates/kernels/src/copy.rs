@@ -10,6 +10,8 @@ use nthdim_core::shape::Tuple;
 use nthdim_core::{DType, Kind, Layout, Result, bail, parallel};
 use smallvec::SmallVec;
 
+use crate::map::prefetch_line;
+
 const TILE_BYTES: usize = 256 << 10;
 /// Tiles are cut at multiples of this many elements, which is the side of the widest vector square.
 const TILE_GRAIN: usize = 16;
@@ -296,9 +298,15 @@ unsafe fn squares<S: Simd, V: SimdBase<S>>(
     columns: Axis,
 ) -> usize {
     let side = V::LEN;
-    for row in 0..rows.len / side {
-        for column in 0..columns.len / side {
+    for column in 0..columns.len / side {
+        for row in 0..rows.len / side {
             let corner = start.along(rows, row * side).along(columns, column * side);
+            // The processor's own prefetcher cannot follow so many short runs.
+            let ahead = corner.along(columns, 2 * side);
+            for i in 0..side {
+                prefetch_line(ahead.along(columns, i).from);
+                prefetch_line(ahead.along(rows, i).to);
+            }
             // SAFETY: each column of the square is contiguous in the source.
             let load =
                 |i| unsafe { corner.along(columns, i).from.cast::<V::Array>().read_unaligned() };

@@ -14,6 +14,8 @@ use nthdim_core::{DType, Dense, Layout, Result, Run, Runs, Strides, bail};
 use nthdim_core::{parallel, with_word};
 use smallvec::{SmallVec, smallvec};
 
+use crate::map::prefetch_line;
+
 /// The offsets that are worked out at a time.
 const BLOCK: usize = 1024;
 const TASK_ELEMENTS: usize = 32 << 10;
@@ -449,28 +451,18 @@ impl Moves<'_> {
         let (groups, rest) = offsets.as_chunks::<GROUP>();
         let scattered = self.reach * size_of::<T>() > CACHED_BYTES;
         if scattered {
-            offsets.iter().take(AHEAD).for_each(|&offset| prefetch(place(offset)));
+            offsets.iter().take(AHEAD).for_each(|&offset| prefetch_line(place(offset)));
         }
         for (index, group) in groups.iter().enumerate() {
-            prefetch(plain.wrapping_add(index * GROUP + BLOCK / 2));
-            prefetch(next.wrapping_add(index * GROUP));
+            prefetch_line(plain.wrapping_add(index * GROUP + BLOCK / 2));
+            prefetch_line(next.wrapping_add(index * GROUP));
             if let Some(ahead) = groups.get(index + AHEAD / GROUP).filter(|_| scattered) {
-                ahead.iter().for_each(|&offset| prefetch(place(offset)));
+                ahead.iter().for_each(|&offset| prefetch_line(place(offset)));
             }
             (0..GROUP).for_each(|i| visit(index * GROUP + i, place(group[i])));
         }
         (groups.len() * GROUP..).zip(rest).for_each(|(i, &offset)| visit(i, place(offset)));
     }
-}
-
-#[inline(always)]
-fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch reads nothing, and every x86-64 has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
-    let _ = address;
 }
 
 /// # Safety

@@ -1,41 +1,69 @@
 //! Runs a program on one thread.
+//!
+//! The steps run on a few hundred elements at a time, whose values stay in the first cache. On large
+//! arrays the inputs are prefetched between the steps, so that memory and arithmetic work at once.
 
 use std::cell::Cell;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, cast_slice_mut};
 use nthdim_core::Result;
-use nthdim_kernels::map::{Args, Level, Stream};
+use nthdim_kernels::map::{Args, Level, Stream, prefetch};
 use smallvec::{SmallVec, smallvec};
 
 use super::BLOCK;
 use super::program::{Place, Program, Step};
 use super::source::{Slab, Source};
 
-/// Room for a block of any dtype.
+/// The bytes of the widest value that a step handles at once, unless it is alone and in cache.
+const RUN_BYTES: usize = 2048;
+/// Inputs of this many bytes in all are not in the core's own caches.
+const FAR_BYTES: usize = 4 << 20;
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Register([u8; 16 * BLOCK]);
+struct Line([u8; 64]);
+
+/// The lines in a block of any dtype.
+const BLOCK_LINES: usize = 16 * BLOCK / size_of::<Line>();
 
 thread_local! {
     /// Kept between calls, since allocating would take longer than a small call does.
-    static SPARE: Cell<Vec<Register>> = const { Cell::new(Vec::new()) };
+    static SPARE: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
+}
+
+/// Room for a block, and then for the registers.
+struct Scratch(Vec<Line>);
+
+impl Scratch {
+    #[inline]
+    fn new(register_bytes: usize) -> Self {
+        let (mut lines, needed) = (SPARE.take(), BLOCK_LINES + register_bytes / size_of::<Line>());
+        if lines.len() < needed {
+            lines.resize(needed, Line::zeroed());
+        }
+        Self(lines)
+    }
+
+    #[inline]
+    fn split(&mut self) -> (&mut [u8], &mut [u8]) {
+        cast_slice_mut(&mut self.0).split_at_mut(BLOCK_LINES * size_of::<Line>())
+    }
+}
+
+impl Drop for Scratch {
+    #[inline]
+    fn drop(&mut self) {
+        SPARE.set(std::mem::take(&mut self.0));
+    }
 }
 
 /// Lends room for one block.
 #[inline]
-pub(super) fn with_register<R>(work: impl FnOnce(&mut [u8]) -> R) -> R {
-    SPARE.with(|spare| {
-        let mut registers = spare.take();
-        if registers.is_empty() {
-            registers.push(Register::zeroed());
-        }
-        let result = work(&mut registers[0].0);
-        spare.set(registers);
-        result
-    })
+pub(super) fn with_block<R>(work: impl FnOnce(&mut [u8]) -> R) -> R {
+    work(Scratch::new(0).split().0)
 }
 
-/// Where the current block of an input is.
+/// Where the current run of an input is.
 #[derive(Clone, Copy)]
 enum Loaded<'a> {
     Lent(&'a [u8]),
@@ -43,140 +71,225 @@ enum Loaded<'a> {
     Gathered(usize),
 }
 
-/// A program, its inputs, and the registers that it needs: one for each input, then the steps'.
+/// A program and its inputs, ready to run.
 pub(super) struct Machine<'a> {
+    scratch: Scratch,
+    core: Core<'a>,
+    pub level: Level,
+}
+
+/// All but the registers: one for each input, then those of the steps.
+struct Core<'a> {
     program: &'a Program,
     sources: &'a [Source<'a>],
     loaded: SmallVec<[Loaded<'a>; 3]>,
-    registers: Vec<Register>,
+    /// The elements that the steps handle at once, and the bytes in a register.
+    run: usize,
+    register: usize,
+    /// How many elements ahead the inputs are prefetched; 0 for not at all.
+    ahead: usize,
     /// Made when first needed, one for each source.
     slabs: Vec<Slab>,
-    /// The flat index up to which blocks will be asked for in order, if that is known.
+    /// The flat index up to which elements will be asked for in order, if that is known.
     end: usize,
-    pub level: Level,
 }
 
 impl<'a> Machine<'a> {
     #[inline]
     pub fn new(program: &'a Program, sources: &'a [Source<'a>]) -> Self {
-        let (mut registers, needed) = (SPARE.take(), sources.len() + program.registers as usize);
-        if registers.len() < needed {
-            registers.resize(needed, Register::zeroed());
-        }
-        let loaded = smallvec![Loaded::Gathered(0); sources.len()];
-        Self { program, sources, loaded, registers, slabs: Vec::new(), end: 0, level: Level::new() }
+        let is_far = sources.iter().map(Source::bytes).sum::<usize>() >= FAR_BYTES;
+        let streams = sources.iter().filter(|source| is_far && !source.is_constant()).count();
+        // Short turns keep the reads of several inputs in flight together.
+        let run_bytes = if streams > 1 { RUN_BYTES / 2 } else { RUN_BYTES };
+        let is_alone = !is_far && program.steps.len() <= 2;
+        let run = if is_alone { BLOCK } else { BLOCK.min(run_bytes / program.widest) };
+        // One slow step leaves the processor's own prefetcher enough time.
+        let waits = is_far && (program.steps.len() > 1 || program.cost < 8 * program.widest);
+        let core = Core {
+            program,
+            sources,
+            loaded: smallvec![Loaded::Gathered(0); sources.len()],
+            run,
+            register: run * program.widest,
+            ahead: if waits { 2 * RUN_BYTES / program.widest } else { 0 },
+            slabs: Vec::new(),
+            end: 0,
+        };
+        let scratch =
+            Scratch::new(core.register * (sources.len() + usize::from(program.registers)));
+        Self { scratch, core, level: Level::new() }
     }
 
     /// Fills `out` with the results from flat index `start` on.
     #[inline]
     pub fn write(&mut self, start: usize, out: &mut [u8]) -> Result<()> {
-        let (steps, result) = (&self.program.steps[..], self.program.result());
-        let shift = result.dtype.size().trailing_zeros();
-        let last =
-            steps.split_last().filter(|(_, rest)| result.place == Place::Step(rest.len() as u16));
-        let needs_registers = steps.len() > 1 || !self.sources.iter().all(Source::is_contiguous);
-        let block = if needs_registers { BLOCK << shift } else { out.len() };
-        self.end = self.end.max(start + (out.len() >> shift));
-        let (mut index, mut rest) = (start, out);
-        while !rest.is_empty() {
-            let out;
-            (out, rest) = rest.split_at_mut(block.min(rest.len()));
-            let len = out.len() >> shift;
-            if let Some((last, steps)) = last {
-                self.run(steps, index, len)?;
-                let args = self.frame(len).args(last);
-                last.kernel.run(self.level, out, &args)?;
-            } else {
-                out.copy_from_slice(self.block(index, len)?);
-            }
-            index += len;
+        let Core { program, sources, .. } = self.core;
+        let len = self.plan_for(start, out);
+        let registers = self.scratch.split().1;
+        if program.steps.len() <= 1 && sources.iter().all(Source::is_contiguous) {
+            return self.core.run(self.level, registers, start, len, out);
         }
-        Ok(())
+        self.core.write(self.level, registers, start, out)
     }
 
     /// As [`Machine::write`], past the cache.
     pub fn stream(&mut self, start: usize, out: &mut [u8]) -> Result<()> {
-        self.end = start + out.len() / self.program.dtype().size();
-        let mut stream = Stream(out);
-        for index in (start..self.end).step_by(BLOCK) {
-            stream.push(self.block(index, BLOCK.min(self.end - index))?);
+        let end = start + self.plan_for(start, out);
+        let ((block, registers), mut stream) = (self.scratch.split(), Stream(out));
+        for index in (start..end).step_by(self.core.run) {
+            let len = self.core.run.min(end - index);
+            let block = &mut block[..len * self.core.program.dtype().size()];
+            self.core.run(self.level, registers, index, len, block)?;
+            stream.push(block);
         }
         Ok(())
     }
 
     /// As [`Machine::write`], with what `out` holds now in place of the first input, a constant.
     pub fn overwrite(&mut self, start: usize, out: &mut [u8]) -> Result<()> {
-        let size = self.program.dtype().size();
-        self.end = start + out.len() / size;
-        for (block, out) in out.chunks_mut(BLOCK * size).enumerate() {
-            self.registers[0].0[..out.len()].copy_from_slice(out);
-            self.loaded[0] = Loaded::Gathered(BLOCK);
-            self.write(start + block * BLOCK, out)?;
+        self.plan_for(start, out);
+        let (registers, run, size) =
+            (self.scratch.split().1, self.core.run, self.core.program.dtype().size());
+        let (mut index, mut rest) = (start, out);
+        while !rest.is_empty() {
+            let out;
+            (out, rest) = rest.split_at_mut(rest.len().min(run * size));
+            if self.core.ahead > 0 {
+                prefetch(rest.get(run * size..2 * run * size).unwrap_or_default());
+            }
+            registers[..out.len()].copy_from_slice(out);
+            self.core.loaded[0] = Loaded::Gathered(run);
+            self.core.run(self.level, registers, index, out.len() / size, out)?;
+            index += run;
         }
         Ok(())
     }
 
-    /// Whether [`Machine::block`] takes any length, since it only lends the input.
-    pub fn lends(&self) -> bool {
-        self.program.steps.is_empty() && self.sources.iter().all(Source::is_contiguous)
+    /// Notes that `out` will be filled in order from `start` on, and gives its length.
+    #[inline]
+    fn plan_for(&mut self, start: usize, out: &[u8]) -> usize {
+        let len = out.len() >> self.core.program.dtype().size().trailing_zeros();
+        self.core.end = start + len;
+        len
     }
 
-    /// The `len` results from flat index `start` on; at most [`BLOCK`] of them.
+    /// All the results, if the program only passes on an input that is contiguous.
+    #[inline]
+    pub fn lend_all(&self) -> Option<&'a [u8]> {
+        self.core.passed_on().and_then(Source::lend_all)
+    }
+
+    /// The `len` results from flat index `start` on; at most [`BLOCK`], unless it can lend them all.
     #[inline]
     pub fn block(&mut self, start: usize, len: usize) -> Result<&[u8]> {
-        self.run(&self.program.steps, start, len)?;
-        Ok(self.frame(len).read(self.program.result().place))
+        let ((block, registers), size) = (self.scratch.split(), self.core.program.dtype().size());
+        if let Some(source) = self.core.passed_on() {
+            if let Some(bytes) = source.lend(start, len) {
+                return Ok(bytes);
+            }
+            source.gather(self.level, start, &mut block[..len * size]);
+        } else {
+            self.core.write(self.level, registers, start, &mut block[..len * size])?;
+        }
+        Ok(&block[..len * size])
+    }
+}
+
+impl<'a> Core<'a> {
+    /// The input that is the result, if there are no steps.
+    #[inline]
+    fn passed_on(&self) -> Option<&'a Source<'a>> {
+        match self.program.result().place {
+            Place::Input(input) => self.sources.get(usize::from(input)),
+            Place::Step(_) => None,
+        }
     }
 
-    fn run(&mut self, steps: &[Step], start: usize, len: usize) -> Result<()> {
-        let inputs = self.sources.iter().zip(&mut self.loaded).zip(&mut self.registers);
-        for (position, ((source, loaded), register)) in inputs.enumerate() {
+    fn write(
+        &mut self,
+        level: Level,
+        registers: &mut [u8],
+        mut start: usize,
+        mut rest: &mut [u8],
+    ) -> Result<()> {
+        let shift = self.program.dtype().size().trailing_zeros();
+        while !rest.is_empty() {
+            let (len, out);
+            len = self.run.min(rest.len() >> shift);
+            (out, rest) = rest.split_at_mut(len << shift);
+            self.run(level, registers, start, len, out)?;
+            start += len;
+        }
+        Ok(())
+    }
+
+    /// Writes the `len` results from `start` on to `out`.
+    fn run(
+        &mut self,
+        level: Level,
+        registers: &mut [u8],
+        start: usize,
+        len: usize,
+        out: &mut [u8],
+    ) -> Result<()> {
+        for (position, (source, loaded)) in
+            self.sources.iter().zip(&mut self.loaded[..]).enumerate()
+        {
             if let Some(bytes) = source.lend(start, len) {
                 *loaded = Loaded::Lent(bytes);
             } else if !source.is_constant() || !matches!(*loaded, Loaded::Gathered(n) if n >= len) {
-                let out = &mut register.0[..len * source.dtype.size()];
+                let register = &mut registers[position * self.register..][..len * source.size];
                 if start < self.end && source.slab_rows() > 0 {
                     self.slabs.resize_with(self.sources.len(), Slab::default);
-                    source.gather_through(&mut self.slabs[position], start, self.end, out)?;
+                    source.gather_through(&mut self.slabs[position], start, self.end, register)?;
                 } else {
-                    source.gather(self.level, start, out);
+                    source.gather(level, start, register);
                 }
                 *loaded = Loaded::Gathered(len);
             }
         }
-        for step in steps {
-            let target = self.sources.len() + usize::from(step.register);
-            let (below, rest) = self.registers.split_at_mut(target);
-            let (out, above) = rest.split_at_mut(1);
-            let (program, sources, loaded) = (self.program, self.sources, &self.loaded[..]);
-            let args = Frame { program, sources, loaded, below, above, len }.args(step);
-            step.kernel.run(self.level, &mut out[0].0[..len * usize::from(step.size)], &args)?;
+        let (steps, result) = (&self.program.steps[..], self.program.result().place);
+        let (loaded, register) = (&self.loaded[..], self.register);
+        let frame =
+            Frame { steps, sources: self.sources, loaded, below: &[], above: &[], register, len };
+        let (ahead, prefetched) = (
+            start + self.ahead,
+            if self.ahead > 0 && len <= self.run { self.sources } else { &[] },
+        );
+        let fetch = |source: &Source<'_>| prefetch(source.lend(ahead, len).unwrap_or_default());
+        let mut upcoming = prefetched.iter().filter(|source| !source.is_constant());
+        for (index, step) in steps.iter().enumerate() {
+            if result == Place::Step(index as u16) {
+                upcoming.for_each(fetch);
+                return step.kernel.run(
+                    level,
+                    out,
+                    &Frame { below: registers, ..frame }.args(step),
+                );
+            }
+            if let Some(source) = upcoming.next() {
+                fetch(source);
+            }
+            let (below, rest) =
+                registers.split_at_mut((loaded.len() + usize::from(step.register)) * register);
+            let (target, above) = rest.split_at_mut(register);
+            let args = Frame { below, above, ..frame }.args(step);
+            step.kernel.run(level, &mut target[..len * usize::from(step.size)], &args)?;
         }
+        out.copy_from_slice(Frame { below: registers, ..frame }.read(result));
         Ok(())
     }
-
-    #[inline]
-    fn frame(&self, len: usize) -> Frame<'_> {
-        let Self { program, sources, loaded, registers, .. } = self;
-        Frame { program, sources, loaded, below: registers, above: &[], len }
-    }
 }
 
-impl Drop for Machine<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        SPARE.set(std::mem::take(&mut self.registers));
-    }
-}
-
-/// The values of one block, around the register that is being written.
+/// The values of one run, around the register that is being written.
 #[derive(Clone, Copy)]
 struct Frame<'a> {
-    program: &'a Program,
+    steps: &'a [Step],
     sources: &'a [Source<'a>],
     loaded: &'a [Loaded<'a>],
-    below: &'a [Register],
-    above: &'a [Register],
+    below: &'a [u8],
+    above: &'a [u8],
+    register: usize,
     len: usize,
 }
 
@@ -186,23 +299,29 @@ impl<'a> Frame<'a> {
         let (register, size) = match place {
             Place::Input(input) => match self.loaded[usize::from(input)] {
                 Loaded::Lent(bytes) => return bytes,
-                Loaded::Gathered(_) => {
-                    (input.into(), self.sources[usize::from(input)].dtype.size())
-                }
+                Loaded::Gathered(_) => (input.into(), self.sources[usize::from(input)].size),
             },
             Place::Step(step) => {
-                let step = &self.program.steps[usize::from(step)];
-                (self.sources.len() + usize::from(step.register), step.size.into())
+                let step = &self.steps[usize::from(step)];
+                (self.loaded.len() + usize::from(step.register), step.size.into())
             }
         };
-        let above = || &self.above[register - self.below.len() - 1];
-        &self.below.get(register).unwrap_or_else(above).0[..self.len * size]
+        let (offset, below) = (register * self.register, self.below.len());
+        let from = if offset < below {
+            &self.below[offset..]
+        } else {
+            &self.above[offset - below - self.register..]
+        };
+        &from[..self.len * size]
     }
 
     #[inline(always)]
     fn args(&self, step: &Step) -> Args<'a> {
-        let [a, b, c] = step.args;
-        let read = |arg: Option<Place>| arg.map_or(&[][..], |place| self.read(place));
-        [read(a), read(b), read(c)]
+        let mut args: Args<'a> = [&[]; 3];
+        for (arg, place) in args.iter_mut().zip(step.args) {
+            let Some(place) = place else { break };
+            *arg = self.read(place);
+        }
+        args
     }
 }

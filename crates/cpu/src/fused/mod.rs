@@ -141,7 +141,7 @@ fn fill(
     let Some(task) = task_len(program, walk.shape.iter().product()) else {
         return write(&mut Machine::new(program, &sources), 0, out);
     };
-    parallel::for_each_with(
+    parallel::for_each_in_runs(
         out.chunks_mut(task * size).enumerate(),
         || Ok(Machine::new(program, &sources)),
         |machine, (index, out)| write(machine, index * task, out),

@@ -37,6 +37,8 @@ pub struct Program {
     pub(super) registers: u16,
     /// The work for one element, roughly in bytes that could be moved in the same time.
     pub(super) cost: usize,
+    /// The bytes in an element of its widest value.
+    pub(super) widest: usize,
     result: Option<Value>,
 }
 
@@ -45,14 +47,14 @@ impl Program {
     #[inline]
     pub fn input(&mut self, dtype: DType) -> Value {
         self.inputs += 1;
-        self.cost += dtype.size();
+        (self.cost, self.widest) = (self.cost + dtype.size(), self.widest.max(dtype.size()));
         Value { place: Place::Input(self.inputs - 1), dtype }
     }
 
     #[inline]
     fn push(&mut self, kernel: Kernel, args: &[Value], dtype: DType) -> Value {
         let args = [0, 1, 2].map(|i| args.get(i).map(|value| value.place));
-        self.cost += dtype.size();
+        (self.cost, self.widest) = (self.cost + dtype.size(), self.widest.max(dtype.size()));
         self.steps.push(Step { kernel, args, size: dtype.size() as u8, register: 0 });
         Value { place: Place::Step(self.steps.len() as u16 - 1), dtype }
     }
@@ -129,7 +131,6 @@ impl Program {
     #[inline]
     pub fn finish(&mut self, result: Value) {
         self.result = Some(result);
-        self.registers = self.steps.len().min(1) as u16;
         if self.steps.len() > 1 {
             self.assign_registers(result.place);
         }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nthdim_core::op::{Output, ReduceOp, Reduction};
 use nthdim_core::{DType, Dense, Result, Shape, parallel};
-use nthdim_kernels::fold::{Folder, MAX_PLANES};
+use nthdim_kernels::fold::{Folder, MAX_PLANES, ROWS_AT_ONCE};
 use nthdim_kernels::map::{Level, cast_step};
 
 use super::order::packed;
@@ -129,7 +129,7 @@ impl Job<'_> {
         let shared_out = (count * columns / (2 * parallel::threads())).clamp(BLOCK / 4, STRIP);
         let lanes = (task / rows.max(1)).max(columns.min(shared_out));
         let lanes = lanes.next_multiple_of(if columns <= BLOCK / 2 { columns } else { 16 });
-        parallel::for_each_with(
+        parallel::for_each_in_runs(
             out.chunks_mut(lanes * size).enumerate(),
             || Ok(Worker::new(self)),
             |worker, (index, out)| worker.reduce_lanes(index * lanes, out),
@@ -144,7 +144,7 @@ impl Job<'_> {
             .map(|i| vec![0; strips[i / segments].len() * planes])
             .collect();
         let settled = AtomicUsize::new(usize::MAX);
-        parallel::for_each_with(
+        parallel::for_each_in_runs(
             states.iter_mut().enumerate(),
             || Ok(Worker::new(self)),
             |worker, (index, states)| {
@@ -184,6 +184,7 @@ impl Job<'_> {
         match self.tables {
             Tables { columns: 1, .. } => BLOCK,
             _ if self.folder.keeps_order => 1,
+            Tables { columns: 256.., .. } => 1,
             Tables { rows, columns, .. } => (BLOCK / columns).min(rows / 8).max(1),
         }
     }
@@ -193,7 +194,7 @@ impl Job<'_> {
         &self,
         machine: &mut Machine<'_>,
         lanes: Range<usize>,
-        rows: Range<usize>,
+        mut rows: Range<usize>,
         states: &mut [u64],
         spare: &mut [u64],
     ) -> Result<bool> {
@@ -205,6 +206,22 @@ impl Job<'_> {
         folder.reset(states);
         if grouped {
             folder.reset(wide);
+        }
+        if let Some(all) = machine.lend_all().filter(|_| columns > 1 && !grouped) {
+            // Several rows at once save trips to the states, and keep more of the memory busy.
+            while rows.len() >= ROWS_AT_ONCE {
+                if rows.start % 1024 >= 1024 - ROWS_AT_ONCE {
+                    parallel::check_interrupt()?;
+                }
+                let first = rows.start * columns + column;
+                folder.push_table(
+                    level,
+                    states,
+                    &all[(table + first) * folder.input.size()..],
+                    first,
+                );
+                rows.start += ROWS_AT_ONCE;
+            }
         }
         for (step, row) in rows.clone().step_by(group).enumerate() {
             if step % 4096 == 4095 {
@@ -266,14 +283,11 @@ impl<'a> Worker<'a> {
 
     #[inline]
     fn widest(&self) -> usize {
-        // The states must stay in the first cache.
-        let most = if self.machine.lends() {
-            STRIP / self.job.folder.planes().next_power_of_two()
-        } else {
-            0
-        };
-        let columns = self.job.tables.columns;
-        columns.div_ceil(columns.div_ceil((most / 2).max(BLOCK))).next_multiple_of(16)
+        let (columns, most) = (
+            self.job.tables.columns,
+            if self.machine.lend_all().is_some() { STRIP } else { BLOCK },
+        );
+        columns.div_ceil(columns.div_ceil(most)).next_multiple_of(16)
     }
 
     /// Fills `out` with the results of the lanes from `first` on.

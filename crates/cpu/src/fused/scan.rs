@@ -48,7 +48,7 @@ pub(super) fn scan(
         match task_len(program, 2 * len) {
             None => run(&mut machine()?, (smallvec![(0, cells)], columns))?,
             Some(task) => {
-                parallel::for_each_with(tasks(cells, size, rows, columns, task), machine, run)?
+                parallel::for_each_in_runs(tasks(cells, size, rows, columns, task), machine, run)?
             }
         }
     }

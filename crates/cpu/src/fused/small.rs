@@ -71,7 +71,7 @@ pub fn map<const N: usize>(func: Func, operands: [&Dense; N]) -> Option<Dense> {
     };
     full.like(*output, |out| match repeated {
         None => run(bytes, out),
-        Some(position) => machine::with_register(|register| {
+        Some(position) => machine::with_block(|register| {
             let (dtype, len, mut bytes) = (operands[position].dtype(), full.size(), bytes);
             let (register, rows) =
                 (&mut register[..len * dtype.size()], Rows { start: 0, len, step: 0, stride: 0 });

@@ -6,8 +6,10 @@ use nthdim_core::{DType, Dense, Layout, Result};
 use nthdim_kernels::map::{Level, Rows, gather};
 use smallvec::SmallVec;
 
-/// The most bytes in a slab, which must stay in the second cache.
-const SLAB_BYTES: usize = 512 << 10;
+/// The most bytes in a slab, which should stay in cache.
+const SLAB_BYTES: usize = 2 << 20;
+/// The most cache lines that a slab takes from each column.
+const SLAB_LINES: usize = 16;
 
 /// Some rows of a transposed source, put in order.
 #[derive(Default)]
@@ -19,7 +21,9 @@ pub(super) struct Slab {
 
 /// One input, broadcast to the loop's shape.
 pub(super) struct Source<'a> {
-    pub dtype: DType,
+    dtype: DType,
+    /// The bytes in an element.
+    pub size: usize,
     cells: &'a [u8],
     /// The last two axes that remain after merging all that can be.
     rows: Rows,
@@ -41,7 +45,7 @@ impl<'a> Source<'a> {
             _ => None,
         };
         let rows = Rows { start, len, step: step.unwrap_or(0), stride: 0 };
-        let source = Self { dtype, cells, rows, row_count: 1, planes: None };
+        let source = Self { dtype, size: dtype.size(), cells, rows, row_count: 1, planes: None };
         if step.is_some() { Ok(source) } else { source.strided(x.layout(), shape, order) }
     }
 
@@ -72,6 +76,21 @@ impl<'a> Source<'a> {
         self.rows.step == 1 && self.row_count == 1
     }
 
+    /// Roughly the bytes that reading all of it touches.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        let read = self.rows.len.saturating_mul(
+            self.row_count * self.planes.as_ref().map_or(1, |planes| planes.size()),
+        );
+        if self.is_constant() { 0 } else { read.saturating_mul(self.size).min(self.cells.len()) }
+    }
+
+    /// All the elements, if they lie side by side.
+    #[inline]
+    pub fn lend_all(&self) -> Option<&'a [u8]> {
+        self.lend(0, self.rows.len).filter(|_| self.is_contiguous())
+    }
+
     /// The position of the element with this flat index, its row within its plane, and its column.
     #[inline]
     fn locate(&self, index: usize) -> (usize, usize, usize) {
@@ -89,13 +108,20 @@ impl<'a> Source<'a> {
     }
 
     /// The `len` elements from `index` on, if they lie side by side.
-    #[inline]
+    #[inline(always)]
     pub fn lend(&self, index: usize, len: usize) -> Option<&'a [u8]> {
         if self.rows.step != 1 {
             return None;
         }
-        let ((position, _, column), size) = (self.locate(index), self.dtype.size());
-        (column + len <= self.rows.len).then(|| &self.cells[position * size..][..len * size])
+        let (position, column) = if self.row_count == 1 {
+            (self.rows.start + index, index)
+        } else {
+            let (position, _, column) = self.locate(index);
+            (position, column)
+        };
+        self.cells
+            .get(position * self.size..(position + len) * self.size)
+            .filter(|_| column + len <= self.rows.len)
     }
 
     /// How many rows to transpose at once; 0 unless it is transposed and that uses whole cache lines.
@@ -105,8 +131,8 @@ impl<'a> Source<'a> {
         if stride != 1 || step.unsigned_abs() <= 1 {
             return 0;
         }
-        let line = 64 / self.dtype.size();
-        let rows = (SLAB_BYTES / 64 / len * line).min(self.row_count);
+        let line = 64 / self.size;
+        let rows = ((SLAB_BYTES / 64 / len).min(SLAB_LINES) * line).min(self.row_count);
         if rows * len >= 4 * super::BLOCK { rows } else { 0 }
     }
 
@@ -118,7 +144,7 @@ impl<'a> Source<'a> {
         end: usize,
         mut out: &mut [u8],
     ) -> Result<()> {
-        let (Rows { len, step, .. }, size) = (self.rows, self.dtype.size());
+        let (Rows { len, step, .. }, size) = (self.rows, self.size);
         if slab.buffer.is_none() {
             slab.buffer = Some(Dense::empty(self.dtype, &[self.slab_rows(), len])?);
         }
@@ -154,7 +180,7 @@ impl<'a> Source<'a> {
 
     /// Fills `out` with the elements from `index` on.
     pub fn gather(&self, level: Level, mut index: usize, mut out: &mut [u8]) {
-        let shift = self.dtype.size().trailing_zeros();
+        let shift = self.size.trailing_zeros();
         while !out.is_empty() {
             let ((start, row, column), wanted) = (self.locate(index), out.len() >> shift);
             let len = wanted.min(self.rows.len - column);

@@ -20,6 +20,9 @@ use crate::map::{Level, typed, typed_mut};
 /// The most words in the state of one lane.
 pub const MAX_PLANES: usize = 5;
 
+/// The rows that [`Folder::push_table`] takes.
+pub const ROWS_AT_ONCE: usize = 4;
+
 /// What varies at run time, so that one compiled loop serves several reductions.
 #[derive(Clone, Copy, Debug, Default)]
 struct Settings {
@@ -135,6 +138,21 @@ fn columns<F: Fold<N>, const N: usize>(s: Settings, states: &mut [u64], xs: &[u8
     }
 }
 
+#[inline(always)]
+fn table<F: Fold<N>, const N: usize>(s: Settings, states: &mut [u64], xs: &[u8], first: usize) {
+    let (xs, lanes) = (typed::<F::In>(xs), states.len() / N);
+    let mut planes = Planes::new(states, lanes);
+    let row = |row: usize| &xs[row * s.spacing..][..lanes];
+    let rows: [_; ROWS_AT_ONCE] = [row(0), row(1), row(2), row(3)];
+    for lane in 0..lanes {
+        let mut state = planes.get(lane);
+        for (row, xs) in rows.iter().enumerate() {
+            state = F::push(&s, state, xs[lane], first + row * s.spacing + lane);
+        }
+        planes.set(lane, state);
+    }
+}
+
 fn merge<F: Fold<N>, const N: usize>(s: &Settings, states: &mut [u64], later: &mut [u64]) {
     let (lanes, later_lanes) = (states.len() / N, later.len() / N);
     let (mut planes, later) = (Planes::new(states, lanes), Planes::new(later, later_lanes));
@@ -165,6 +183,7 @@ struct Code {
     reset: fn(&mut [u64]),
     rows: fn(Level, &Settings, &mut [u64], &[u8], usize) -> bool,
     columns: fn(Level, &Settings, &mut [u64], &[u8], usize),
+    table: fn(Level, &Settings, &mut [u64], &[u8], usize),
     merge: fn(&Settings, &mut [u64], &mut [u64]),
     finish: fn(&Settings, &mut [u64], &mut [u8]) -> Result<()>,
 }
@@ -174,16 +193,18 @@ macro_rules! code {
     (scalar $fold:ty, $n:literal) => {
         $crate::fold::code!(@with $fold, $n,
             |_, s, states, xs, first| super::rows::<$fold, $n>(*s, states, xs, first),
-            |_, s, states, xs, first| super::columns::<$fold, $n>(*s, states, xs, first)
+            |_, s, states, xs, first| super::columns::<$fold, $n>(*s, states, xs, first),
+            |_, s, states, xs, first| super::table::<$fold, $n>(*s, states, xs, first)
         )
     };
-    (@with $fold:ty, $n:literal, $rows:expr, $columns:expr) => {
+    (@with $fold:ty, $n:literal, $rows:expr, $columns:expr, $table:expr) => {
         const {
             &Code {
                 planes: $n,
                 reset: super::reset::<$fold, $n>,
                 rows: $rows,
                 columns: $columns,
+                table: $table,
                 merge: super::merge::<$fold, $n>,
                 finish: super::finish::<$fold, $n>,
             }
@@ -196,6 +217,9 @@ macro_rules! code {
             }),
             multiversion!(|s: &Settings, states: &mut [u64], xs: &[u8], first: usize| {
                 super::columns::<$fold, $n>(*s, states, xs, first);
+            }),
+            multiversion!(|s: &Settings, states: &mut [u64], xs: &[u8], first: usize| {
+                super::table::<$fold, $n>(*s, states, xs, first);
             })
         )
     };
@@ -273,6 +297,12 @@ impl Folder {
     #[inline]
     pub fn push_columns(&self, level: Level, states: &mut [u64], xs: &[u8], first: usize) {
         (self.code.columns)(level, &self.settings, states, xs, first);
+    }
+
+    /// As [`Folder::push_columns`] for [`ROWS_AT_ONCE`] rows, which start `spacing` elements apart in `xs`.
+    #[inline]
+    pub fn push_table(&self, level: Level, states: &mut [u64], xs: &[u8], first: usize) {
+        (self.code.table)(level, &self.settings, states, xs, first);
     }
 
     /// Merges in `later`, which holds one or more states for each lane, the lanes varying fastest.

@@ -47,7 +47,8 @@ mod transcendental;
 
 pub use cast::cast_step;
 pub use gather::{Rows, gather};
-pub use stream::Stream;
+pub(crate) use stream::prefetch_line;
+pub use stream::{Stream, prefetch};
 pub(crate) use time::add_ticks;
 
 /// The bytes of a kernel's operands, each aligned for its dtype. Those it does not take are empty.

@@ -1,7 +1,25 @@
-//! Writes that go past the cache.
+//! Prefetching, and writes that go past the cache.
 //!
 //! An ordinary write first reads the line that it replaces. For a result too large to stay in cache
 //! that is a wasted third of the traffic.
+
+/// Asks for `bytes` to be brought into the cache, without waiting for them.
+#[inline]
+pub fn prefetch(bytes: &[u8]) {
+    for lines in bytes.as_chunks::<256>().0 {
+        lines.chunks(64).for_each(|line| prefetch_line(line.as_ptr()));
+    }
+}
+
+#[inline(always)]
+pub(crate) fn prefetch_line<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address changes nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast())
+    };
+    let _ = address;
+}
 
 /// Writes past the cache, where the processor can. Other threads see the writes once it is dropped.
 pub struct Stream<'a>(pub &'a mut [u8]);
