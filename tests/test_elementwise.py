@@ -247,7 +247,7 @@ def test_in_place_operators_check_and_handle_overlap():
 
 def test_numpy_ufuncs_and_out():
     x, out = nd.asarray([1.0, 4.0]), np.ones(2)
-    assert isinstance(np.sqrt(x), nd.Array)
+    assert isinstance(np.sqrt(x), nd.Array) and isinstance(np.eye(2) @ x, nd.Array)
     out += x
     assert type(out) is np.ndarray and out.tolist() == [2, 5]
     assert nd.sqrt(x, out=out) is out and out.tolist() == [1, 2]

@@ -117,6 +117,7 @@ BODIES = [
     lambda x: nd.cumulative_sum(nd.diff(x, prepend=0) ** 2, axis=0, include_initial=True),
     lambda x: nd.round(x * (1 + 2j), 2).imag.astype("f4").view("i4"),
     lambda x: nd.isclose(x, nd.nan_to_num(nd.sqrt(x)).clip(0, 1)) | (nd.zeros_like(x) > x),
+    lambda x: nd.linalg.solve(x @ x.T, x).sum() + abs(nd.fft.rfft(x * 2)).max(),
     lambda x: sum(row.std() for row in x) + x[2, 3],
 ]
 
@@ -262,6 +263,12 @@ def test_branching_on_a_traced_value_is_an_error(look):
     with pytest.raises(TypeError, match="cannot branch"):
         nd.compile(lambda x: x if look(x.sum()) else -x)(np.ones(3))
     assert (nd.ones(2) + 1).strides == (8,)
+
+
+def test_drawing_random_numbers_is_an_error():
+    rng = nd.random.default_rng(0)
+    with pytest.raises(ValueError, match="cannot draw random numbers"):
+        nd.compile(lambda x: x + rng.normal(size=3))(np.ones(3))
 
 
 def test_one_trace_for_each_signature():

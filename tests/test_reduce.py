@@ -126,6 +126,7 @@ def test_early_exits_find_the_first():
     flags[[1_000_001, 2_900_000]] = 7, 255
     assert nd.argmax(flags.view(bool)).item() == 1_000_001
     assert nd.any(flags.view(bool)) and not nd.all(flags) and not nd.any(flags[:1_000_001])
+    assert nd.any(flags[1_000_000:]) and nd.argmax(flags[1_000_000:].view(bool)).item() == 1
     assert nd.argmax(np.where(flags, np.nan, 1)).item() == 1_000_001
 
 

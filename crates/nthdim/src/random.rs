@@ -74,6 +74,12 @@ impl Generator {
         dtype: DType,
         shape: Option<&[usize]>,
     ) -> Result<Array> {
+        if crate::graph::is_tracing() {
+            bail!(
+                Value,
+                "a compiled function cannot draw random numbers; pass them as an argument"
+            );
+        }
         let (draw, shape) =
             (self.draws.fetch_add(1, Ordering::Relaxed), shape.map(Shape::from_slice));
         exec::apply(

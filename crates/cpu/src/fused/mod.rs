@@ -13,6 +13,8 @@ mod scan;
 pub mod small;
 mod source;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use nthdim_core::op::{Func, Op, Output};
 use nthdim_core::{DType, Dense, Result, bail, parallel};

@@ -114,6 +114,20 @@ impl Job<'_> {
         if task.is_none() && rows * columns < 2 * SEGMENT {
             return Worker::new(self).reduce_lanes(0, out);
         }
+        if (count, columns) == (1, 1) {
+            // The first block often settles `any` and `all`, and then no thread need wake.
+            let (mut worker, mut state) = (Worker::new(self), [0; MAX_PLANES]);
+            let state = &mut state[..self.folder.planes()];
+            if self.fold(
+                &mut worker.machine,
+                0..1,
+                0..BLOCK.min(rows),
+                state,
+                &mut worker.scratch,
+            )? {
+                return self.finish(state, out, &mut worker.scratch);
+            }
+        }
         let threads = if task.is_some() { parallel::threads() } else { 1 };
         parallel::with_threads(threads, || self.run_in_tasks(task.unwrap_or(SEGMENT), out))
     }

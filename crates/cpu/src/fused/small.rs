@@ -39,7 +39,14 @@ fn only_step(func: Func, dtype: DType) -> Option<&'static (Step, DType)> {
         let dtypes = [if func == Func::Where { DType::Bool } else { dtype }, dtype, dtype];
         let operands: Vec<_> = dtypes[..func.arity()].iter().map(|&x| program.input(x)).collect();
         let result = program.apply(func, &operands).ok()?;
-        (program.steps.len() == 1).then(|| (program.steps[0], result.dtype))
+        let copy = Step {
+            kernel: Kernel::COPY,
+            args: [Some(result.place), None, None],
+            size: 0,
+            register: 0,
+        };
+        (program.steps.len() <= 1)
+            .then(|| (program.steps.first().copied().unwrap_or(copy), result.dtype))
     };
     STEPS[func as usize][dtype.numeric_index()?].get_or_init(find).as_ref()
 }

@@ -36,7 +36,8 @@ pub(crate) fn tally(
     let parts = (size / len.saturating_mul(8).max(32 * BLOCK)).clamp(1, PARTS);
     let part_len = size.div_ceil(parts).next_multiple_of(BLOCK);
     let mut totals = parallel::map((0..size).step_by(part_len), |first| {
-        let mut totals = Dense::zeros(total_dtype, &[len])?;
+        let mut totals = Dense::empty(total_dtype, &[len])?;
+        totals.cells_mut::<u64>()?.fill(0);
         let mut values = Machine::new(&values, &inputs[..1]);
         let mut weights = weights.map(|_| Machine::new(&weighing, &inputs[1..]));
         let mut bins = vec![0; BLOCK.min(size)];

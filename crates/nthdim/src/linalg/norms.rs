@@ -5,8 +5,8 @@ use nthdim_core::{DType, Kind, Result, bail};
 
 use super::{check_matrices, inexact, svdvals};
 use crate::Array;
+use crate::Axes;
 use crate::arrange::named;
-use crate::math::Axes;
 
 /// Which norm of a matrix.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,8 +4,8 @@ use std::f64::consts::PI;
 
 use nthdim_core::{DType, Index, Kind, Result, shape};
 
-use super::{Axes, IntoOperand, select};
-use crate::Array;
+use super::{IntoOperand, select};
+use crate::{Array, Axes};
 
 impl Array {
     /// The values rounded to `decimals` places, to the even digit at a tie. Negative `decimals`

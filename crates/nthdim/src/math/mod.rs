@@ -26,7 +26,7 @@ use nthdim_core::{ByteOrder, Casting, DType, Kind, Layout, Result, Strides, Time
 
 pub use self::bins::{Beyond, Bins};
 pub use self::operand::{IntoOperand, Operand, apply};
-pub use self::reduce::{Axes, Cumulative};
+pub use self::reduce::Cumulative;
 use crate::{Array, exec};
 
 macro_rules! functions {
@@ -71,8 +71,12 @@ pub mod small {
 
     #[inline(always)]
     pub fn unary(func: Func, x: &Array) -> Option<Array> {
-        let x = x.in_memory().filter(|_| !matches!(func, Func::Real | Func::Imag))?;
-        small::map(func, [x]).map(Array::from)
+        if matches!(func, Func::Real | Func::Imag)
+            && let Ok(part @ Some(_)) = x.part(func == Func::Imag)
+        {
+            return part;
+        }
+        small::map(func, [x.in_memory()?]).map(Array::from)
     }
 
     #[inline(always)]

@@ -291,6 +291,9 @@ impl PyArray {
             let out = out.map(|out| out.get_item(0)).transpose()?;
             return deliver(py, apply(py, func, &mut operands)?, out);
         }
+        if plain && out.is_none() && ufunc.is(py.import("numpy")?.getattr("matmul")?) {
+            return Ok(py.import("nthdim")?.getattr("matmul")?.call1(inputs)?);
+        }
         let convert = |x: Object<'py>| {
             if x.is_instance_of::<Self>() { x.call_method0("__array__") } else { Ok(x) }
         };

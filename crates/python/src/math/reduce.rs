@@ -1,7 +1,7 @@
 //! Reductions, running sums and differences.
 
-use nthdim::Array;
-use nthdim::math::{Axes, Cumulative, Reduction};
+use nthdim::math::{Cumulative, Reduction};
+use nthdim::{Array, Axes};
 use pyo3::prelude::*;
 
 use super::{Object, deliver};
