@@ -95,7 +95,7 @@ pub(super) fn kernel(func: Func, dtype: DType) -> Option<Kernel> {
     // The function, its approximation, its exact form, and when float32 and float64 need that.
     Some(table! { func, dtype, z,
         Acos(x) => acos, f64::acos, false, false;
-        Acosh(x) => acosh, libm::acosh, false, x > 1e150;
+        Acosh(x) => acosh, acosh, false, x > 1e150;
         Asin(x) => asin, f64::asin, false, false;
         Asinh(x) => asinh, libm::asinh, x.is_infinite(), x.abs() > 1e150;
         Atan(x) => atan, f64::atan, false, false;
@@ -119,6 +119,11 @@ pub(super) fn kernel(func: Func, dtype: DType) -> Option<Kernel> {
         Tan(x) => tan, f64::tan, x.abs() > 2.5e8, is_hard_angle(x, z) | ((z * x).abs() > 6e13);
         Tanh(x) => tanh, f64::tanh, false, false;
     })
+}
+
+/// `libm` gives numbers for some negative arguments.
+fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
 }
 
 fn logaddexp(x: f64, y: f64) -> f64 {
