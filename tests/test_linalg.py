@@ -198,3 +198,12 @@ def test_stacks_of_tiny_matrices(normal, side):
         assert_close(nd.matmul(a, b), a @ b)
     swaps = np.eye(side, dtype=a.dtype)[::-1] * 20 + a
     assert_close(nd.linalg.inv(swaps), np.linalg.inv(swaps))
+
+
+@pytest.mark.parametrize(
+    "x", [np.eye(40, k=1), np.triu(np.ones((40, 40))) * 1j, np.ones((260, 260))]
+)
+def test_eigenvectors_of_repeated_eigenvalues_are_finite(x):
+    values, vectors = map(np.asarray, nd.linalg.eig(x))
+    np.testing.assert_allclose(x @ vectors, vectors * values, atol=1e-11, equal_nan=False)
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1)

@@ -149,3 +149,10 @@ def test_reshape_copies_only_as_told():
 def test_bad_arguments_are_clear_errors(call, error):
     with pytest.raises(error):
         call(nd.zeros((2, 3)))
+
+
+@pytest.mark.parametrize("call", [nd.zeros_like, lambda x: nd.full_like(x, 1), nd.fft.fft])
+def test_a_length_that_is_not_known_yet_is_refused(call):
+    x = nd.lazy(nd.ones(3, dtype="i1"))
+    with pytest.raises(ValueError, match="depends on the data"):
+        call(x[x > 0])

@@ -1,7 +1,8 @@
 //! Decompositions of stacks of matrices, in float64 or complex128.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use nthdim_core::op::{Factors, LinalgOp};
-use nthdim_core::{DType, Dense, Result, bail, error, parallel};
+use nthdim_core::{Complex64, DType, Dense, Result, bail, error, parallel};
 use nthdim_numerics::{Decomposition, Job};
 use smallvec::SmallVec;
 
@@ -52,22 +53,57 @@ pub fn run(
         && sizes[1] > 0;
     if let Some(solve) = small::solves(n).filter(|_| tiny) {
         return parallel::for_each(tasks, |(_, mut parts)| {
-            let b: &mut [f64] = bytemuck::cast_slice_mut(parts.pop().unwrap_or_default());
+            let b: &mut [f64] = cast_slice_mut(parts.pop().unwrap_or_default());
             if op == Decomposition::Inverse {
                 b.fill(0.0);
                 b.chunks_mut(n * n)
                     .for_each(|b| b.iter_mut().step_by(n + 1).for_each(|cell| *cell = 1.0));
             }
-            let solved = solve(bytemuck::cast_slice(parts[0]), b, sizes[1] / (8 * n));
+            let solved = solve(cast_slice(parts[0]), b, sizes[1] / (8 * n));
             solved.then_some(()).ok_or_else(|| error!(LinAlg, "a matrix is singular"))
         });
     }
     let scratch = || job.scratch().ok_or_else(|| error!(Memory, "cannot allocate working memory"));
     schedule.run(tasks, scratch, |scratch, (len, mut parts)| {
-        (0..len)
-            .try_for_each(|_| job.run(&mut take(&mut parts, &sizes, 1), scratch))
-            .map_err(|reason| error!(LinAlg, "{reason}"))
+        (0..len).try_for_each(|_| {
+            let mut parts = take(&mut parts, &sizes, 1);
+            let largest = (op == Decomposition::Eig { vectors: true } && n > 0).then(|| {
+                cast_slice::<u8, f64>(parts[0]).iter().fold(0.0, |most, x| x.abs().max(most))
+            });
+            let mut lent: Parts<'_> = parts.iter_mut().map(|part| &mut **part).collect();
+            job.run(&mut lent, scratch).map_err(|reason| error!(LinAlg, "{reason}"))?;
+            drop(lent);
+            match (largest, &mut parts[..]) {
+                (Some(largest), [_, values, vectors]) => {
+                    mend_vectors(cast_slice(values), cast_slice_mut(vectors), largest)
+                }
+                _ => Ok(()),
+            }
+        })
     })
+}
+
+/// Replaces the eigenvectors that overflowed, as they do where eigenvalues repeat in a matrix that is
+/// defective to rounding. The vector of an eigenvalue that is equal to rounding serves as well.
+fn mend_vectors(values: &[Complex64], vectors: &mut [Complex64], largest: f64) -> Result<()> {
+    let n = values.len();
+    let usable: Vec<bool> = vectors
+        .chunks(n)
+        .map(|vector| vector.iter().map(Complex64::norm_sqr).sum::<f64>() > 0.5)
+        .collect();
+    for lost in (0..n).filter(|&index| !usable[index]) {
+        let distance = |index: usize| (values[index] - values[lost]).norm();
+        let nearest = (0..n)
+            .filter(|&index| usable[index])
+            .min_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+        match nearest.filter(|&index| distance(index) <= n as f64 * f64::EPSILON * largest) {
+            Some(index) => vectors.copy_within(index * n..(index + 1) * n, lost * n),
+            None => {
+                bail!(LinAlg, "a matrix is too close to defective for its eigenvectors to be found")
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Takes `count` items, of these sizes in bytes, off the front of each part.

@@ -148,7 +148,7 @@ macro_rules! uniform {
             shape: Option<Ints>,
             device: Option<DeviceName>,
         ) -> Result<PyArray> {
-            $name(py, shape.unwrap_or_else(|| shape_of(&x)), dtype.or(Some(Descr::of(&x))), device)
+            $name(py, shape.map_or_else(|| shape_of(&x), Ok)?, dtype.or(Some(Descr::of(&x))), device)
         }
     )+};
 }
@@ -159,8 +159,11 @@ uniform! {
     ones, ones_like, "ones";
 }
 
-fn shape_of(x: &Array) -> Ints {
-    Ints(x.shape().iter().map(|&len| len as isize).collect())
+fn shape_of(x: &Array) -> Result<Ints> {
+    if x.shape().contains(&nthdim_core::op::UNKNOWN_LEN) {
+        raise!(Value, "the length depends on the data; compute the array first");
+    }
+    Ok(Ints(x.shape().iter().map(|&len| len as isize).collect()))
 }
 
 /// An array of `fill_value`, by default in the dtype of that value.
@@ -189,7 +192,7 @@ fn full_like(
     shape: Option<Ints>,
     device: Option<DeviceName>,
 ) -> Result<PyArray> {
-    full(shape.unwrap_or_else(|| shape_of(&x)), fill_value, dtype.or(Some(Descr::of(&x))), device)
+    full(shape.map_or_else(|| shape_of(&x), Ok)?, fill_value, dtype.or(Some(Descr::of(&x))), device)
 }
 
 /// The values from `start` to just before `stop`, `step` apart; with one bound, from 0 up to that.
