@@ -14,8 +14,8 @@ _Path: TypeAlias = str | PathLike[str]
 _Shape: TypeAlias = int | Sequence[int]
 
 class _Layout(TypedDict, total=False):
-    chunks: _Shape | None
-    blocks: _Shape | None
+    chunks: int | Sequence[int | None] | None
+    blocks: int | Sequence[int | None] | None
     compression: Literal["lz4", "zstd"] | None
     storage_dtype: DTypeLike | None
     single_file: bool | None

@@ -240,6 +240,21 @@ def test_a_fill_value_alone_masks_nothing(tmp_path):
         same(nd.open(path), counting(3))
 
 
+def test_metadata_as_people_and_windows_write_it(tmp_path):
+    zarr.create_array(tmp_path, data=counting(3, dtype="i2"), attributes={"missing_value": "2"})
+    document = tmp_path / "zarr.json"
+    document.write_text(document.read_text(), encoding="utf-8-sig", newline="\r\n")
+    same(nd.open(tmp_path), np.array([1, np.nan, 3], "f4"))
+
+
+def test_a_member_of_a_new_zip_makes_it_a_group(tmp_path):
+    for name in "a", "deep/b":
+        stored = nd.save(tmp_path / "g.zip" / name, counting(4, 6), chunks=(2, -1), blocks=[1, None])
+        assert (stored.chunk_shape, stored.block_shape) == ((2, 6), (1, 6))
+    group = zarr.open_consolidated(zarr_store(tmp_path / "g.zip"), mode="r")
+    same(group["deep/b"][...], counting(4, 6))
+
+
 def test_v2_is_read_only(tmp_path):
     zarr.open_group(tmp_path, zarr_format=2).create_array("a", data=counting(3))
     before = files(tmp_path)

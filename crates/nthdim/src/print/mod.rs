@@ -46,6 +46,7 @@ impl fmt::Debug for Array {
         {
             extras.push(format!("dtype={}", dtype_text(self.dtype(), self.byte_order())));
         }
+        extras.extend(self.as_stored().map(|stored| format!("stored={:?}", stored.label())));
         let (text, extras) =
             (PREFIX.to_owned() + values.as_deref().unwrap_or("..."), extras.join(", "));
         let last_line = text.rsplit('\n').next().map_or(0, str::len);

@@ -107,7 +107,7 @@ fn save(
     mode: &str,
     layout: Option<&Bound<'_, PyDict>>,
 ) -> Result<PyArray> {
-    let settings = settings(mode, x.ndim(), layout)?;
+    let settings = settings(mode, x.shape(), layout)?;
     let save = || path.map_or_else(|| x.save_in_memory(&settings), |path| x.save(path, &settings));
     wait(py, save).map(PyArray::from)
 }
@@ -130,7 +130,8 @@ fn create(
     mode: &str,
     layout: Option<&Bound<'_, PyDict>>,
 ) -> Result<PyArray> {
-    let (shape, settings) = (shape.lengths()?, settings(mode, shape.len(), layout)?);
+    let shape = shape.lengths()?;
+    let settings = settings(mode, &shape, layout)?;
     let fill = fill_value.map(|fill| values_as(dtype.dtype, fill.as_borrowed())).transpose()?;
     let (dtype, fill) = ((dtype.dtype, dtype.byte_order), fill.as_deref());
     wait(py, || Array::create_in_order(path.as_deref(), dtype, &shape, fill, &settings))

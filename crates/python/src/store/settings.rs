@@ -5,21 +5,20 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
 use crate::Result;
-use crate::args::Ints;
 use crate::dtype::Descr;
 use crate::error::raise;
 
 pub(super) fn settings(
     mode: &str,
-    rank: usize,
+    shape: &[usize],
     layout: Option<&Bound<'_, PyDict>>,
 ) -> Result<Settings> {
     let mut settings = Settings { mode: mode.parse()?, ..Settings::default() };
     for (name, value) in layout.into_iter().flatten() {
         let given = Some(&value).filter(|value| !value.is_none());
         match name.extract()? {
-            "chunks" => settings.chunks = given.map(|value| sides(value, rank)).transpose()?,
-            "blocks" => settings.blocks = given.map(|value| sides(value, rank)).transpose()?,
+            "chunks" => settings.chunks = given.map(|value| sides(value, shape)).transpose()?,
+            "blocks" => settings.blocks = given.map(|value| sides(value, shape)).transpose()?,
             "compression" => {
                 let name = value.extract::<Option<&str>>()?;
                 settings.compression = Some(name.map_or(Ok(Compression::None), str::parse)?);
@@ -39,10 +38,20 @@ pub(super) fn settings(
     Ok(settings)
 }
 
-/// A length for each axis, or one for all of them.
-fn sides(value: &Bound<'_, PyAny>, rank: usize) -> Result<Vec<usize>> {
-    let sides = value.extract::<Ints>()?.lengths()?;
-    Ok(if value.try_iter().is_ok() { sides.to_vec() } else { sides.repeat(rank) })
+/// A length for each axis, or one for all of them. None and -1 stand for the whole axis.
+fn sides(value: &Bound<'_, PyAny>, shape: &[usize]) -> Result<Vec<usize>> {
+    let given: Vec<Option<isize>> = match value.try_iter() {
+        Ok(items) => {
+            items.take(shape.len() + 1).map(|item| item?.extract()).collect::<PyResult<_>>()?
+        }
+        Err(_) => vec![value.extract()?; shape.len()],
+    };
+    let side = |(axis, side): (usize, Option<isize>)| match side {
+        None | Some(-1) => Ok(shape.get(axis).map_or(1, |&len| len.max(1))),
+        Some(side @ 0..) => Ok(side as usize),
+        Some(side) => raise!(Value, "a chunk or a block cannot have a side of {side}"),
+    };
+    given.into_iter().enumerate().map(side).collect()
 }
 
 pub(super) fn attributes_from_python(attributes: &Bound<'_, PyAny>) -> Result<Attributes> {

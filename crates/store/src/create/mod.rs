@@ -263,8 +263,8 @@ fn make_way(transaction: &Transaction, place: &Place, old: Option<&Node>) -> Res
             Some(node) if node.is_array => bail!(Value, "it lies inside an array"),
             Some(node) => meta::check_writable(node.version)?,
             // The root of a zip that wraps its contents in a folder is no group.
-            None if group.is_empty() => {}
-            None => transaction.put(group, V3, group_document(false)),
+            None if group.is_empty() && !state.folders("")?.is_empty() => {}
+            None => transaction.put(group, V3, group_document(group.is_empty())),
         }
     }
     match old {

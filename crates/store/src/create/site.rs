@@ -51,6 +51,15 @@ impl Site {
             site.make_folders(&located.existing.with_file_name(""))
         };
         let is_own_file = wanted.is_some_and(|kind| kind != Kind::Folder);
+        let is_zip = |name: &&Path| requested(name, None) == Some(Kind::Zip);
+        let new_zip = located.rest.ancestors().skip(1).filter(is_zip).last().filter(|_| is_folder);
+        if let Some((zip, inner)) =
+            new_zip.and_then(|zip| Some((zip, located.rest.strip_prefix(zip).ok()?)))
+        {
+            let mut site = fresh(Kind::Zip, located.existing.join(zip));
+            site.place = Place { label, ..site.place.member(&inner.to_string_lossy())? };
+            return site.make_folders(&located.existing);
+        }
         match found {
             _ if is_folder && !located.exists() && (found.is_none() || is_own_file) => {
                 fresh(wanted.unwrap_or(Kind::Folder), located.path())

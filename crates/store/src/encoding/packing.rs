@@ -30,6 +30,12 @@ fn listed(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
+/// A missing code, which old files may give as text.
+fn as_number(value: &Value) -> Option<Value> {
+    let spelled = || value.as_str()?.trim().parse::<serde_json::Number>().ok().map(Value::from);
+    spelled().or_else(|| attribute_float(value).map(|_| value.clone()))
+}
+
 impl Packing {
     /// What these attributes do to an array of integers or floats.
     pub fn new(stored: DType, attributes: &Object) -> Result<Self> {
@@ -51,17 +57,24 @@ impl Packing {
                 as_stored.or(Cell::from_integer(number, code))
             }),
         };
-        let marks = ["_FillValue", "missing_value"].into_iter().filter_map(|n| attributes.get(n));
+        let mut codes = Vec::new();
+        for name in ["_FillValue", "missing_value"] {
+            let numbers = |value| listed(value).iter().map(as_number).collect::<Option<Vec<_>>>();
+            codes.extend(
+                json::optional(attributes, name, numbers)?.iter().flatten().filter_map(code),
+            );
+        }
         let factor = |name| {
-            json::optional(attributes, name, |value| match listed(value) {
-                [one] => json::float(one),
+            let finite = |value| match listed(value) {
+                [one] => one.as_f64(),
                 _ => None,
-            })
+            };
+            attributes.contains_key(name).then(|| json::field(attributes, name, finite)).transpose()
         };
         Ok(Self {
             stored,
             number,
-            codes: marks.flat_map(listed).filter_map(code).collect(),
+            codes,
             scale: factor("scale_factor")?,
             offset: factor("add_offset")?,
             clock: Clock::from_attributes(attributes),
