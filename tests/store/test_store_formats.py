@@ -113,7 +113,7 @@ def test_another_writer_is_never_served_from_the_cache(tmp_path):
     ours = nd.open(tmp_path)
     for value in range(20):
         theirs[value, 5] = -value
-        assert ours[value, 5].item() == -value
+        assert [ours[value, 5].item() for _ in range(3)] == [-value] * 3
     theirs.resize((3, 1000))
     assert ours.shape == (3, 1000)
 
@@ -249,7 +249,9 @@ def test_metadata_as_people_and_windows_write_it(tmp_path):
 
 def test_a_member_of_a_new_zip_makes_it_a_group(tmp_path):
     for name in "a", "deep/b":
-        stored = nd.save(tmp_path / "g.zip" / name, counting(4, 6), chunks=(2, -1), blocks=[1, None])
+        stored = nd.save(
+            tmp_path / "g.zip" / name, counting(4, 6), chunks=(2, -1), blocks=[1, None]
+        )
         assert (stored.chunk_shape, stored.block_shape) == ((2, 6), (1, 6))
     group = zarr.open_consolidated(zarr_store(tmp_path / "g.zip"), mode="r")
     same(group["deep/b"][...], counting(4, 6))

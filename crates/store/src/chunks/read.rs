@@ -60,7 +60,7 @@ impl Chunk<'_> {
                 self.blob.read_into(range.start + wanted.start, &mut bytes[wanted.start..])?;
                 copy(&bytes)
             })
-        } else if chain.is_slow() && !part.covers_most(self.meta.block()) {
+        } else if chain.is_worth_caching() && !part.covers_most(self.meta.block()) {
             self.blob.with(range, |bytes| chain.decode_cached(bytes, wanted, copy))
         } else {
             self.blob.with(range, |bytes| {

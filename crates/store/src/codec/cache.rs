@@ -1,8 +1,9 @@
 //! Decoded blocks, found by a hash of their encoded bytes.
 //!
 //! Every read fetches those bytes anew, so nothing here can go stale, whoever writes to the store.
+//! A block is kept only when it is asked for a second time: the first read is quicker if it decodes
+//! just its part, into memory that is already warm.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use lru::LruCache;
@@ -10,40 +11,53 @@ use lru::LruCache;
 use crate::scratch::Scratch;
 
 const BUDGET: usize = 128 << 20;
+/// What remembering a key is charged, which bounds their number.
+const KEY_BYTES: usize = 1 << 10;
 
 /// The identity of a chain, and the hash of what it decodes.
 type Key = (u128, u128);
 
-pub struct Block {
-    pub bytes: Scratch,
-    /// The part that was decoded.
-    pub valid: Range<usize>,
+#[derive(Clone)]
+pub enum Entry {
+    /// It has been asked for.
+    Seen,
+    Decoded(Arc<Scratch>),
+}
+
+impl Entry {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Seen => KEY_BYTES,
+            Self::Decoded(block) => KEY_BYTES + block.capacity(),
+        }
+    }
 }
 
 struct Cache {
-    blocks: LruCache<Key, Arc<Block>>,
+    entries: LruCache<Key, Entry>,
     bytes: usize,
 }
 
 /// Only ever tried, never waited for, so a `fork` cannot hang on it.
 static CACHE: Mutex<Option<Cache>> = Mutex::new(None);
 
-pub fn get(key: Key) -> Option<Arc<Block>> {
-    CACHE.try_lock().ok()?.as_mut()?.blocks.get(&key).cloned()
+/// Whether a block of `len` bytes would leave room for others.
+pub fn can_hold(len: usize) -> bool {
+    len <= BUDGET / 2
 }
 
-pub fn put(key: Key, block: Block) {
-    let Some(mut cache) = CACHE.try_lock().ok().filter(|_| block.bytes.capacity() <= BUDGET) else {
-        return;
-    };
-    let cache = cache.get_or_insert_with(|| Cache { blocks: LruCache::unbounded(), bytes: 0 });
-    cache.bytes += block.bytes.capacity();
-    if let Some(replaced) = cache.blocks.put(key, Arc::new(block)) {
-        cache.bytes -= replaced.bytes.capacity();
-    }
+pub fn get(key: Key) -> Option<Entry> {
+    CACHE.try_lock().ok()?.as_mut()?.entries.get(&key).cloned()
+}
+
+pub fn put(key: Key, entry: Entry) {
+    let Ok(mut cache) = CACHE.try_lock() else { return };
+    let cache = cache.get_or_insert_with(|| Cache { entries: LruCache::unbounded(), bytes: 0 });
+    cache.bytes += entry.bytes();
+    cache.bytes -= cache.entries.put(key, entry).map_or(0, |replaced| replaced.bytes());
     while cache.bytes > BUDGET
-        && let Some((_, oldest)) = cache.blocks.pop_lru()
+        && let Some((_, oldest)) = cache.entries.pop_lru()
     {
-        cache.bytes -= oldest.bytes.capacity();
+        cache.bytes -= oldest.bytes();
     }
 }

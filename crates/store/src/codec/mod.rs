@@ -15,6 +15,7 @@ use serde_json::Value;
 use twox_hash::XxHash3_128;
 
 use self::blosc::Blosc;
+use self::cache::Entry;
 use self::checksum::Checksum;
 use self::compress::Compressor;
 pub use self::compress::drain;
@@ -137,7 +138,7 @@ impl Chain {
         wanted: Range<usize>,
         consume: impl FnOnce(&[u8]) -> Result<R>,
     ) -> Result<R> {
-        consume(&self.decoded(encoded, &wanted)?.0)
+        consume(&self.decoded(encoded, &wanted)?)
     }
 
     /// Lends `consume` a block as a plane for each byte of its elements, if it is stored that way, and
@@ -156,13 +157,14 @@ impl Chain {
         blosc::planes(frame, (size, self.len), consume)
     }
 
-    /// Whether decoding a block takes longer than finding it in the cache.
-    pub fn is_slow(&self) -> bool {
-        self.steps.iter().any(|(step, _)| match step {
-            Step::Blosc(blosc) => !blosc.is_lz4() || self.len >= CACHED_FROM,
-            Step::Compress(_) | Step::Filter(_) | Step::Shards(_) => true,
-            _ => false,
-        })
+    /// Whether a block fits in the cache, and takes longer to decode than to find there.
+    pub fn is_worth_caching(&self) -> bool {
+        cache::can_hold(self.len)
+            && self.steps.iter().any(|(step, _)| match step {
+                Step::Blosc(blosc) => !blosc.is_lz4() || self.len >= CACHED_FROM,
+                Step::Compress(_) | Step::Filter(_) | Step::Shards(_) => true,
+                _ => false,
+            })
     }
 
     /// As [`Chain::decode`], for a block whose other parts are likely to be read soon.
@@ -173,33 +175,27 @@ impl Chain {
         consume: impl FnOnce(&[u8]) -> Result<R>,
     ) -> Result<R> {
         let key = (self.identity, XxHash3_128::oneshot(encoded));
-        let wanted = match cache::get(key) {
-            Some(hit) if hit.valid.start <= wanted.start && wanted.end <= hit.valid.end => {
-                return consume(&hit.bytes);
+        match cache::get(key) {
+            Some(Entry::Decoded(block)) => consume(&block),
+            Some(Entry::Seen) => {
+                let bytes = self.decoded(encoded, &(0..self.len))?;
+                let result = consume(&bytes);
+                if let Bytes::Made(block) = bytes {
+                    cache::put(key, Entry::Decoded(block.into()));
+                }
+                result
             }
-            Some(_) => 0..self.len,
-            None => wanted,
-        };
-        let (bytes, valid) = self.decoded(encoded, &wanted)?;
-        let result = consume(&bytes);
-        if let Bytes::Made(bytes) = bytes {
-            cache::put(key, cache::Block { bytes, valid });
+            None => {
+                cache::put(key, Entry::Seen);
+                self.decode(encoded, wanted, consume)
+            }
         }
-        result
     }
 
-    /// The block, and the part of it that is right.
-    fn decoded<'a>(
-        &self,
-        encoded: &'a [u8],
-        wanted: &Range<usize>,
-    ) -> Result<(Bytes<'a>, Range<usize>)> {
-        let (mut bytes, mut valid) = (Bytes::Lent(encoded), 0..self.len);
+    fn decoded<'a>(&self, encoded: &'a [u8], wanted: &Range<usize>) -> Result<Bytes<'a>> {
+        let mut bytes = Bytes::Lent(encoded);
         for (index, (step, limit)) in self.steps.iter().enumerate().rev() {
             let part = if index == 0 { wanted.clone() } else { 0..*limit };
-            if index == 0 && matches!(step, Step::Blosc(_) | Step::Compress(Compressor::Zstd(..))) {
-                valid = part.clone();
-            }
             bytes = step.decode(bytes, *limit, part)?;
         }
         if bytes.len() != self.len {
@@ -209,7 +205,7 @@ impl Chain {
                 self.len
             )));
         }
-        Ok((bytes, valid))
+        Ok(bytes)
     }
 
     /// Appends the encoding of a decoded `block` to `target`.
