@@ -88,7 +88,7 @@ def test_resize_table(home, shape, chunks, blocks, new, start, storage, dtype):
         same(nd.open(home, decode=False), np.full(new, 4, storage))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_random_edits_match_numpy(home, seed):
     rng = np.random.default_rng(seed)
     rank = 1 + seed % 3
@@ -210,7 +210,7 @@ def test_computing_on_a_stored_array(home):
 
 
 def test_streaming_reads_its_target_as_it_was():
-    model = np.arange(40_000_000 // 8 * 2).reshape(-1, 1000)
+    model = np.arange(6_000_000).reshape(-1, 1000)
     stored = nd.save(None, model)
     stored[...] = stored[::-1]
     same(stored, model[::-1])

@@ -6,6 +6,12 @@ pub fn step() -> std::io::Result<()> {
     Ok(())
 }
 
+/// Makes a file or a folder durable. These tests cut no power, so they do not wait for the disk.
+pub fn sync(file: &std::fs::File) -> std::io::Result<()> {
+    step()?;
+    if cfg!(test) { Ok(()) } else { file.sync_data() }
+}
+
 #[cfg(test)]
 pub use injected::*;
 

@@ -12,7 +12,7 @@ use cap_std::fs::Dir;
 use nthdim_core::{Error, Result, bail, error, parallel};
 use rustix::fs::{Access, AtFlags};
 
-use super::fault::step;
+use super::fault::{self, step};
 use super::folder::{STAGING, found, get, keys, tolerate};
 use super::{is_plain, unfinished};
 use crate::meta::is_document;
@@ -203,8 +203,7 @@ fn put(root: &Dir, key: &str, staged: &str) -> Result<()> {
 pub fn sync_all(root: &Dir, names: &[impl AsRef<str> + Sync]) -> Result<()> {
     let sync = |names: &[_]| {
         names.iter().map(AsRef::<str>::as_ref).try_for_each(|name| {
-            step()?;
-            found(root.open(name))?.map_or(Ok(()), |file| file.sync_data())
+            found(root.open(name))?.map_or(Ok(()), |file| fault::sync(&file.into_std()))
         })
     };
     let share = names.len().div_ceil(SYNC_THREADS).max(SYNCS_PER_THREAD);

@@ -231,8 +231,7 @@ fn parent_of(path: &Path) -> &Path {
 
 /// Makes the name of `path` durable.
 pub fn sync_parent(path: &Path) -> Result<()> {
-    fault::step()?;
-    Ok(File::open(parent_of(path))?.sync_all()?)
+    Ok(fault::sync(&File::open(parent_of(path))?)?)
 }
 
 /// A file that will take the place of `path`, with the permissions of the one that is there.

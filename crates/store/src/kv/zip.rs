@@ -14,7 +14,7 @@ use crc_fast::{CrcAlgorithm, Digest, crc32_iso_hdlc};
 use nthdim_core::{Result, bail, parallel};
 use tempfile::NamedTempFile;
 
-use super::fault::step;
+use super::fault::{self, step};
 use super::lock::Lock;
 use super::zip_format::{self as format, DEFLATED, Directory, Entry, STORED, damaged, number};
 use super::{Blob, Changes, Home, Snapshot, Value, Writer, hold, publish, successor, under};
@@ -245,8 +245,7 @@ impl Log {
     }
 
     fn sync(&self) -> Result<()> {
-        step()?;
-        Ok(self.file.sync_data()?)
+        Ok(fault::sync(&self.file)?)
     }
 }
 
