@@ -106,7 +106,7 @@ fn reductions_agree_at_every_level() {
         for reduction in
             reductions.into_iter().filter(|reduction| reduction.dtype(dtype, None).is_ok())
         {
-            let (lanes, rows) = (101, 6 + ROWS_AT_ONCE);
+            let (lanes, rows) = (101, 2 + ROWS_AT_ONCE);
             let folder = Folder::new(reduction, skip_nan, dtype, rows, lanes);
             let x = cast(&noise(&mut rng, dtype), folder.input).unwrap();
             let x = &x.cells::<u8>()[..lanes * rows * folder.input.size()];

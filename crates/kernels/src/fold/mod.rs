@@ -21,7 +21,7 @@ use crate::map::{Level, typed, typed_mut};
 pub const MAX_PLANES: usize = 5;
 
 /// The rows that [`Folder::push_table`] takes.
-pub const ROWS_AT_ONCE: usize = 4;
+pub const ROWS_AT_ONCE: usize = 8;
 
 /// What varies at run time, so that one compiled loop serves several reductions.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,6 +42,9 @@ trait Fold<const N: usize> {
     type In: Pod;
     type Word: Pod;
     type Out: Pod;
+
+    /// Whether the test for NaN is so much of its work that a loop without one is worth compiling.
+    const IS_LIGHT: bool = false;
 
     fn empty() -> [Self::Word; N];
 
@@ -140,10 +143,23 @@ fn columns<F: Fold<N>, const N: usize>(s: Settings, states: &mut [u64], xs: &[u8
 
 #[inline(always)]
 fn table<F: Fold<N>, const N: usize>(s: Settings, states: &mut [u64], xs: &[u8], first: usize) {
+    if F::IS_LIGHT && !s.skip_nan {
+        return push_table::<F, N>(Settings { skip_nan: false, ..s }, states, xs, first);
+    }
+    push_table::<F, N>(s, states, xs, first);
+}
+
+#[inline(always)]
+fn push_table<F: Fold<N>, const N: usize>(
+    s: Settings,
+    states: &mut [u64],
+    xs: &[u8],
+    first: usize,
+) {
     let (xs, lanes) = (typed::<F::In>(xs), states.len() / N);
     let mut planes = Planes::new(states, lanes);
     let row = |row: usize| &xs[row * s.spacing..][..lanes];
-    let rows: [_; ROWS_AT_ONCE] = [row(0), row(1), row(2), row(3)];
+    let rows: [_; ROWS_AT_ONCE] = [row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)];
     for lane in 0..lanes {
         let mut state = planes.get(lane);
         for (row, xs) in rows.iter().enumerate() {

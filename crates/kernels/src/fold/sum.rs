@@ -114,6 +114,8 @@ impl<T: Pod + Into<f64> + PartialEq, const N: usize> Fold<N> for FloatSum<T> {
     type Word = f64;
     type Out = f64;
 
+    const IS_LIGHT: bool = N == 2;
+
     fn empty() -> [f64; N] {
         [0.0; N]
     }
@@ -146,6 +148,8 @@ impl Fold<1> for SingleSum {
     type In = f32;
     type Word = f64;
     type Out = f64;
+
+    const IS_LIGHT: bool = true;
 
     fn empty() -> [f64; 1] {
         [0.0]
