@@ -21,7 +21,7 @@ class Attributes(MutableMapping[str, Any]):
         return self._node.attrs()[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._node.attrs())
+        yield from self._node.attrs()
 
     def __len__(self) -> int:
         return len(self._node.attrs())
@@ -59,7 +59,7 @@ class Group(Mapping[str, Any]):
         return isinstance(name, str) and self._node.contains(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._node.names())
+        yield from self._node.names()
 
     def __len__(self) -> int:
         return len(self._node.names())
