@@ -7,7 +7,8 @@ use fearless_simd::SimdIntElement;
 
 use crate::isa::dispatch;
 use crate::{
-    Codec, Grid, GridMut, Packing, Pick, SearchPlan, Sides, Sifted, Upcoming, Wanted, Window,
+    Codec, Grid, GridMut, KeyRange, Packing, Pick, SearchPlan, Sides, Sifted, Upcoming, Wanted,
+    Window,
 };
 use crate::{codec, grid, pack, quicksort, scan, search, ties, tile, vector, window};
 
@@ -125,8 +126,17 @@ kernels! {
         codec: &Codec<Self>, bits: &[Self], bound: Self, ties: &mut usize, first: usize, found: &mut Vec<i64>
     );
 
-    /// The lowest and highest key that is not missing; `(MAX, MIN)` if there is none.
-    fn scan::key_range(codec: &Codec<Self>, bits: &[Self]) -> (Self, Self);
+    /// The range of the keys that are not missing.
+    fn scan::key_range(codec: &Codec<Self>, bits: &[Self]) -> KeyRange<Self>;
+
+    /// Whether each element ties with or follows the one before it; if `reversed`, precedes it.
+    fn scan::is_in_order(codec: &Codec<Self>, bits: &[Self], reversed: bool) -> bool;
+
+    /// Writes whether each element ties with one of a few `members`, or if `invert` with none. No
+    /// member is missing.
+    fn scan::match_few(
+        codec: &Codec<Self>, members: &[Self], bits: &[Self], invert: bool, matches: &mut [u8]
+    );
 
     /// Whether the keys never decrease.
     fn scan::is_ascending(keys: &[Self]) -> bool;

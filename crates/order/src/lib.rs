@@ -22,7 +22,7 @@ pub use codec::{Codec, Encoding};
 pub use grid::{Grid, GridMut, OutputLanes, Steps, Upcoming, shared};
 pub use isa::Isa;
 pub use key::{Key, Word};
-pub use pack::Packing;
+pub use pack::{KeyRange, Packing};
 pub use quicksort::Wanted;
 pub use scan::Sifted;
 pub use search::{SearchPlan, Sides};

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use crate::vector::{
     V, compress, count, first_lanes, load_rest, read_ahead, splat, store, store_first,
 };
-use crate::{Codec, Word};
+use crate::{Codec, KeyRange, Word};
 
 /// What [`Key::sift`](crate::Key::sift) found.
 #[derive(Clone, Copy, Debug, Default)]
@@ -133,7 +133,7 @@ pub fn positions_up_to<S: Simd, K: Word>(
 }
 
 #[inline(always)]
-pub fn key_range<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K]) -> (K, K) {
+pub fn key_range<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K]) -> KeyRange<K> {
     let (mut lowest, mut highest) = (splat(simd, K::MAX), splat(simd, K::MIN));
     let last_present = codec.last_present();
     for_each_vector!(simd, codec, bits, |keys, exist, _whole| {
@@ -141,7 +141,45 @@ pub fn key_range<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K]) -> (K,
         lowest = present.select(lowest.min(keys), lowest);
         highest = present.select(highest.max(keys), highest);
     });
-    (lowest.reduce_min(), highest.reduce_max())
+    // Only the widest keys ever lose bits to their positions.
+    let bits = if size_of::<K>() < 8 {
+        K::MAX
+    } else {
+        bits.iter().fold(K::default(), |any, &bits| any | bits)
+    };
+    KeyRange { lowest: lowest.reduce_min(), highest: highest.reduce_max(), bits }
+}
+
+#[inline(always)]
+pub fn is_in_order<S: Simd, K: Word>(_: S, codec: &Codec<K>, bits: &[K], reversed: bool) -> bool {
+    let (codec, pairs) = (*codec, bits.iter().zip(bits.iter().skip(1)));
+    pairs.fold(true, |ordered, (&a, &b)| {
+        ordered & ((codec.tie_key(a) > codec.tie_key(b)) == reversed)
+    })
+}
+
+#[inline(always)]
+pub fn match_few<S: Simd, K: Word>(
+    _: S,
+    codec: &Codec<K>,
+    members: &[K],
+    bits: &[K],
+    invert: bool,
+    matches: &mut [u8],
+) {
+    const BLOCK: usize = 512;
+    let codec = *codec;
+    for (bits, matches) in bits.chunks(BLOCK).zip(matches.chunks_mut(BLOCK)) {
+        matches.fill(0);
+        for key in members.iter().map(|&member| codec.encode(member)) {
+            let (low, high) =
+                (codec.decode(codec.lowest_tie(key)), codec.decode(codec.highest_tie(key)));
+            for (matches, &bits) in matches.iter_mut().zip(bits) {
+                *matches |= u8::from((bits == low) | (bits == high));
+            }
+        }
+        matches.iter_mut().for_each(|matches| *matches ^= u8::from(invert));
+    }
 }
 
 #[inline(always)]

@@ -14,7 +14,7 @@ use fearless_simd::prelude::*;
 
 use crate::scan::{count_below, key_range};
 use crate::vector::{CACHE_LINE, V, load, prefetch, read_ahead, splat};
-use crate::{Codec, Word};
+use crate::{Codec, KeyRange, Word};
 
 const LOCKSTEP: usize = 128;
 /// Fewer values than this are each bisected alone.
@@ -382,8 +382,8 @@ pub fn search<S: Simd, K: Word>(
         let (mut plan, mut stretch, mut start) = (plan, None, 0);
         if plan.by_stretches {
             let bounds = &batch.bounds[..values.len()];
-            let extremes = key_range(simd, &Codec::identity(), bounds);
-            recent = stretch_between(simd, &codec, table, extremes, recent);
+            let KeyRange { lowest, highest, .. } = key_range(simd, &Codec::identity(), bounds);
+            recent = stretch_between(simd, &codec, table, (lowest, highest), recent);
             start = recent.start;
             plan = stretch.insert(SearchPlan::without_tree(&table[recent.clone()], codec));
         }

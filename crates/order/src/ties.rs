@@ -27,7 +27,7 @@ pub fn has_unlike_ties<S: Simd, K: Word>(_: S, codec: &Codec<K>, bits: &[K]) -> 
 
 #[inline(always)]
 pub fn restore_ties<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K], sorted: &mut [K]) {
-    const BLOCK: usize = 256;
+    const BLOCK: usize = 512;
     let Some(zeros) = codec.zeros() else { return };
     for (low, high) in [zeros, (codec.last_present().next(), K::MAX)] {
         let start = sorted.partition_point(|&tied| codec.encode(tied) < low);

@@ -3,8 +3,10 @@
 //! Keys are packed with their positions and arranged as plain integers. A 64-bit key may lose its low
 //! bits in the packing; the few runs that then look alike are packed again and sorted on those bits.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use nthdim_core::{Dense, Result, parallel};
-use nthdim_order::{Codec, Key, Packing, Wanted};
+use nthdim_order::{Codec, Key, KeyRange, Packing, Wanted};
 
 use super::buckets::{self, Keys, new_scratch, split_off};
 use super::lanes::{TASK_ELEMENTS, map_rows};
@@ -34,6 +36,9 @@ pub fn arrange<K: Key>(
     order: &mut [i64],
     scratch: &mut Scratch,
 ) -> Result<()> {
+    if len >= 256 && len == bits.len() && count_off_if_in_order(codec, bits, order)? {
+        return Ok(());
+    }
     let packing = Packing::new(*codec, key_range(codec, bits)?, len);
     let by_counting = counting::argsorts(&packing, len);
     if len < LONG_LANE && !by_counting {
@@ -62,14 +67,45 @@ pub fn arrange<K: Key>(
     Ok(())
 }
 
-fn key_range<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<(K, K)> {
-    if bits.len() <= LONG_LANE {
-        return Ok(K::key_range(codec, bits));
+/// Writes the positions of a lane that is sorted or strictly reversed, and says whether it is.
+fn count_off_if_in_order<K: Key>(codec: &Codec<K>, bits: &[K], order: &mut [i64]) -> Result<bool> {
+    let (len, reversed) = (bits.len(), codec.tie_key(bits[0]) > codec.tie_key(bits[1]));
+    let is_in_order = |first: usize, count: usize| {
+        K::is_in_order(codec, &bits[first..len.min(first + count + 1)], reversed)
+    };
+    if !(0..4).all(|quarter| is_in_order(quarter * (len / 4), 32)) {
+        return Ok(false);
     }
-    let ranges = parallel::map(bits.chunks(LONG_LANE), |bits| Ok(K::key_range(codec, bits)))?;
-    Ok(ranges
-        .into_iter()
-        .fold((K::MAX, K::MIN), |all, part| (all.0.min(part.0), all.1.max(part.1))))
+    let in_order = AtomicBool::new(true);
+    parallel::for_each(
+        (0..len).step_by(LONG_LANE).zip(order.chunks_mut(LONG_LANE)),
+        |(first, order)| {
+            if in_order.load(Ordering::Relaxed) && is_in_order(first, LONG_LANE) {
+                let (start, step) = if reversed { (len - 1 - first, -1) } else { (first, 1) };
+                order.iter_mut().fold(start as i64, |position, slot| {
+                    *slot = position;
+                    position + step
+                });
+            } else {
+                in_order.store(false, Ordering::Relaxed);
+            }
+            Ok(())
+        },
+    )?;
+    Ok(in_order.into_inner())
+}
+
+fn key_range<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<KeyRange<K>> {
+    const PIECE: usize = 2048;
+    let range = |bits: &[K]| {
+        let pieces = bits.chunks(PIECE).map(|piece| K::key_range(codec, piece));
+        pieces.reduce(KeyRange::join).expect("a lane is not empty")
+    };
+    if bits.len() <= 4 * LONG_LANE {
+        return Ok(range(bits));
+    }
+    let ranges = parallel::map(bits.chunks(LONG_LANE), |bits| Ok(range(bits)))?;
+    Ok(ranges.into_iter().fold(range(&bits[..1]), KeyRange::join))
 }
 
 /// A lane's keys packed with their positions.
@@ -111,7 +147,11 @@ impl<K: Key> Packed<'_, K> {
             let end = sorted.partition_point(|&packed| self.packing.prefix(packed) <= prefix);
             tasks.push(split_off(&mut sorted, |_| end.max(1)));
         }
-        parallel::for_each_with(tasks, new_scratch, |scratch, sorted| {
+        // A very long run is worth all the threads by itself.
+        let (long, short): (Vec<_>, Vec<_>) =
+            tasks.into_iter().partition(|task| task.len() > 8 * TASK_ELEMENTS);
+        long.into_iter().try_for_each(|sorted| self.settle_runs(sorted, scratch))?;
+        parallel::for_each_with(short, new_scratch, |scratch, sorted| {
             self.settle_runs(sorted, scratch)
         })
     }
@@ -120,27 +160,54 @@ impl<K: Key> Packed<'_, K> {
         loop {
             let distinct = K::unpack_distinct(&self.packing, sorted);
             sorted = &mut sorted[distinct..];
-            let Some(prefix) = sorted.first().map(|&packed| self.packing.prefix(packed)) else {
-                return Ok(());
-            };
-            let len =
-                sorted.iter().take_while(|&&packed| self.packing.prefix(packed) == prefix).count();
-            let run = split_off(&mut sorted, |_| len);
+            let Some(&first) = sorted.first() else { return Ok(()) };
+            let (last, mut reach) = (self.packing.sharing_prefix(first).1, 4);
+            while sorted.get(reach).is_some_and(|&packed| packed <= last) {
+                reach *= 4;
+            }
+            let len = sorted[..reach.min(sorted.len())].partition_point(|&packed| packed <= last);
+            let (run, prefix) =
+                (split_off(&mut sorted, |_| len.max(1)), self.packing.prefix(first));
+            if prefix >= self.packing.missing_prefix() || self.has_one_value(run)? {
+                self.unpack(run)?;
+                continue;
+            }
             let finer = Self { packing: self.packing.within(prefix), ..*self };
             for packed in run.iter_mut() {
                 *packed = finer
                     .packing
                     .pack(self.element(*packed), self.packing.position(*packed) as usize);
             }
-            if !i64::is_ascending(run) {
-                sort_in_place(run, scratch)?;
-            }
+            sort_in_place(run, scratch)?;
             if finer.packing.is_exact() {
-                K::unpack(&finer.packing, run);
+                finer.unpack(run)?
             } else {
-                finer.settle_runs(run, scratch)?;
+                finer.settle_runs(run, scratch)?
             }
         }
+    }
+
+    /// Whether the elements all tie.
+    fn has_one_value(&self, packed: &[i64]) -> Result<bool> {
+        let (first, key) = (self.element(packed[0]), |bits| self.packing.tie_key(bits));
+        let check = |packed: &[i64]| {
+            Ok(packed
+                .iter()
+                .map(|&other| self.element(other))
+                .all(|other| other == first || key(other) == key(first)))
+        };
+        if packed.len() <= LONG_LANE {
+            check(packed)
+        } else {
+            Ok(!parallel::map(packed.chunks(LONG_LANE), check)?.contains(&false))
+        }
+    }
+
+    fn unpack(&self, packed: &mut [i64]) -> Result<()> {
+        parallel::for_each(packed.chunks_mut(2 * LONG_LANE), |chunk| {
+            K::unpack(&self.packing, chunk);
+            Ok(())
+        })
     }
 
     /// Turns partitioned integers into positions. That is right unless a wanted rank shares its prefix
@@ -154,12 +221,10 @@ impl<K: Key> Packed<'_, K> {
         const MOST_CHECKS: usize = 8;
         let is_settled = |packed: &[i64], at_rank: i64| {
             let (low, high) = self.packing.sharing_prefix(at_rank);
-            let (offset, mut alike) = (self.packing.offset(self.element(at_rank)), [0; 256]);
+            let (key, mut alike) = (self.packing.tie_key(self.element(at_rank)), [0; 512]);
             packed.chunks(alike.len()).all(|block| {
                 let found = i64::sift(&Codec::identity(), block, low, high, &mut alike).kept;
-                alike[..found]
-                    .iter()
-                    .all(|&other| self.packing.offset(self.element(other)) == offset)
+                alike[..found].iter().all(|&other| self.packing.tie_key(self.element(other)) == key)
             })
         };
         let chunks = || packed.chunks(LONG_LANE);
@@ -171,10 +236,7 @@ impl<K: Key> Packed<'_, K> {
                 !parallel::map(chunks(), check)?.contains(&false)
             }
         {
-            return parallel::for_each(packed.chunks_mut(LONG_LANE), |chunk| {
-                K::unpack(&self.packing, chunk);
-                Ok(())
-            });
+            return self.unpack(packed);
         }
         sort_in_place(packed, scratch)?;
         self.settle(packed, scratch)

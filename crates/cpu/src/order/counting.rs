@@ -64,12 +64,13 @@ pub fn sort<K: Key>(codec: &Codec<K>, bits: &[K], mut output: &mut [K]) -> Resul
 
 /// Whether a lane of `len` keys is best argsorted by counting: few enough streams for the cache.
 pub fn argsorts<K: Key>(packing: &Packing<K>, len: usize) -> bool {
-    packing.spread() < 1024 && len >= 256.max(4 * packing.spread() as usize)
+    let prefixes = packing.missing_prefix() as usize;
+    packing.is_exact() && prefixes <= 1024 && len >= 256.max(4 * prefixes)
 }
 
 pub fn argsort<K: Key>(packing: &Packing<K>, bits: &[K], order: &mut [i64]) -> Result<()> {
     const BLOCK: usize = 256;
-    let (values, chunk) = (packing.spread() as usize + 1, chunk_len(bits.len()));
+    let (values, chunk) = (packing.missing_prefix() as usize + 1, chunk_len(bits.len()));
     let unplaced = packing.without_positions();
     let for_each_offset = |bits: &[K], visit: &mut dyn FnMut(&[i64])| {
         let mut offsets = [0; BLOCK];

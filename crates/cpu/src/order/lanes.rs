@@ -324,15 +324,25 @@ pub fn map_rows<K: Key, O: Key, S: Default>(
     }
     let lanes = Lanes::<K>::along(x, axis)?;
     let (len, inner) = (result.shape()[axis], result.shape()[axis + 1..].iter().product());
-    let output = (result.cells_mut()?, len, inner);
-    for_each_batch(
-        &lanes,
-        lanes.batch(),
-        output,
-        |(state, buffer): &mut (S, Scratch), batch, rows| {
-            fill(state, lanes.read(batch, 0..lanes.len, buffer)?, rows)
-        },
-    )
+    let run = |output: &mut [O], inner: usize| {
+        for_each_batch(
+            &lanes,
+            lanes.batch(),
+            (output, len, inner),
+            |(state, buffer): &mut (S, Scratch), batch, rows| {
+                fill(state, lanes.read(batch, 0..lanes.len, buffer)?, rows)
+            },
+        )
+    };
+    if inner == 1 || len < 4096 || lanes.batch() * size_of::<O>() >= CACHE_LINE {
+        return run(result.cells_mut()?, inner);
+    }
+    // Threads would fight over the cache lines that their long lanes share, so write rows first.
+    let outer = lanes.count / inner;
+    let mut rows = Dense::empty(result.dtype(), &[outer, inner, len])?;
+    run(rows.cells_mut()?, 1)?;
+    let columns = rows.with_layout(rows.layout().select_axes([0, 2, 1])?)?;
+    crate::copy_into_part(result, &Layout::contiguous(columns.shape())?, &columns)
 }
 
 /// Fills `result` with the elements of `x` at the contiguous int64 `positions` along `axis`.

@@ -34,7 +34,7 @@ use self::statistic::Statistic;
 use crate::{cast, contiguous};
 
 /// Lanes from this length on are shared between threads, and no longer fit a core's own cache.
-const LONG_LANE: usize = 1 << 17;
+const LONG_LANE: usize = 1 << 16;
 
 /// Evaluates `$body` with `$key` naming the integer type that the real `$dtype` is ordered as.
 macro_rules! with_key {
@@ -107,10 +107,10 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
             let ranks = partition_ranks(kth, x.shape()[axis])?;
             arrange(&x, axis, false, Wanted::Ranks(&ranks), indices, result)?;
         }
-        OrderOp::TopK { axis, largest, .. } => {
+        OrderOp::TopK { axis, k, largest } => {
             let (x, axis) = along(x, axis)?;
             if is_complex {
-                let order = complex::argsort(&x, axis, largest)?;
+                let order = complex::arrange(&x, axis, largest, Wanted::Ranks(&[k - 1]), k)?;
                 let first = order.layout().window(&vec![0; x.shape().len()], result.shape())?;
                 results[1] = crate::copy(&order.with_layout(first)?)?;
             } else {
@@ -149,8 +149,12 @@ fn arrange(
     result: &mut Dense,
 ) -> Result<()> {
     match (x.dtype().kind() == Kind::Complex, indices) {
-        (true, true) => complex::argsort(x, axis, descending).map(|order| *result = order),
-        (true, false) => lanes::take(x, &complex::argsort(x, axis, descending)?, axis, result),
+        (true, true) => {
+            complex::arrange(x, axis, descending, wanted, 0).map(|order| *result = order)
+        }
+        (true, false) => {
+            lanes::take(x, &complex::arrange(x, axis, descending, wanted, 0)?, axis, result)
+        }
         (false, true) => {
             with_key!(x.dtype(), K => argsort::along::<K>(x, axis, descending, wanted, result))
         }

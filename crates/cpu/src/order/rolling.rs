@@ -1,13 +1,16 @@
 //! Quantiles of trailing windows.
 
 use nthdim_core::{Dense, Result, parallel};
-use nthdim_order::{Codec, Key, Pick, Wanted, Window};
+use nthdim_order::{Codec, Key, Pick, Position, Wanted, Window};
 
 use super::blend::Blend;
 use super::lanes::{TASK_ELEMENTS, map_rows};
 use super::scratch::Scratch;
 use super::statistic::Statistic;
 use super::{LONG_LANE, argsort, codec, with_key};
+
+/// Up to this length, keeping the window itself sorted is quickest.
+const SMALL_WINDOW: usize = 9;
 
 pub fn rolling(
     x: &Dense,
@@ -53,6 +56,10 @@ impl<K: Key> Roller<'_, K> {
     fn along<O: Key>(&self, x: &Dense, axis: usize, result: &mut Dense) -> Result<()> {
         let (len, task) = (x.shape()[axis], (TASK_ELEMENTS / 4).next_multiple_of(self.hop()));
         map_rows(x, axis, result, |room, bits: &[K], rows: &mut [O]| {
+            if len <= task && self.window <= SMALL_WINDOW {
+                self.insert_each(bits, len, 0, rows, room);
+                return Ok(());
+            }
             for (bits, row) in bits.chunks(len).zip(rows.chunks_mut(len)) {
                 if len <= task {
                     self.roll(bits, 0, row, room)?;
@@ -69,6 +76,63 @@ impl<K: Key> Roller<'_, K> {
         })
     }
 
+    fn position(&self, present: usize) -> Option<Position> {
+        self.statistic.position(0, present, present).filter(|_| present >= self.min_count)
+    }
+
+    /// Keeps a small window sorted along each row of `len`, leaving out the first `skipped` results.
+    fn insert_each<O: Key>(
+        &self,
+        bits: &[K],
+        len: usize,
+        skipped: usize,
+        results: &mut [O],
+        room: &mut Room<K>,
+    ) {
+        room.picks.resize(bits.len(), Pick::missing());
+        match self.window {
+            ..=3 => self.insert_into::<3>(bits, len, &mut room.picks),
+            4 | 5 => self.insert_into::<5>(bits, len, &mut room.picks),
+            _ => self.insert_into::<SMALL_WINDOW>(bits, len, &mut room.picks),
+        }
+        self.blend.write(&room.picks[skipped..], results);
+    }
+
+    /// Each step takes one key out of `N` sorted ones and puts one in, with no branch on the data. The
+    /// highest key fills the places that are not in use.
+    fn insert_into<const N: usize>(&self, bits: &[K], len: usize, picks: &mut [Pick<K>]) {
+        let positions: [_; SMALL_WINDOW + 1] =
+            std::array::from_fn(|present| self.position(present));
+        let (codec, window) = (self.codec, self.window);
+        for (bits, picks) in bits.chunks(len).zip(picks.chunks_mut(len)) {
+            // The window's keys as they came, since the input may change before they leave.
+            let (mut recent, mut sorted, mut present) = ([K::MAX; 16], [K::MAX; N], 0);
+            for (end, (&bits, pick)) in bits.iter().zip(picks).enumerate() {
+                let (leaving, entering) =
+                    (recent[end.wrapping_sub(window) % 16], codec.encode(bits));
+                recent[end % 16] = entering;
+                present += usize::from(entering <= codec.last_present());
+                present -= usize::from((end >= window) & (leaving <= codec.last_present()));
+                let mut before = K::MIN;
+                for place in 0..N {
+                    let next = sorted.get(place + 1).copied().unwrap_or(K::MAX);
+                    let kept = std::hint::select_unpredictable(
+                        sorted[place] < leaving,
+                        sorted[place],
+                        next,
+                    );
+                    (sorted[place], before) = (kept.min(entering).max(before), kept);
+                }
+                let ranked = sorted;
+                *pick = positions[present].map_or_else(Pick::missing, |at| Pick {
+                    lower: codec.decode(ranked[at.lower]),
+                    upper: codec.decode(ranked[at.upper]),
+                    weight: at.weight,
+                });
+            }
+        }
+    }
+
     /// Writes the results of the windows that end at `first` and after.
     fn roll<O: Key>(
         &self,
@@ -77,9 +141,13 @@ impl<K: Key> Roller<'_, K> {
         results: &mut [O],
         room: &mut Room<K>,
     ) -> Result<()> {
-        let position = |present| {
-            self.statistic.position(0, present, present).filter(|_| present >= self.min_count)
-        };
+        if self.window <= SMALL_WINDOW {
+            let start = first.saturating_sub(self.window - 1);
+            let bits = &bits[start..first + results.len()];
+            self.insert_each(bits, bits.len(), first - start, results, room);
+            return Ok(());
+        }
+        let position = |present| self.position(present);
         for (first, results) in (first..).step_by(self.hop()).zip(results.chunks_mut(self.hop())) {
             let start = first.saturating_sub(self.window - 1);
             let bits = &bits[start..first + results.len()];

@@ -48,16 +48,18 @@ pub fn search(
     let found = result.cells_mut::<i64>()?;
     if table.dtype().kind() == Kind::Complex {
         let (values, codec) = (dense_as(values, DType::C128)?, codec(DType::F64, false));
-        let (values, key) = (elements::<Complex64>(&values), |number| complex::key(&codec, number));
-        let value = |index: usize| (key(values[index]), after);
+        let values = elements::<Complex64>(&values);
+        let precedes =
+            |number, index: usize| complex::precedes(&codec, number, values[index], after);
         return if table.dtype() == DType::C128 {
             let cells = table.cells();
-            rows.bisect(|position| key(cells[position]), value, found)
+            rows.bisect(|position, index| precedes(cells[position], index), found)
         } else {
-            let (cells, widen) = (table.cells(), |number: Complex32| {
-                Complex64::new(number.re.into(), number.im.into())
-            });
-            rows.bisect(|position| key(widen(cells[position])), value, found)
+            let cells = table.cells::<Complex32>();
+            let widened = |position: usize| {
+                Complex64::new(cells[position].re.into(), cells[position].im.into())
+            };
+            rows.bisect(|position, index| precedes(widened(position), index), found)
         };
     }
     with_key!(table.dtype(), K => {
@@ -65,7 +67,11 @@ pub fn search(
         let (values, cells, codec) = (elements::<K>(&values), table.cells::<K>(), codec(table.dtype(), false));
         if sorter.is_some() || (stride != 1 && len > 1) {
             let after = |index: usize| each_side.as_ref().map_or(after, |sides| sides[index]);
-            rows.bisect(|position| codec.tie_key(cells[position]), |index| (codec.tie_key(values[index]), after(index)), found)
+            let precedes = |position: usize, index: usize| {
+                let (key, value) = (codec.tie_key(cells[position]), codec.tie_key(values[index]));
+                (key < value) | (key == value) & after(index)
+            };
+            rows.bisect(precedes, found)
         } else {
             let sides = each_side.as_deref().map_or(Sides::Same(after), Sides::Each);
             rows.for_each(found, |tree, starts, found| {
@@ -145,50 +151,58 @@ impl<'a> Rows<'a> {
         parallel::for_each_with(tasks, new_scratch, work)
     }
 
-    /// Plain bisection, for tables that are not a slice of real numbers.
-    fn bisect<T: Ord>(
+    /// Plain bisection, for tables that are not a slice of real numbers. `precedes` says whether the
+    /// element at a position goes before the value with an index.
+    fn bisect(
         &self,
-        key_at: impl Fn(usize) -> T + Sync,
-        value_at: impl Fn(usize) -> (T, bool) + Sync,
+        precedes: impl Fn(usize, usize) -> bool + Sync,
         found: &mut [i64],
     ) -> Result<()> {
-        const LOCKSTEP: usize = 16;
         let axis = self.table.shape().len() - 1;
-        let len = self.table.shape()[axis];
-        let step = |x: &Dense, start: usize, index: usize| {
-            start.wrapping_add_signed(index as isize * x.layout().strides()[axis])
-        };
+        let (len, stride) = (self.table.shape()[axis], self.table.layout().strides()[axis]);
         self.for_each(found, |_, starts, found| {
-            let goes_after = |index: usize, (value, after): &(T, bool)| -> Result<bool> {
-                let index = match self.sorter {
-                    Some(sorter) => {
-                        checked_position(sorter.cells()[step(sorter, starts.sorter, index)], len)?
-                    }
-                    None => index,
-                };
-                let ordering = key_at(step(self.table, starts.table, index)).cmp(value);
-                Ok(ordering.is_lt() | (ordering.is_eq() & after))
-            };
-            parallel::for_each(found.chunks_mut(TASK_VALUES / 8).enumerate(), |(task, found)| {
-                let mut indices = starts.values + task * (TASK_VALUES / 8)..;
-                for places in found.chunks_mut(LOCKSTEP) {
-                    let values: smallvec::SmallVec<[_; LOCKSTEP]> =
-                        indices.by_ref().take(places.len()).map(&value_at).collect();
-                    places.fill(0);
-                    let mut span = len + 1;
-                    while span > 1 {
-                        let half = span / 2;
-                        for (place, value) in places.iter_mut().zip(&values) {
-                            *place += half as i64
-                                * i64::from(goes_after(*place as usize + half - 1, value)?);
-                        }
-                        span -= half;
-                    }
-                }
-                Ok(())
+            let position = |index: usize| starts.table.wrapping_add_signed(index as isize * stride);
+            let tasks =
+                (starts.values..).step_by(TASK_VALUES / 8).zip(found.chunks_mut(TASK_VALUES / 8));
+            parallel::for_each(tasks, |(first, found)| match self.sorter {
+                None => in_lockstep(len, first, found, |index, value| {
+                    Ok(precedes(position(index), value))
+                }),
+                Some(sorter) => in_lockstep(len, first, found, |index, value| {
+                    let step = index as isize * sorter.layout().strides()[axis];
+                    let index = checked_position(
+                        sorter.cells()[starts.sorter.wrapping_add_signed(step)],
+                        len,
+                    )?;
+                    Ok(precedes(position(index), value))
+                }),
             })
         })
     }
+}
+
+/// Bisects `len` elements for the values from `first` on, several at a time.
+#[inline(always)]
+fn in_lockstep(
+    len: usize,
+    first: usize,
+    found: &mut [i64],
+    precedes: impl Fn(usize, usize) -> Result<bool>,
+) -> Result<()> {
+    const LOCKSTEP: usize = 32;
+    found.fill(0);
+    for (first, places) in (first..).step_by(LOCKSTEP).zip(found.chunks_mut(LOCKSTEP)) {
+        let mut span = len + 1;
+        while span > 1 {
+            let half = span / 2;
+            for (value, place) in (first..).zip(places.iter_mut()) {
+                let passes = precedes(*place as usize + half - 1, value)?;
+                *place += std::hint::select_unpredictable(passes, half as i64, 0);
+            }
+            span -= half;
+        }
+    }
+    Ok(())
 }
 
 #[inline]

@@ -108,7 +108,7 @@ impl<K: Key> Tally<K> {
             }
             keys.extend(take_below(first).iter().map(|_| band.low));
             let between: Vec<_> = take_below(first + len).iter().map(|rank| rank - first).collect();
-            if len > LONG_LANE && !between.is_empty() {
+            if len > 2 * LONG_LANE && !between.is_empty() {
                 let lanes = Lanes::rows(&band.between, len);
                 keys.append(
                     &mut select(&lanes, 0..1, &Codec::identity(), &|_| between.clone())?[0].keys,
@@ -204,6 +204,8 @@ fn sift<K: Key>(
 ) -> Result<Vec<Tally<K>>> {
     let block = (BLOCK_BYTES / size_of::<K>() / group.len().min(4)) / 64 * 64;
     let task = (TASK_BYTES / size_of::<K>() / group.len()).next_multiple_of(block);
+    // A few tasks are done before another thread has woken.
+    let task = if lanes.len <= 3 * task { lanes.len } else { task };
     let whole = Mutex::new(empty.clone());
     let start = || Ok((empty.clone(), Scratch::default(), Scratch::default()));
     parallel::for_each_with(

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use nthdim_core::op::{Distinct, Results, Side};
-use nthdim_core::{DType, Dense, Kind, Result, parallel};
-use nthdim_order::{Codec, Key, SearchPlan, Sides, Wanted, shared};
+use nthdim_core::{Complex64, DType, Dense, Kind, Result, parallel};
+use nthdim_order::{Codec, Key, KeyRange, SearchPlan, Sides, Wanted, shared};
 
 use super::buckets::split_off;
 use super::lanes::{TASK_ELEMENTS, take};
@@ -163,13 +163,16 @@ fn real_isin<K: Key>(x: &Dense, members: &Dense, invert: bool, result: &mut [u8]
     let (codec, bits) = (codec::<K>(x.dtype(), false), elements::<K>(x));
     let mut members = mixed::exactly::<K>(members, x.dtype())?;
     members.retain(|&member| !codec.is_missing(member));
-    let (lowest, highest) = K::key_range(&codec, &members);
+    let KeyRange { lowest, highest, .. } = K::key_range(&codec, &members);
     // Ties of the zeros reach one key further each way.
     let (lowest, highest): (i64, i64) =
         (codec.lowest_tie(lowest).into(), codec.highest_tie(highest).into());
-    if members.is_empty() {
-        result.fill(u8::from(invert));
-        Ok(())
+    if members.len() * size_of::<K>() <= 48 {
+        let tasks = bits.chunks(4 * TASK_ELEMENTS).zip(result.chunks_mut(4 * TASK_ELEMENTS));
+        parallel::for_each(tasks, |(bits, result)| {
+            K::match_few(&codec, &members, bits, invert, result);
+            Ok(())
+        })
     } else if highest.abs_diff(lowest) < (bits.len() as u64).clamp(1 << 8, 1 << 23) {
         by_table(&codec, bits, &members, lowest..=highest, invert, result)
     } else {
@@ -234,6 +237,17 @@ fn by_search<K: Key>(
 /// A number is a member if its places on the two sides of its equals differ.
 fn complex_isin(x: &Dense, members: &Dense, invert: bool, result: &mut [u8]) -> Result<()> {
     let table = unique(members, Distinct::default())?.swap_remove(0);
+    if table.size() <= 16 {
+        let (numbers, table) =
+            (super::dense_as(x, DType::C128)?, super::dense_as(&table, DType::C128)?);
+        let table = elements::<Complex64>(&table);
+        for (found, number) in result.iter_mut().zip(elements::<Complex64>(&numbers)) {
+            let equals = |member: &Complex64| (member.re == number.re) & (member.im == number.im);
+            *found =
+                u8::from(table.iter().fold(false, |any, member| any | equals(member)) != invert);
+        }
+        return Ok(());
+    }
     let places = |side| {
         let mut places = Dense::empty(DType::I64, x.shape())?;
         search::search(&table, x, None, side, &mut places).map(|()| places)
@@ -242,7 +256,7 @@ fn complex_isin(x: &Dense, members: &Dense, invert: bool, result: &mut [u8]) -> 
         (places(Side::Left)?, places(Side::Right)?, super::dense_as(x, DType::C128)?);
     let places = elements::<i64>(&left).iter().zip(elements::<i64>(&right));
     for ((found, (left, right)), number) in
-        result.iter_mut().zip(places).zip(elements::<nthdim_core::Complex64>(&numbers))
+        result.iter_mut().zip(places).zip(elements::<Complex64>(&numbers))
     {
         *found = u8::from((left < right && !number.is_nan()) != invert);
     }

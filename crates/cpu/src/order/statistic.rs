@@ -57,6 +57,11 @@ impl Statistic<'_> {
         }
     }
 
+    /// The ranks that a lane's results need.
+    pub fn ranks(&self, present: usize, len: usize) -> SmallVec<[usize; 8]> {
+        ranks(self.positions(present, len))
+    }
+
     #[inline]
     fn positions(&self, present: usize, len: usize) -> impl Iterator<Item = Option<Position>> {
         (0..self.count()).map(move |result| self.position(result, present, len))
@@ -199,9 +204,9 @@ impl<K: Key> Picker<'_, K> {
 
     fn by_sifting(&self, batch: Range<usize>, room: &mut Room<K>) -> Result<()> {
         let positions = |present| self.statistic.positions(present, self.lanes.len);
-        for lane in
-            select(self.lanes, batch, &self.codec, &|present| ranks(positions(present)).into_vec())?
-        {
+        for lane in select(self.lanes, batch, &self.codec, &|present| {
+            self.statistic.ranks(present, self.lanes.len).into_vec()
+        })? {
             room.picks.extend(
                 positions(lane.present).map(|position| self.pick(position, |rank| lane.key(rank))),
             );

@@ -55,7 +55,7 @@ impl<K: Key> Room<K> {
             let block =
                 ((bits.len() / k * width).isqrt() / 2).max(2 * width).next_multiple_of(width);
             let (minima, task) =
-                (self.minima.get(bits.len().div_ceil(block))?, LONG_LANE.div_ceil(block));
+                (self.minima.get(bits.len().div_ceil(block))?, (4 * LONG_LANE).div_ceil(block));
             parallel::for_each(
                 bits.chunks(task * block).zip(minima.chunks_mut(task)),
                 |(bits, minima)| {
