@@ -155,7 +155,7 @@ def sort(x: Array, axis: int = -1) -> Race:
         peers["NumPy radix"] = lambda: np.sort(x, axis, kind="stable")
     if x.ndim > 1:
         peers["PyTorch"] = lambda: torch.sort(torch.from_numpy(x), axis).values
-    
+
     def agree(ours: Any, theirs: Any) -> None:
         # With AVX-512, NumPy 2.5 leaves some of ten million float16 out of order.
         same(ours, np.sort(x.astype("float32"), axis) if x.dtype == np.float16 else theirs)

@@ -141,7 +141,7 @@ def test_shapes_of_results():
 def test_methods_work_in_place():
     base = np.array([[9, 0, 3, 0, 5], [2, 0, 8, 0, 1]], ">i4")
     x = nd.asarray(base)[:, ::2]
-    assert values(x.argsort()) == [[1, 2, 0], [2, 0, 1]]
+    assert values(x.argsort(kind="stable")) == [[1, 2, 0], [2, 0, 1]]
     assert x.sort() is None
     assert base.tolist() == [[3, 0, 5, 0, 9], [1, 0, 2, 0, 8]]
     x.partition(0, axis=0)
@@ -168,6 +168,7 @@ X = np.arange(6.0).reshape(2, 3)
     ("call", "error", "message"),
     [
         (lambda: nd.sort(X, 2), np.exceptions.AxisError, "sort: axis 2 is out of bounds"),
+        (lambda: nd.sort(X, kind="best"), ValueError, "kind must be one of"),
         (lambda: nd.argsort(1.0), np.exceptions.AxisError, "argsort: axis -1"),
         (lambda: nd.sort(np.array(["a"])), TypeError, "U1"),
         (lambda: nd.median(X, (0, -2)), ValueError, "median: axis -2 is repeated"),
@@ -299,7 +300,7 @@ def test_a_signal_stops_endless_work():
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.2)
         try:
-            nd.median(np.broadcast_to(np.float32(1), (2**20, 2**20)), axis=1)
+            nd.median(np.broadcast_to(np.float32(1), 2**55))
         except KeyboardInterrupt:
             print("stopped")
     """)

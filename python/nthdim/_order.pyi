@@ -8,6 +8,7 @@ from ._array import Array
 _Axis: TypeAlias = SupportsIndex | None
 _Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 _Ranks: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+_Kind: TypeAlias = Literal["stable", "mergesort", "quicksort", "heapsort"] | None
 _Side: TypeAlias = Literal["left", "right"]
 _Ties: TypeAlias = Literal["average", "min", "max", "dense", "ordinal"]
 _Method: TypeAlias = Literal[
@@ -28,9 +29,21 @@ _Method: TypeAlias = Literal[
 
 class _OrderMethods:
     def sort(
-        self, axis: SupportsIndex = -1, descending: bool = False, stable: bool = True
+        self,
+        axis: SupportsIndex = -1,
+        descending: bool = False,
+        stable: bool | None = True,
+        *,
+        kind: _Kind = None,
     ) -> None: ...
-    def argsort(self, axis: _Axis = -1, descending: bool = False, stable: bool = True) -> Array: ...
+    def argsort(
+        self,
+        axis: _Axis = -1,
+        descending: bool = False,
+        stable: bool | None = True,
+        *,
+        kind: _Kind = None,
+    ) -> Array: ...
     def partition(self, kth: _Ranks, axis: SupportsIndex = -1) -> None: ...
     def argpartition(self, kth: _Ranks, axis: _Axis = -1) -> Array: ...
     def searchsorted(
@@ -52,10 +65,20 @@ class _UniqueInverse(NamedTuple):
     inverse_indices: Array
 
 def sort(
-    x: ArrayLike, axis: _Axis = -1, descending: bool = False, stable: bool = True
+    x: ArrayLike,
+    axis: _Axis = -1,
+    descending: bool = False,
+    stable: bool | None = True,
+    *,
+    kind: _Kind = None,
 ) -> Array: ...
 def argsort(
-    x: ArrayLike, axis: _Axis = -1, descending: bool = False, stable: bool = True
+    x: ArrayLike,
+    axis: _Axis = -1,
+    descending: bool = False,
+    stable: bool | None = True,
+    *,
+    kind: _Kind = None,
 ) -> Array: ...
 def partition(x: ArrayLike, kth: _Ranks, axis: _Axis = -1) -> Array: ...
 def argpartition(x: ArrayLike, kth: _Ranks, axis: _Axis = -1) -> Array: ...

@@ -60,6 +60,16 @@ pub(crate) fn beside<'a>(x: &'a ArrayLike<'_>, other: &Array) -> Result<Cow<'a, 
     })
 }
 
+/// The sort is always stable, which satisfies every request for an algorithm that NumPy knows.
+fn check_algorithm(_stable: Option<bool>, kind: Option<&str>) -> Result<()> {
+    if let Some(kind) =
+        kind.filter(|kind| !["stable", "mergesort", "quicksort", "heapsort"].contains(kind))
+    {
+        raise!(Value, "kind must be one of stable, mergesort, quicksort, heapsort, not {kind:?}");
+    }
+    Ok(())
+}
+
 fn axes(axis: Option<Ints>, keepdims: bool) -> Axes {
     Axes::from(axis.as_deref()).keepdims(keepdims)
 }
@@ -69,29 +79,31 @@ fn axes(axis: Option<Ints>, keepdims: bool) -> Axes {
 /// NaN and NaT come last, also when descending. The sort is always stable, and keeps every bit of
 /// every element.
 #[pyfunction]
-#[pyo3(signature = (x, axis=-1, descending=false, stable=true))]
+#[pyo3(signature = (x, axis=-1, descending=false, stable=true, *, kind=None))]
 fn sort(
     py: Python<'_>,
     x: ArrayLike<'_>,
     axis: Option<isize>,
     descending: bool,
-    stable: bool,
+    stable: Option<bool>,
+    kind: Option<&str>,
 ) -> Result<PyArray> {
-    let _ = stable;
+    check_algorithm(stable, kind)?;
     door::compute(py, &[&x], || x.sorted(Along::from(axis).descending(descending)))
 }
 
 /// The int64 positions that sort `x`. Ties always keep their order, also when descending.
 #[pyfunction]
-#[pyo3(signature = (x, axis=-1, descending=false, stable=true))]
+#[pyo3(signature = (x, axis=-1, descending=false, stable=true, *, kind=None))]
 fn argsort(
     py: Python<'_>,
     x: ArrayLike<'_>,
     axis: Option<isize>,
     descending: bool,
-    stable: bool,
+    stable: Option<bool>,
+    kind: Option<&str>,
 ) -> Result<PyArray> {
-    let _ = stable;
+    check_algorithm(stable, kind)?;
     door::compute(py, &[&x], || x.argsort(Along::from(axis).descending(descending)))
 }
 
@@ -310,9 +322,16 @@ impl PyArray {
 #[pymethods]
 impl PyArray {
     /// Sorts the array in place. See `nthdim.sort`.
-    #[pyo3(signature = (axis=-1, descending=false, stable=true))]
-    fn sort(&self, py: Python<'_>, axis: isize, descending: bool, stable: bool) -> Result<()> {
-        let _ = stable;
+    #[pyo3(signature = (axis=-1, descending=false, stable=true, *, kind=None))]
+    fn sort(
+        &self,
+        py: Python<'_>,
+        axis: isize,
+        descending: bool,
+        stable: Option<bool>,
+        kind: Option<&str>,
+    ) -> Result<()> {
+        check_algorithm(stable, kind)?;
         self.replace(py, |x| x.sorted(Along::from(axis).descending(descending)))
     }
 
@@ -323,15 +342,16 @@ impl PyArray {
     }
 
     /// See `nthdim.argsort`.
-    #[pyo3(signature = (axis=-1, descending=false, stable=true))]
+    #[pyo3(signature = (axis=-1, descending=false, stable=true, *, kind=None))]
     fn argsort(
         &self,
         py: Python<'_>,
         axis: Option<isize>,
         descending: bool,
-        stable: bool,
+        stable: Option<bool>,
+        kind: Option<&str>,
     ) -> Result<Self> {
-        argsort(py, self.as_argument()?, axis, descending, stable)
+        argsort(py, self.as_argument()?, axis, descending, stable, kind)
     }
 
     /// See `nthdim.argpartition`.

@@ -25,7 +25,7 @@ pub fn sort<K: Key>(sample: &mut [K]) -> Result<()> {
 
 /// The size of sample that balances reading it against sifting the bands that it gives.
 pub fn size_for_bands(len: usize) -> usize {
-    (((len as f64).powf(2.0 / 3.0) / 3.0) as usize).max(1024)
+    (((len as f64).powf(2.0 / 3.0) / 3.0) as usize).clamp(1 << 10, 1 << 20)
 }
 
 /// Ascending, disjoint ranges of keys that probably hold the ascending `ranks` of `len` keys, or

@@ -19,7 +19,9 @@ use super::{LONG_LANE, sample, sort};
 pub const SIFTED_LANE: usize = 48 << 10;
 const ATTEMPTS: u64 = 3;
 const BLOCK_BYTES: usize = 16 << 10;
-const TASK_BYTES: usize = 512 << 10;
+/// What a thread sifts before it hands in what it has found.
+const STRETCH_BYTES: usize = 512 << 10;
+const MOST_TASKS: usize = 1 << 12;
 
 /// The ascending, distinct ranks that are wanted from a lane with this many elements not missing.
 pub type Ranks<'a> = &'a (dyn Fn(usize) -> Vec<usize> + Sync);
@@ -203,17 +205,17 @@ fn sift<K: Key>(
     empty: Vec<Tally<K>>,
 ) -> Result<Vec<Tally<K>>> {
     let block = (BLOCK_BYTES / size_of::<K>() / group.len().min(4)) / 64 * 64;
-    let task = (TASK_BYTES / size_of::<K>() / group.len()).next_multiple_of(block);
-    // A few tasks are done before another thread has woken.
-    let task = if lanes.len <= 3 * task { lanes.len } else { task };
+    let stretch = (STRETCH_BYTES / size_of::<K>() / group.len()).next_multiple_of(block);
+    // A few stretches are done before another thread has woken.
+    let task = stretch
+        * if lanes.len <= 3 * stretch { 3 } else { lanes.len.div_ceil(stretch * MOST_TASKS) };
     let whole = Mutex::new(empty.clone());
     let start = || Ok((empty.clone(), Scratch::default(), Scratch::default()));
-    parallel::for_each_with(
-        (0..lanes.len).step_by(task),
-        start,
-        |(parts, buffer, scratch), first| {
-            let scratch = scratch.get(2 * block)?;
-            for first in (first..lanes.len.min(first + task)).step_by(block) {
+    let work = |(parts, buffer, scratch): &mut (Vec<Tally<K>>, Scratch, Scratch), first: usize| {
+        let scratch = scratch.get(2 * block)?;
+        for first in (first..lanes.len.min(first + task)).step_by(stretch) {
+            parallel::check_interrupt()?;
+            for first in (first..lanes.len.min(first + stretch)).step_by(block) {
                 let part = first..lanes.len.min(first + block);
                 let rows = lanes.read(group.clone(), part.clone(), buffer)?.chunks(part.len());
                 parts
@@ -222,9 +224,11 @@ fn sift<K: Key>(
                     .for_each(|(tally, bits)| tally.sift(codec, bits, scratch));
             }
             let mut whole = whole.lock().unwrap_or_else(PoisonError::into_inner);
-            whole.iter_mut().zip(parts).try_for_each(|(whole, part)| whole.absorb(part))
-        },
-    )?;
+            whole.iter_mut().zip(&mut *parts).try_for_each(|(whole, part)| whole.absorb(part))?;
+        }
+        Ok(())
+    };
+    parallel::for_each_in_runs((0..lanes.len).step_by(task), start, work)?;
     Ok(whole.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
