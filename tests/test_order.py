@@ -7,11 +7,10 @@ import sys
 import textwrap
 import threading
 
+import nthdim as nd
 import numpy as np
 import pytest
 from order_reference import FLOATS, INTEGERS, assert_same_bits, assert_same_values
-
-import nthdim as nd
 
 nan, inf = np.nan, np.inf
 
@@ -281,7 +280,8 @@ def test_selecting_from_a_long_axis_needs_little_memory():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_threads_work_after_a_fork():
-    assert "True" == run_alone("""
+    assert (
+        run_alone("""
         import os
 
         x = np.random.default_rng(0).random(500_000)
@@ -290,11 +290,14 @@ def test_threads_work_after_a_fork():
             os._exit(int((np.asarray(nd.sort(x)) != right).any()))
         print(os.waitpid(child, 0)[1] == 0)
     """)
+        == "True"
+    )
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 def test_a_signal_stops_endless_work():
-    assert "stopped" == run_alone("""
+    assert (
+        run_alone("""
         import signal
 
         signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -304,3 +307,5 @@ def test_a_signal_stops_endless_work():
         except KeyboardInterrupt:
             print("stopped")
     """)
+        == "stopped"
+    )
