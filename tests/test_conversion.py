@@ -91,6 +91,19 @@ def test_misaligned_memory_is_copied():
         nd.asarray(field, copy=False)
 
 
+def test_results_reach_misaligned_memory():
+    field = np.zeros(2, "i1,f8")["f1"]
+    nd.sum(np.ones((3, 2)), axis=0, out=field)
+    field += nd.arange(2)
+    assert field.tolist() == [3, 4]
+
+
+def test_round_works_as_for_a_numpy_scalar():
+    assert [round(nd.asarray(x)) for x in (2.5, 3.5, 7)] == [2, 4, 7]
+    assert type(round(nd.asarray(2.5))) is int
+    assert_same(round(nd.asarray(1.2345), 2), np.array(1.23))
+
+
 @pytest.mark.parametrize(
     "value",
     [

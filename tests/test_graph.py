@@ -1,5 +1,6 @@
 """Deferred arrays and compiled functions give what eager calls give, bit for bit."""
 
+import collections
 import math
 import pickle
 import types
@@ -101,6 +102,34 @@ def test_views_see_assignments(run):
     x = np.arange(6).reshape(2, 3)
     expected = [(2 * x).tolist(), [[15, 7, 4], [-1, 108, 110]], [4, 110], [-1, 108, 110]]
     assert [result.tolist() for result in run(body, x)] == expected
+
+
+@pytest.mark.parametrize("dtype", ["c16", ">c8"])
+def test_parts_of_complex_numbers_are_views(run, dtype):
+    def body(z):
+        real, column = z.real, z.T[1].imag
+        z[0] = 10 + 20j
+        real[1, ::2] = -1
+        column += 100
+        real.real[0, 0] = 5
+        return z * 1, real * 1, column * 1, z[1].imag * 1
+
+    z = np.arange(6).reshape(2, 3) * (1 + 2j)
+    for actual, expected in zip(run(body, z.astype(dtype)), body(z.astype(dtype)), strict=True):
+        assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i4", "u8"])
+def test_bytes_read_as_another_dtype_are_a_view(run, dtype):
+    def body(x):
+        bits = x[1:].view(dtype)
+        x[2] = 7
+        bits[0, :1] = 3
+        return x, bits
+
+    x = np.arange(12, dtype="u4").reshape(3, 4)
+    for actual, expected in zip(run(body, x.copy()), body(x), strict=True):
+        assert_same(actual, expected)
 
 
 BODIES = [
@@ -248,6 +277,26 @@ def test_lengths_that_depend_on_the_data():
         rows[2].compute()
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        *[nd.zeros_like, nd.squeeze, nd.unstack, nd.fft.fftshift, float, bool],
+        *[nd.random.default_rng(0).permutation, nd.random.default_rng(0).choice],
+        *[lambda x: nd.roll(x, -1), lambda x: x[:, None] - x, lambda x: x.reshape(-1, 2)],
+    ],
+)
+def test_what_needs_an_unknown_length_says_so(body):
+    x = nd.lazy(np.arange(4))
+    with pytest.raises((ValueError, TypeError), match=r"^\D*(\d\D*){,3}depends on the data"):
+        body(x[x > 0])
+
+
+def test_arrays_of_unknown_length_compare():
+    x = nd.lazy(np.arange(4))
+    assert nd.array_equal(x[x > 1], [2, 3]) and nd.array_equal(x[x > 1], x[x >= 2])
+    assert not nd.array_equal(x[x > 1], x[x > 0])
+
+
 def test_errors_come_at_the_line_that_made_them():
     x = nd.lazy(np.ones(3))
     with pytest.raises(ValueError, match=r"add: shapes \(3,\) and \(2,\)"):
@@ -295,6 +344,7 @@ def test_one_trace_for_each_signature():
         lambda x, w: x + (w * 2)[::-1].copy(),
         lambda x, w: x + w[0] + w.sum(),
         lambda x, w: x * float(w[1]),
+        lambda x, w: x * w + float(w[0]),
         lambda x, w: x if w.max() > 5 else -x,
         lambda x, w: x + np.asarray(w).cumsum(),
     ],
@@ -320,6 +370,53 @@ def test_captured_arrays_are_never_stale(make, body):
         assert_same(fast(x), function(x))
 
 
+def test_dicts_keep_their_type():
+    same = nd.compile(lambda arrays: arrays)
+    assert type(same({"a": np.ones(1)})) is dict
+    assert same(collections.defaultdict(int, a=np.ones(1)))["missing"] == 0
+
+
+def test_a_large_ndarray_that_only_numpy_reads_is_never_stale():
+    table = np.ones(100_000)
+    fast = nd.compile(lambda x: x * float(table[-1]))
+    fast(np.ones(1))
+    table[-1] = 2
+    assert fast(np.ones(1)).item() == 2
+
+
+@pytest.mark.parametrize("make", [nd.asarray, np.asarray])
+def test_captured_arrays_are_found_by_indirect_ways(make):
+    terms, named, queue = [make(1)], {"a": make(1)}, collections.deque([make(1)], 1)
+    mapping, model = collections.UserDict(a=make(1)), types.SimpleNamespace(gain=make(1))
+    fields = ["gain"]
+
+    def function(x):
+        x = x + sum(terms) + sum(named.values()) + queue[0] + mapping["a"]
+        return x + sum(getattr(model, field) for field in fields)
+
+    fast = nd.compile(function)
+    for change in (
+        lambda: None,
+        lambda: terms.append(make(2)),
+        lambda: named.update(b=make(2)),
+        lambda: queue.append(make(2)),
+        lambda: mapping.update(a=make(2)),
+        lambda: setattr(model, "gain", make(2)),
+    ):
+        change()
+        assert_same(fast(nd.zeros(2)), function(nd.zeros(2)))
+
+
+def test_captured_arrays_outside_memory_are_never_stale():
+    deferred, stored = nd.lazy(np.ones(2)) * 2, nd.create(None, (1,), "f8", fill_value=10)
+    fast = nd.compile(lambda x: x + deferred + stored[-1])
+    assert fast(np.zeros(2)).tolist() == [12, 12]
+    deferred[1:][0] = 3
+    assert fast(np.zeros(2)).tolist() == [12, 13]
+    stored.append([20.0])
+    assert fast(np.zeros(2)).tolist() == [22, 23]
+
+
 def test_changing_a_captured_array_needs_no_new_trace():
     weights, traces = nd.ones(3), []
     fast = nd.compile(lambda x: traces.append(1) or (x * nd.exp(weights)).sum())
@@ -342,6 +439,10 @@ def test_writes_reach_arguments_but_not_captured_arrays():
     captured = nd.zeros(2)
     with pytest.raises(ValueError, match="captures"):
         nd.compile(lambda: captured.__setitem__(0, 1))()
+    with pytest.raises(ValueError, match="captures"):
+        nd.compile(lambda: captured[1:].__setitem__(0, 1))()
+    with pytest.raises(TypeError, match="in place"):
+        bump(np.zeros(2, "i1,f8")["f1"], np.ones(2))
 
 
 @nd.compile

@@ -1,8 +1,11 @@
 """The decorator `compile`. The plans are made and run in Rust; here are Python's own objects."""
 
+import copy
+import dis
 import functools
 import operator
 import types
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
@@ -19,8 +22,13 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _ARRAYS = (Array, np.ndarray, np.generic)
+_CONTAINERS = (tuple, list, dict, deque)
 _KEPT_SIGNATURES = 64
 _MOST_SEARCHED = 100_000
+# Methods that code calls without naming them.
+_IMPLIED_METHODS = "__getitem__", "__getattr__", "__iter__"
+# With these, code reaches attributes that it does not name.
+_REFLECTION = frozenset(["getattr", "vars", "__dict__", "attrgetter"])
 
 # How to get from one object to another, and the object that was found there at tracing.
 _Link = tuple[Callable[[], object], object]
@@ -34,7 +42,7 @@ def _outline(tree: object, arrays: list[Any]) -> Hashable:
     if isinstance(tree, (tuple, list)):
         return type(tree), *[_outline(item, arrays) for item in tree]
     if isinstance(tree, dict):
-        return dict, *[(key, _outline(item, arrays)) for key, item in tree.items()]
+        return type(tree), *[(key, _outline(item, arrays)) for key, item in tree.items()]
     # 0.0 equals -0.0, and NaN does not equal itself.
     return type(tree), repr(tree) if isinstance(tree, (float, complex, slice)) else tree
 
@@ -47,7 +55,10 @@ def _refill(tree: Any, arrays: Iterator[Any]) -> Any:
         items = [_refill(item, arrays) for item in tree]
         return getattr(tree, "_make", type(tree))(items)
     if isinstance(tree, dict):
-        return {key: _refill(item, arrays) for key, item in tree.items()}
+        refilled = copy.copy(tree)
+        for key, item in tree.items():
+            refilled[key] = _refill(item, arrays)
+        return refilled
     return tree
 
 
@@ -56,6 +67,13 @@ def _names(code: types.CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _names(constant)
+
+
+@functools.lru_cache(1024)
+def _global_names(code: types.CodeType) -> frozenset[str]:
+    loads = ("LOAD_GLOBAL", "LOAD_NAME")
+    own = frozenset(step.argval for step in dis.get_instructions(code) if step.opname in loads)
+    return own.union(*[_global_names(x) for x in code.co_consts if isinstance(x, types.CodeType)])
 
 
 def _is_library(name: object) -> bool:
@@ -76,22 +94,30 @@ def _ways_on(node: Any, names: frozenset[str]) -> Iterator[Callable[[], object]]
     if isinstance(node, types.FunctionType):
         for cell in node.__closure__ or ():
             yield functools.partial(attribute, cell, "cell_contents")
-        for name in node.__globals__.keys() & _names(node.__code__):
+        for name in node.__globals__.keys() & _global_names(node.__code__):
             yield functools.partial(item, node.__globals__, name)
         for name in "__defaults__", "__kwdefaults__":
             yield functools.partial(attribute, node, name)
-    elif isinstance(node, (tuple, list, dict)):
+    elif isinstance(node, _CONTAINERS):
         for key in node if isinstance(node, dict) else range(len(node)):
             yield functools.partial(item, node, key)
     elif isinstance(node, types.MethodType):
         yield from (lambda: node.__func__, lambda: node.__self__)
     elif isinstance(node, functools.partial):
         yield from (lambda: node.func, lambda: node.args, lambda: node.keywords)
+    elif isinstance(node, (staticmethod, classmethod)):
+        yield lambda: node.__func__
     elif isinstance(node, property):
         yield lambda: node.fget
     else:
         own = vars(node) if hasattr(node, "__dict__") else {}
-        for name in own.keys() & names:
+        followed = own.keys() & names
+        for method in (getattr(type(node), name, None) for name in _IMPLIED_METHODS):
+            if isinstance(method, types.FunctionType):
+                followed |= own.keys() & method.__code__.co_names
+        if names & _REFLECTION and not isinstance(node, (type, types.ModuleType)):
+            followed |= {name for name, value in own.items() if isinstance(value, _ARRAYS)}
+        for name in followed:
             yield functools.partial(item, own, name)
         for name in names.intersection(getattr(type(node), "__slots__", ())):
             yield functools.partial(attribute, node, name)
@@ -133,16 +159,23 @@ def _captured(roots: list[object]) -> tuple[list[Any], list[_Link]]:
     return arrays, links
 
 
+def _measured(measure: Callable[[Any], object], objects: list[Any]) -> list[_Link]:
+    return [(functools.partial(measure, x), measure(x)) for x in objects]
+
+
 @dataclass
 class _Traced:
     trace: _Trace
     results: Any
     links: list[_Link]
+    # As links, but compared by value: the lengths of containers, and the editions of arrays.
+    measures: list[_Link]
 
     def run(self, arrays: list[Any]) -> list[Array] | None:
         """The resulting arrays, or None if a captured array has been replaced since tracing."""
         try:
             replaced = any(get() is not target for get, target in self.links)
+            replaced = replaced or any(get() != value for get, value in self.measures)
         except (AttributeError, LookupError, ValueError):
             replaced = True
         return None if replaced else self.trace.run(arrays)
@@ -205,5 +238,9 @@ class compile(Generic[P, R]):
 
         others = _refill((args, kwargs), iter([None] * len(arrays)))
         captured, links = _captured([self._function, others])
+        outside = [x for x in captured if isinstance(x, Array) and x.strides is None]
+        measures = _measured(_Trace.edition, outside)
         trace = _Trace(call, arrays, captured)
-        return _Traced(trace, results, links)
+        # Only now, since the function may itself add to a log or a cache.
+        measures += _measured(len, [x for _, x in links if isinstance(x, _CONTAINERS)])
+        return _Traced(trace, results, links, measures)

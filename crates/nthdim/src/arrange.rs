@@ -105,7 +105,7 @@ impl Array {
         named("squeeze", || {
             let (chosen, mut picks) = (AxisSet::new(axes, self.ndim())?, Picks::default());
             for (axis, &len) in self.shape().iter().enumerate() {
-                if axes.is_some() && chosen.contains(axis) && len != 1 {
+                if chosen.contains(axis) && self.known_len(axis)? != 1 && axes.is_some() {
                     bail!(Value, "axis {axis} of shape {} is not of length 1", Tuple(self.shape()));
                 }
                 picks.0.push(if chosen.contains(axis) && len == 1 {
@@ -173,7 +173,7 @@ impl Array {
     /// The array at each position along `axis`, without that axis.
     pub fn unstack(&self, axis: isize) -> Result<Vec<Self>> {
         let axis = named("unstack", || shape::axis(axis, self.ndim()))?;
-        self.parts(axis, (0..self.shape()[axis]).map(Pick::At))
+        self.parts(axis, (0..named("unstack", || self.known_len(axis))?).map(Pick::At))
     }
 
     /// The parts between these positions along `axis`, which are read as the bounds of slices.
@@ -220,11 +220,19 @@ impl Array {
     ///
     /// A dtype of another size changes the length of the last axis, which must be contiguous.
     pub fn view_as(&self, dtype: DType) -> Result<Self> {
-        if self.defers() {
-            return self.record_view_as(dtype);
+        if let Some(deferred) = self.deferred() {
+            return Ok(deferred
+                .adopt(self.bits(dtype)?, |place| self.layout_as(place, dtype))
+                .into());
         }
         let dense = self.dense()?;
-        let (old, new, layout) = (self.itemsize(), dtype.size(), dense.layout());
+        let layout = self.layout_as(dense.layout(), dtype)?;
+        Ok(dense.reinterpret(dtype, layout)?.with_byte_order(ByteOrder::NATIVE).into())
+    }
+
+    /// `layout`, which places these elements, in units of `dtype`.
+    fn layout_as(&self, layout: &Layout, dtype: DType) -> Result<Layout> {
+        let (old, new) = (self.itemsize(), dtype.size());
         let (mut shape, mut strides) =
             (Shape::from_slice(layout.shape()), Strides::from_slice(layout.strides()));
         let mut whole = (layout.offset() * old).is_multiple_of(new);
@@ -248,8 +256,7 @@ impl Array {
                 "view: the rows of this {from} array of shape {shape} are not runs of {dtype}"
             );
         }
-        let layout = Layout::new(&shape, &strides, layout.offset() * old / new)?;
-        Ok(dense.reinterpret(dtype, layout)?.with_byte_order(ByteOrder::NATIVE).into())
+        Layout::new(&shape, &strides, layout.offset() * old / new)
     }
 }
 

@@ -13,7 +13,7 @@
 //! ```
 
 pub use nthdim_core::op::Norm;
-use nthdim_core::op::{FourierOp, Op, UNKNOWN_LEN};
+use nthdim_core::op::{FourierOp, Op};
 use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{DType, Kind, Result, Strides, bail};
 
@@ -32,8 +32,8 @@ impl Transform {
     fn along(self, x: &Array, len: Option<usize>, axis: isize) -> Result<Array> {
         let Self { real, inverse, norm, name } = self;
         let axis = named(name, || shape::axis(axis, x.ndim()))?;
-        if len.is_none() && x.shape()[axis] == UNKNOWN_LEN {
-            bail!(Value, "{name}: the length depends on the data; compute the array first");
+        if len.is_none() {
+            named(name, || x.known_len(axis))?;
         }
         let own =
             if real && inverse { 2 * x.shape()[axis].saturating_sub(1) } else { x.shape()[axis] };

@@ -37,7 +37,7 @@ impl Array {
         let mut totals = Shape::from_elem(0, self.ndim());
         for &(shift, axis) in shifts {
             let axis = named("roll", || shape::axis(axis, self.ndim()))?;
-            let len = self.shape()[axis].max(1);
+            let len = named("roll", || self.known_len(axis))?.max(1);
             totals[axis] = (totals[axis] + shift.rem_euclid(len as isize) as usize) % len;
         }
         self.moved(MoveOp::Roll { shifts: totals }, &[])

@@ -112,7 +112,7 @@ impl Generator {
 
     /// A copy of `x` with its positions along `axis` in random order.
     pub fn shuffled(&self, x: &Array, axis: isize) -> Result<Array> {
-        let len = x.shape()[named("permutation", || shape::axis(axis, x.ndim()))?];
+        let len = named("permutation", || x.known_len(shape::axis(axis, x.ndim())?))?;
         x.take(&self.permutation(len)?, axis)
     }
 

@@ -2,6 +2,7 @@
 
 use bytemuck::checked;
 use ndarray::{ArrayViewD, ArrayViewMutD, Dimension};
+use nthdim_core::op::UNKNOWN_LEN;
 use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{DType, Dense, Element, Error, Layout, Result, View, ViewMut, bail, error};
 
@@ -163,6 +164,14 @@ impl PartialEq for Array {
 impl Array {
     /// Whether the shapes and values are equal. With `equal_nan`, NaN equals NaN and NaT equals NaT.
     pub fn array_equal(&self, other: &Self, equal_nan: bool) -> Result<bool> {
+        if self.shape().iter().chain(other.shape()).any(|&len| len == UNKNOWN_LEN) {
+            let [a, b] = [self, other].map(|x| x.dense().map(|x| Self::from(x.into_owned())));
+            return a?.has_elements_of(&b?, equal_nan);
+        }
+        self.has_elements_of(other, equal_nan)
+    }
+
+    fn has_elements_of(&self, other: &Self, equal_nan: bool) -> Result<bool> {
         if self.shape() != other.shape() {
             return Ok(false);
         }

@@ -160,10 +160,7 @@ uniform! {
 }
 
 fn shape_of(x: &Array) -> Result<Ints> {
-    if x.shape().contains(&nthdim_core::op::UNKNOWN_LEN) {
-        raise!(Value, "the length depends on the data; compute the array first");
-    }
-    Ok(Ints(x.shape().iter().map(|&len| len as isize).collect()))
+    Ok(Ints((0..x.ndim()).map(|axis| Ok(x.known_len(axis)? as isize)).collect::<Result<_>>()?))
 }
 
 /// An array of `fill_value`, by default in the dtype of that value.

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 
 use nthdim::ErrorKind;
+use nthdim_core::op::UNKNOWN_LEN;
 use pyo3::exceptions::*;
 use pyo3::prelude::*;
 
@@ -26,8 +27,13 @@ impl Exception {
 impl From<nthdim::Error> for Exception {
     #[cold]
     fn from(error: nthdim::Error) -> Self {
-        let message = error.to_string();
-        Self::from(match error.kind() {
+        let (mut kind, mut message) =
+            (error.kind(), error.to_string().replace(&UNKNOWN_LEN.to_string(), "None"));
+        if ["(None,", ", None,", ", None)"].iter().any(|length| message.contains(length)) {
+            message += "; a length depends on the data, so compute the array first";
+            kind = if kind == ErrorKind::Memory { ErrorKind::Value } else { kind };
+        }
+        Self::from(match kind {
             ErrorKind::Value => PyValueError::new_err(message),
             ErrorKind::Index => PyIndexError::new_err(message),
             ErrorKind::Axis => AxisError::new_err(message),

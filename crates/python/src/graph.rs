@@ -45,12 +45,9 @@ impl PyArray {
 #[pyclass(frozen, module = "nthdim", name = "_Trace")]
 struct Trace(graph::Trace);
 
-/// A captured ndarray up to this size is compared on each call even if the plan does not read it.
-const WATCHED_SIZE: usize = 4096;
-
 #[pymethods]
 impl Trace {
-    /// Traces `function`, which maps a list of arrays to a list of arrays and can reach `ndarrays`.
+    /// Traces `function`, which maps a list of arrays to a list of arrays and can reach `captured`.
     #[new]
     fn new(
         function: &Bound<'_, PyAny>,
@@ -64,15 +61,11 @@ impl Trace {
             })
         };
         let mut trace = with_arrays(&arguments, |arguments| graph::Trace::record(arguments, call))?;
-        // What NumPy itself makes of an ndarray is not recorded. Where it may have, the trace is good
-        // only while that ndarray keeps its values.
-        let arrays: Vec<_> =
-            captured.iter().filter_map(|x| Some((x, x.extract::<ArrayLike<'_>>().ok()?))).collect();
-        let derived = trace.reads_beyond(&arrays.iter().map(|x| &*x.1).collect::<Vec<_>>());
-        for (object, array) in &arrays {
-            let looked_at = derived || (array.size() <= WATCHED_SIZE && !trace.reads(array));
-            if looked_at && !object.is_instance_of::<PyArray>() {
-                trace.pin(array)?;
+        // What NumPy itself makes of an ndarray is not recorded, so the trace is good only while
+        // that ndarray keeps its values.
+        for object in captured.iter().filter(|x| !x.is_instance_of::<PyArray>()) {
+            if let Ok(array) = object.extract::<ArrayLike<'_>>() {
+                trace.pin(&array)?;
             }
         }
         Ok(Self(trace))
@@ -84,6 +77,10 @@ impl Trace {
         py: Python<'_>,
         arguments: Vec<Bound<'_, PyAny>>,
     ) -> Result<Option<Vec<PyArray>>> {
+        let assigned = self.0.assigned().iter().filter_map(|&position| arguments.get(position));
+        for ndarray in assigned.filter(|x| x.is_instance_of::<numpy::PyUntypedArray>()) {
+            crate::indexing::target(ndarray)?;
+        }
         with_arrays(&arguments, |arguments| {
             let run = || self.0.suits(arguments)?.then(|| self.0.run(arguments)).transpose();
             let results = door::run(py, usize::MAX, run)?;
@@ -93,6 +90,12 @@ impl Trace {
 
     fn explain(&self) -> String {
         self.0.explain()
+    }
+
+    /// What a trace takes as fixed in an array outside memory: its shape, and the assignments to it.
+    #[staticmethod]
+    fn edition(x: ArrayLike<'_>) -> (Vec<usize>, u64) {
+        (x.shape().to_vec(), x.assignments())
     }
 
     /// Whether a call with these arguments belongs to a larger graph, and needs no plan of its own.

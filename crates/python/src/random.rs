@@ -257,7 +257,7 @@ impl Generator {
             (a.extract()?, size.map_or(Ok([].into_iter().collect()), |size| size.lengths())?);
         let len = match pool.ndim() {
             0 => Ints::one(a.extract()?).lengths()?[0],
-            rank => pool.shape()[shape::axis(axis, rank)?],
+            rank => pool.known_len(shape::axis(axis, rank)?)?,
         };
         let weight = len.max(shape::checked_size(&shape)?).max(door::weight([&*pool]));
         let chosen = door::run(a.py(), weight, || {

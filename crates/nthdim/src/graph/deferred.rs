@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use nthdim_core::index::Pick;
 use nthdim_core::op::{MoveOp, Op, Output, UNKNOWN_LEN};
-use nthdim_core::{Dense, Layout, Rearrange, Result, bail};
+use nthdim_core::{DType, Dense, Layout, Rearrange, Result, Shape, bail};
 use nthdim_plan::{Kind, Plan, Value};
 
 use super::{run, trace};
@@ -20,13 +20,15 @@ struct Family {
     whole: Mutex<Whole>,
     /// Whether members see each other's writes, as with [`Dense::alias`]. If not, a writer leaves.
     aliased: AtomicBool,
+    /// Whether it stands for an array that a traced function captures, which no write would reach.
+    captured: bool,
     /// Those in force when it was written down.
     options: Option<Options>,
 }
 
 struct Whole {
     value: Value,
-    assigned: bool,
+    assignments: u64,
 }
 
 #[derive(Clone)]
@@ -34,7 +36,7 @@ pub(crate) struct Deferred {
     /// Its value until someone assigns to the family.
     first: Value,
     family: Arc<Family>,
-    /// Its place in a contiguous copy of the whole; `None` if it is the whole.
+    /// Its place in a contiguous copy of the whole, read as its own dtype; `None` if it is the whole.
     place: Option<Arc<Layout>>,
 }
 
@@ -52,9 +54,22 @@ impl fmt::Debug for Deferred {
 
 impl Deferred {
     pub fn new(value: Value) -> Self {
-        let whole = Mutex::new(Whole { value: value.clone(), assigned: false });
-        let family =
-            Family { whole, aliased: AtomicBool::new(false), options: Options::in_scope() };
+        Self::found(value, false)
+    }
+
+    /// Stands for an array that a traced function captures.
+    pub fn captured(value: Value) -> Self {
+        Self::found(value, true)
+    }
+
+    fn found(value: Value, captured: bool) -> Self {
+        let whole = Mutex::new(Whole { value: value.clone(), assignments: 0 });
+        let family = Family {
+            whole,
+            aliased: AtomicBool::new(false),
+            captured,
+            options: Options::in_scope(),
+        };
         Self { first: value, family: Arc::new(family), place: None }
     }
 
@@ -71,16 +86,17 @@ impl Deferred {
         self.family.whole.lock().expect("nothing panics under this lock")
     }
 
-    pub fn is_assigned(&self) -> bool {
-        self.whole().assigned
+    pub fn assignments(&self) -> u64 {
+        self.whole().assignments
     }
 
     pub fn value(&self) -> Value {
         match (&*self.whole(), &self.place) {
-            (Whole { assigned: false, .. }, _) => self.first.clone(),
+            (Whole { assignments: 0, .. }, _) => self.first.clone(),
             (Whole { value, .. }, None) => value.clone(),
             (Whole { value, .. }, Some(place)) => {
-                Value::new(Kind::Part((**place).clone()), [value.clone()], self.output().clone())
+                let whole = read_as(value, self.output().dtype);
+                Value::new(Kind::Part((**place).clone()), [whole], self.output().clone())
             }
         }
     }
@@ -109,6 +125,20 @@ impl Deferred {
         })
     }
 
+    /// `part`, which reads some of these bytes as another dtype, as a view of this array. `locate`
+    /// turns the place of this array into that of the part.
+    pub fn adopt(&self, part: Value, locate: impl FnOnce(&Layout) -> Result<Layout>) -> Self {
+        let Output { dtype, shape } = self.whole().value.output().clone();
+        let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len));
+        let divides = bytes.is_some_and(|bytes| bytes.is_multiple_of(part.output().dtype.size()));
+        match self.place().and_then(|place| locate(&place)) {
+            Ok(place) if divides && !shape.contains(&UNKNOWN_LEN) => {
+                Self { first: part, family: self.family.clone(), place: Some(Arc::new(place)) }
+            }
+            _ => Self::new(part),
+        }
+    }
+
     /// Leaves a family whose other members must not see a write.
     pub fn prepare_to_write(&mut self) -> Result<()> {
         if self.place()?.may_overlap_itself() {
@@ -120,6 +150,8 @@ impl Deferred {
             );
         } else if !self.family.aliased.load(Ordering::Relaxed) {
             *self = Self::new(self.value());
+        } else if self.family.captured {
+            bail!(Value, "a compiled function cannot write to an array that it captures");
         }
         Ok(())
     }
@@ -138,9 +170,13 @@ impl Deferred {
             nthdim_cpu::moves::fitted(&Layout::contiguous(operands[0].shape())?, &target.shape)?;
         }
         let mut whole = self.whole();
-        inputs.insert(0, whole.value.clone());
-        let value = Value::new(Kind::Assign(part, lookup), inputs, whole.value.output().clone());
-        *whole = Whole { value, assigned: true };
+        let (old, output) = (read_as(&whole.value, self.output().dtype), whole.value.output());
+        inputs.insert(0, old.clone());
+        let mut value = Value::new(Kind::Assign(part, lookup), inputs, old.output().clone());
+        if old.output().dtype != output.dtype {
+            value = reshaped(read_as(&value, output.dtype), output.shape.clone());
+        }
+        *whole = Whole { value, assignments: whole.assignments + 1 };
         Ok(())
     }
 
@@ -155,6 +191,24 @@ impl Deferred {
         value.keep(dense.clone());
         Ok(Some(dense))
     }
+}
+
+fn reshaped(value: Value, shape: Shape) -> Value {
+    let output = Output { dtype: value.output().dtype, shape: shape.clone() };
+    Value::new(Kind::View(Rearrange::Reshape(shape)), [value], output)
+}
+
+/// `whole` itself if it has this dtype, and otherwise its bytes as a contiguous row of it.
+fn read_as(whole: &Value, dtype: DType) -> Value {
+    let (from, size) = (whole.output().dtype, whole.output().shape.iter().product());
+    if from == dtype {
+        return whole.clone();
+    }
+    let row = reshaped(whole.clone(), Shape::from_slice(&[size]));
+    // The cast makes the row contiguous, and puts it in native byte order.
+    let row = Value::new(Kind::Op(Op::Cast(from)), [row.clone()], row.output().clone());
+    let shape = Shape::from_slice(&[size * from.size() / dtype.size()]);
+    Value::new(Kind::Bits, [row], Output { dtype, shape })
 }
 
 /// Fails unless `change`, which was resolved for a stand-in length, is right for the true one.

@@ -65,7 +65,7 @@ impl Array {
     pub(crate) fn deferred(&self) -> Option<Deferred> {
         match &self.state {
             State::Deferred(deferred) => Some(deferred.clone()),
-            _ => self.defers().then(|| Deferred::new(self.live_value())),
+            _ => self.defers().then(|| Deferred::captured(self.live_value())),
         }
     }
 
@@ -83,8 +83,26 @@ impl Array {
         }
     }
 
-    /// Records that its bytes are read as `dtype`, which changes the length of the last axis to match.
-    pub(crate) fn record_view_as(&self, dtype: DType) -> Result<Self> {
+    /// How often it or one of its views has been assigned to, if it is deferred.
+    #[doc(hidden)]
+    pub fn assignments(&self) -> u64 {
+        match &self.state {
+            State::Deferred(deferred) => deferred.assignments(),
+            _ => 0,
+        }
+    }
+
+    /// The length of `axis`, or an error if that depends on data which have yet to be computed.
+    #[doc(hidden)]
+    pub fn known_len(&self, axis: usize) -> Result<usize> {
+        match self.shape()[axis] {
+            UNKNOWN_LEN => bail!(Value, "the length depends on the data; compute the array first"),
+            len => Ok(len),
+        }
+    }
+
+    /// Its bytes read as `dtype`, which changes the length of the last axis to match.
+    pub(crate) fn bits(&self, dtype: DType) -> Result<Value> {
         let mut shape = Shape::from_slice(self.shape());
         match shape.last_mut() {
             _ if dtype.size() == self.itemsize() => {}
@@ -100,7 +118,7 @@ impl Array {
                 Lengths(self.shape())
             ),
         }
-        Ok(Deferred::new(Value::new(Kind::Bits, [self.value()?], Output { dtype, shape })).into())
+        Ok(Value::new(Kind::Bits, [self.value()?], Output { dtype, shape }))
     }
 
     fn describe(&self) -> Output {
@@ -108,7 +126,7 @@ impl Array {
     }
 
     /// Its elements as they will be when a plan runs.
-    fn live_value(&self) -> Value {
+    pub(crate) fn live_value(&self) -> Value {
         let kind = match &self.state {
             State::Deferred(deferred) => return deferred.value(),
             State::Memory(dense) if dense.is_aliased() => Kind::Memory(dense.clone()),

@@ -15,7 +15,6 @@ use nthdim_plan::{Kind, Plan, Value};
 
 use super::{Deferred, run};
 use crate::Array;
-use crate::array::State;
 
 /// The threads that are tracing, so that the others need not look at their own state.
 static TRACING: AtomicUsize = AtomicUsize::new(0);
@@ -128,9 +127,8 @@ impl Trace {
         let pins = PINS.take().unwrap_or_default();
         drop(recording);
 
-        let was_assigned = |x: &Array| matches!(&x.state, State::Deferred(x) if x.is_assigned());
         let assigned: Vec<usize> =
-            (0..stand_ins.len()).filter(|&i| was_assigned(&stand_ins[i])).collect();
+            (0..stand_ins.len()).filter(|&i| stand_ins[i].assignments() > 0).collect();
         let outputs = results.iter().chain(assigned.iter().map(|&position| &stand_ins[position]));
         let plan = Plan::new(&outputs.map(Array::live_value).collect::<Vec<_>>())?;
         let is_foreign =
@@ -191,19 +189,10 @@ impl Trace {
         Ok(results)
     }
 
-    /// Whether the plan reads, on each call, memory that lies outside all of `arrays`.
+    /// The positions of the arguments that the function assigns to.
     #[doc(hidden)]
-    pub fn reads_beyond(&self, arrays: &[&Array]) -> bool {
-        let is_among =
-            |x: &Dense| arrays.iter().filter_map(|a| a.in_memory()).any(|a| a.may_overlap(x));
-        self.plan.steps.iter().any(|step| matches!(&step.kind, Kind::Memory(x) if !is_among(x)))
-    }
-
-    /// Whether the plan reads some of `array` on each call.
-    #[doc(hidden)]
-    pub fn reads(&self, array: &Array) -> bool {
-        let overlaps = |x: &Dense| array.in_memory().is_some_and(|array| array.may_overlap(x));
-        self.plan.steps.iter().any(|step| matches!(&step.kind, Kind::Memory(x) if overlaps(x)))
+    pub fn assigned(&self) -> &[usize] {
+        &self.assigned
     }
 
     /// Makes it good only for as long as `array` keeps its elements.

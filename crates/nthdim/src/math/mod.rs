@@ -178,17 +178,27 @@ impl Array {
         Ok(())
     }
 
-    /// The real or imaginary part over the same memory, where there is memory to share.
+    /// The real or imaginary part as a view, where there is one.
     fn part(&self, imaginary: bool) -> Result<Option<Self>> {
-        let Some(dense) = self.in_memory() else { return Ok(None) };
-        if dense.dtype().kind() != Kind::Complex {
-            return Ok((!imaginary).then(|| self.clone()));
+        if self.in_memory().is_none() && !self.defers() {
+            return Ok(None);
+        } else if self.dtype().kind() != Kind::Complex {
+            return Ok(
+                (!imaginary).then(|| self.deferred().map_or_else(|| self.clone(), Self::from))
+            );
         }
-        let layout = dense.layout();
-        let strides: Strides =
-            layout.strides().iter().map(|stride| stride.wrapping_mul(2)).collect();
-        let layout =
-            Layout::new(layout.shape(), &strides, 2 * layout.offset() + usize::from(imaginary))?;
+        let locate = |layout: &Layout| {
+            let strides: Strides =
+                layout.strides().iter().map(|stride| stride.wrapping_mul(2)).collect();
+            Layout::new(layout.shape(), &strides, 2 * layout.offset() + usize::from(imaginary))
+        };
+        if let Some(deferred) = self.deferred() {
+            let part =
+                exec::apply(&Op::Map(if imaginary { Func::Imag } else { Func::Real }), &[self])?;
+            return Ok(Some(deferred.adopt(part.live_value(), locate).into()));
+        }
+        let dense = self.dense()?;
+        let layout = locate(dense.layout())?;
         Ok(Some(dense.reinterpret(dense.dtype().to_real(), layout)?.into()))
     }
 }

@@ -267,6 +267,13 @@ impl PyArray {
         round(this.py(), this.extract()?, decimals, out)
     }
 
+    /// As for NumPy's scalars: the nearest `int`, or with `ndigits` the rounded array.
+    #[pyo3(signature = (ndigits=None, /))]
+    fn __round__<'py>(this: &Bound<'py, Self>, ndigits: Option<i32>) -> Result<Object<'py>> {
+        let rounded = Self::round(this, ndigits.unwrap_or(0), None)?;
+        Ok(if ndigits.is_some() { rounded } else { rounded.call_method0("__int__")? })
+    }
+
     /// Makes `np.exp(x)` and `ndarray + x` our own functions. The ufuncs and keywords that we lack
     /// stay NumPy's work, on ndarrays.
     #[pyo3(signature = (ufunc, method, *inputs, **keywords))]

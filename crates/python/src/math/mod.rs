@@ -57,7 +57,9 @@ fn deliver<'py>(
     if !out.is_instance_of::<PyArray>() && !out.is_instance_of::<numpy::PyUntypedArray>() {
         crate::error::raise!(Type, "out must be an array");
     }
-    let target = PyArray::from(out.extract::<ArrayLike<'_>>()?.array.into_owned());
+    let target = out.extract::<ArrayLike<'_>>()?.array.into_owned();
+    let is_copy = target.in_memory().is_some_and(|target| !target.is_aliased());
+    let target = PyArray::from(target);
     let mut target = target.array()?.into_owned();
     door::run(py, door::weight([&result, &target]), || {
         target
@@ -65,6 +67,10 @@ fn deliver<'py>(
             .map_err(|error| error.within("out"))?;
         target.assign(&[], &result)
     })?;
+    if is_copy {
+        // No array can lie over a misaligned ndarray, such as a field of packed records.
+        out.set_item(py.Ellipsis(), PyArray::from(target))?;
+    }
     Ok(out)
 }
 
