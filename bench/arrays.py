@@ -1,4 +1,4 @@
-"""Races copies, selections, linear algebra and transforms: `python bench/arrays.py [pattern]`."""
+"""Races copies, selections, linear algebra and transforms: `scripts/bench arrays [pattern]`."""
 
 import re
 import sys

@@ -1,6 +1,6 @@
 """Times every public function against NumPy, on small and large inputs, worst ratio first.
 
-    python bench/sweep.py [small | large] [pattern]
+    scripts/bench sweep [small | large] [pattern]
 
 Each case is a statement that is run with `xp` as either library, on that library's own arrays.
 """
