@@ -253,7 +253,7 @@ def headline() -> Iterator[Entry]:
             lambda s=shape: sort(random(s)),
         )
     yield "sort, axis 0 of 365 x 200 x 200 float32", 2, lambda: sort(random(CUBE), 0)
-    for dtype in "int16", "float32", "int64", "float64":
+    for dtype in "int16", "int32", "float32", "int64", "float64":
         yield f"stable argsort, 5e6 {dtype}", 3, lambda d=dtype: argsort(random(5 * MILLION, d))
     for window in 5, 31, 1001:
         yield (

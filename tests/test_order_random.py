@@ -261,3 +261,10 @@ def test_isin(rng, dtype):
             expected = np.isin(*plain) & ~reference.missing(x)
             assert_same_bits(nd.isin(x, members), expected)
             assert_same_bits(nd.isin(x, members, invert=True), ~expected)
+
+
+def test_argsort_of_a_long_lane_in_a_narrow_range(rng):
+    x = rng.integers(-20_000, 20_000, 700_000).astype("m8[s]")
+    x[::97] = np.timedelta64("NaT", "s")
+    for descending in False, True:
+        assert_same_bits(nd.argsort(x, descending=descending), reference.argsort(x, -1, descending))

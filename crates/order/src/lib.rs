@@ -27,4 +27,5 @@ pub use quicksort::Wanted;
 pub use scan::Sifted;
 pub use search::{SearchPlan, Sides};
 pub use tile::{MAX_TILE_WIDTH, tile_len};
+pub use vector::prefetch;
 pub use window::{Pick, Position, Window};

@@ -34,7 +34,7 @@ pub fn arrange<K: Key>(keys: &dyn Keys<K>, wanted: Wanted<'_>, output: &mut [K])
     if let Wanted::Ranks(ranks) = wanted {
         let len = output.len();
         let mut sorted =
-            sample::draw(len, sample::size_for_bands(len) / 2, 0, |index| keys.at(index));
+            sample::draw(len, sample::size_for_bands(len) / 2, 0, |index| keys.at(index))?;
         sample::sort(&mut sorted)?;
         if let Some(bands) = sample::bands(&sorted, len, ranks, 0) {
             let edges = bands.into_iter().flat_map(|(low, high)| [low, high]);
@@ -69,7 +69,7 @@ fn sort<K: Key>(keys: &dyn Keys<K>, output: &mut [K]) -> Result<()> {
     let len = output.len();
     let buckets = (size_of_val(output) / BUCKET_BYTES).max(4 * parallel::threads());
     let buckets = buckets.next_power_of_two().min(MOST_BUCKETS);
-    let mut sample = sample::draw(len, buckets * SAMPLES_PER_BUCKET, 0, |index| keys.at(index));
+    let mut sample = sample::draw(len, buckets * SAMPLES_PER_BUCKET, 0, |index| keys.at(index))?;
     let reversed = !sample.is_sorted();
     if (!reversed || sample.iter().rev().is_sorted()) && copy_if_sorted(keys, reversed, output)? {
         return Ok(());
@@ -206,7 +206,7 @@ fn partition<K: Key>(
 }
 
 /// Cuts `output` into the place of each chunk's share of each bucket, given `counts[chunk][bucket]`.
-pub fn carve<'a, T>(mut output: &'a mut [T], counts: &[Vec<usize>]) -> Vec<Vec<&'a mut [T]>> {
+fn carve<'a, T>(mut output: &'a mut [T], counts: &[Vec<usize>]) -> Vec<Vec<&'a mut [T]>> {
     let buckets = counts.first().map_or(0, Vec::len);
     let mut places: Vec<_> = counts.iter().map(|_| Vec::with_capacity(buckets)).collect();
     for bucket in 0..buckets {

@@ -1,10 +1,12 @@
 //! Sort and argsort by counting, for keys with few possible values.
 
+use std::sync::atomic::Ordering;
+
 use nthdim_core::{Result, parallel};
-use nthdim_order::{Codec, Isa, Key, Packing};
+use nthdim_order::{Codec, Isa, Key, Packing, prefetch, shared};
 
 use super::LONG_LANE;
-use super::buckets::{carve, split_off};
+use super::buckets::split_off;
 
 /// The most elements in one task, which keeps it short and its counts within 32 bits.
 const MOST_PER_TASK: usize = 1 << 24;
@@ -62,46 +64,71 @@ pub fn sort<K: Key>(codec: &Codec<K>, bits: &[K], mut output: &mut [K]) -> Resul
     })
 }
 
-/// Whether a lane of `len` keys is best argsorted by counting: few enough streams for the cache.
+/// Whether a lane of `len` keys is best argsorted by counting: each stream is long enough to pay for itself.
 pub fn argsorts<K: Key>(packing: &Packing<K>, len: usize) -> bool {
     let prefixes = packing.missing_prefix() as usize;
-    packing.is_exact() && prefixes <= 1024 && len >= 256.max(4 * prefixes)
+    packing.is_exact()
+        && prefixes <= 1 << 16
+        && len < 1 << 31
+        && len >= 256.max(prefixes * if prefixes > 1024 { 16 } else { 4 })
 }
 
 pub fn argsort<K: Key>(packing: &Packing<K>, bits: &[K], order: &mut [i64]) -> Result<()> {
-    const BLOCK: usize = 256;
-    let (values, chunk) = (packing.missing_prefix() as usize + 1, chunk_len(bits.len()));
+    const BLOCK: usize = 1024;
+    const AHEAD: usize = 24;
+    let (prefixes, chunk) = (packing.missing_prefix() as usize + 1, chunk_len(bits.len()));
     let unplaced = packing.without_positions();
-    let for_each_offset = |bits: &[K], visit: &mut dyn FnMut(&[i64])| {
-        let mut offsets = [0; BLOCK];
+    let for_each_block = |bits: &[K], visit: &mut dyn FnMut(&[i64], usize)| {
+        let mut block = [0; BLOCK + AHEAD];
         for bits in bits.chunks(BLOCK) {
-            K::pack(&unplaced, bits, 0, BLOCK, &mut offsets);
-            visit(&offsets[..bits.len()]);
+            K::pack(&unplaced, bits, 0, BLOCK, &mut block[..BLOCK]);
+            visit(&block, bits.len());
         }
     };
-    let counts = parallel::map(bits.chunks(chunk), |bits| {
-        let mut counts = vec![0; values];
-        for_each_offset(bits, &mut |offsets| {
-            offsets.iter().for_each(|&offset| counts[offset as usize] += 1)
+    let mut cursors = parallel::map(bits.chunks(chunk), |bits| {
+        let mut counts = vec![0u32; prefixes];
+        for_each_block(bits, &mut |block, len| {
+            block[..len].iter().for_each(|&prefix| counts[prefix as usize] += 1)
         });
         Ok(counts)
     })?;
+    let mut start = 0;
+    for prefix in 0..prefixes {
+        cursors
+            .iter_mut()
+            .for_each(|counts| start += std::mem::replace(&mut counts[prefix], start));
+    }
+    // With few streams the next line of each stays in the cache; with many, fetch just in time.
+    let (places, reach) = (shared(order), if prefixes > 4096 { 0 } else { 8 });
+    let starts = cursors.clone();
     parallel::for_each(
-        carve(order, &counts).into_iter().zip(bits.chunks(chunk)).enumerate(),
-        |(index, (places, bits))| {
-            let mut places: Vec<_> = places.into_iter().map(<[i64]>::iter_mut).collect();
+        cursors.iter_mut().zip(bits.chunks(chunk)).enumerate(),
+        |(index, (cursors, bits))| {
             let mut next = (index * chunk) as i64;
-            for_each_offset(bits, &mut |offsets| {
-                for (&offset, position) in offsets.iter().zip(next..) {
-                    // A bucket is only full if another thread is writing to the input.
-                    if let Some(place) = places[offset as usize].next() {
-                        *place = position;
+            for_each_block(bits, &mut |block, len| {
+                let (cursors, places) = (&mut cursors[..], places);
+                for ((&prefix, &later), position) in
+                    block[..len].iter().zip(&block[AHEAD..]).zip(next..)
+                {
+                    prefetch(
+                        places.as_ptr().wrapping_add(cursors[later as usize] as usize + reach),
+                    );
+                    let cursor = &mut cursors[prefix as usize];
+                    if let Some(place) = places.get(*cursor as usize) {
+                        place.store(position, Ordering::Relaxed);
                     }
+                    *cursor += 1;
                 }
-                next += offsets.len() as i64;
+                next += len as i64;
             });
-            places.into_iter().flatten().for_each(|unfilled| *unfilled = 0);
             Ok(())
         },
-    )
+    )?;
+    // Each stream ends where the next starts, unless another thread has been writing to the input.
+    let ends_meet = cursors.iter().zip(&starts[1..]).all(|(ends, starts)| ends == starts)
+        && cursors[cursors.len() - 1][..prefixes - 1] == starts[0][1..];
+    if !ends_meet {
+        order.fill(0);
+    }
+    Ok(())
 }

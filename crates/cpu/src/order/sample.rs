@@ -1,6 +1,6 @@
 //! Guessing where ranks lie from a sample.
 
-use nthdim_core::Result;
+use nthdim_core::{Result, parallel};
 use nthdim_order::{Key, Wanted};
 
 use super::scratch::Scratch;
@@ -11,11 +11,31 @@ const REACH: f64 = 3.0;
 /// One key from a random place in each of `count` equal stretches of `len`, in their order.
 ///
 /// Neighbouring cells of real data are alike, and regular steps fall in with its periods.
-pub fn draw<K>(len: usize, count: usize, seed: u64, key_at: impl Fn(usize) -> K) -> Vec<K> {
-    let (mut random, stretch) = (fastrand::Rng::with_seed(seed), len as f64 / count as f64);
-    let place = |index: usize| (((index as f64 + random.f64()) * stretch) as usize).min(len - 1);
-    // All the places first, so that the reads, which miss the cache, overlap.
-    (0..count).map(place).collect::<Vec<_>>().into_iter().map(key_at).collect()
+pub fn draw<K: Key>(
+    len: usize,
+    count: usize,
+    seed: u64,
+    key_at: impl Fn(usize) -> K + Sync,
+) -> Result<Vec<K>> {
+    const BATCH: usize = 256;
+    let (mut sample, stretch) = (vec![K::default(); count], len as f64 / count as f64);
+    let task = if count < 8192 { count } else { 8 * BATCH };
+    parallel::for_each(
+        (0..).step_by(task).zip(sample.chunks_mut(task)),
+        |(first, keys): (u64, _)| {
+            let mut random = fastrand::Rng::with_seed(seed << 32 | first);
+            for (first, keys) in (first as i64..).step_by(BATCH).zip(keys.chunks_mut(BATCH)) {
+                // The places first, so that the reads, which miss the cache, overlap.
+                let places: [_; BATCH] = std::array::from_fn(|index| {
+                    ((((first + index as i64) as f64 + random.f64()) * stretch) as i64 as usize)
+                        .min(len - 1)
+                });
+                keys.iter_mut().zip(places).for_each(|(key, place)| *key = key_at(place));
+            }
+            Ok(())
+        },
+    )?;
+    Ok(sample)
 }
 
 pub fn sort<K: Key>(sample: &mut [K]) -> Result<()> {

@@ -179,7 +179,7 @@ fn plan<K: Key>(
     attempts: u64,
 ) -> Result<Option<Tally<K>>> {
     let (len, element) = (lanes.len, lanes.elements(lane));
-    let mut sorted = sample::draw(len, sample::size_for_bands(len), attempts, element);
+    let mut sorted = sample::draw(len, sample::size_for_bands(len), attempts, element)?;
     sorted.iter_mut().for_each(|bits| *bits = codec.encode(*bits));
     sample::sort(&mut sorted)?;
     let present = sorted.partition_point(|&key| key <= codec.last_present());
