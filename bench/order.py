@@ -321,11 +321,12 @@ def main() -> None:
             subprocess.run([sys.executable, *sys.argv, "--threads", threads], check=True)
         return
     if options.threads == "1":
-        # Polars reads this when it first needs a thread.
-        os.environ["POLARS_MAX_THREADS"] = "1"
+        if pl.thread_pool_size() > 1:
+            # Polars reads this only when it is imported.
+            os.environ["POLARS_MAX_THREADS"] = "1"
+            os.execv(sys.executable, [sys.executable, *sys.argv])
         torch.set_num_threads(1)
         nd.set_options(threads=1)
-        assert pl.thread_pool_size() == 1
     warnings.simplefilter("ignore")
     versions = ", ".join(
         f"{peer.__name__} {peer.__version__}" for peer in (np, torch, pl, bn, scipy)
