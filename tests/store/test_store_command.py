@@ -154,3 +154,39 @@ def test_a_failure_is_one_line_and_changes_nothing(run, cube, tmp_path, line, ca
 def test_it_runs_as_a_module():
     command = [sys.executable, "-m", "nthdim", "--version"]
     assert subprocess.check_output(command, text=True) == f"nthdim {nd.__version__}\n"
+
+
+@pytest.mark.parametrize("output", ["out.zarr/v", "-o out.zarr/v"])
+def test_a_converted_array_joins_a_group(run, cube, output):
+    run(f"convert in.zarr/v {output}")
+    run("convert out.zarr/v out.zarr/v --overwrite --compression zstd")
+    copy = xr.open_zarr("out.zarr", consolidated=True).v
+    xr.testing.assert_identical(copy, cube)
+    assert copy.encoding["dtype"] == "i2"
+
+
+@pytest.mark.parametrize(
+    ("values", "encoding"),
+    [
+        ([1.5, np.nan, 3.25], {"scale_factor": 0.25, "add_offset": 1.0}),
+        (np.array(["2000-01-02", "NaT"], "M8[ns]"), {"units": "days since 2000-01-01"}),
+    ],
+)
+def test_a_wider_integer_keeps_the_packing(run, values, encoding):
+    dataset = xr.Dataset({"v": ("x", values)})
+    dataset.to_zarr("in.zarr", encoding={"v": {"dtype": "i2", "_FillValue": -1, **encoding}})
+    run("convert in.zarr/v out.zarr/v --storage-dtype int32")
+    xr.testing.assert_identical(xr.open_zarr("out.zarr"), dataset)
+    same(zarr.open_array("out.zarr/v")[...], zarr.open_array("in.zarr/v")[...].astype("i4"))
+
+
+def test_top_gives_all_of_fewer_than_ten(run, cube):
+    assert [float(line.split()[0]) for line in run("top in.zarr/y").splitlines()] == [30, 20, 10]
+    run("top in.zarr/v --axis x -o top.npy")
+    same(np.load("top.npy"), -np.sort(-cube.values))
+
+
+def test_a_raw_result_is_not_decoded_again(run):
+    nd.save("in.zarr", np.int8([-56, 1]), attrs={"_Unsigned": "true"})
+    run("stats in.zarr --raw --stat min -o min.zarr")
+    same(nd.open("min.zarr"), np.int8(-56))

@@ -367,3 +367,30 @@ def test_wrap_reads_only_what_is_asked_for(tmp_path):
         wrapped[0] = 1
     with pytest.raises(TypeError):
         nd.wrap([1, 2])
+
+
+def test_a_wrapped_source_may_read_its_target(home):
+    x = counting(6, 2)
+    a = nd.save(home, x, chunks=(2, 2))
+    a.insert(1, nd.wrap(a))
+    x = np.insert(x, [1] * 6, x, axis=0)
+    same(a, x)
+    with a.transaction():
+        a[0] = x[0] = 0
+        a.insert(0, nd.wrap(a[3::-1]))
+        same(a, x := np.concatenate([x[3::-1], x]))
+    if home:
+        same(nd.save(home, nd.wrap(a)[::-1], mode="w"), x[::-1])
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.zip", "a.npy"])
+def test_views_raise_after_edits_that_restore_the_shape(tmp_path, name):
+    a = nd.save(tmp_path / name, counting(4))
+    view = a[:2]
+    a[0] = 7
+    same(view, np.int32([7, 2]))
+    a.delete(0, 1)
+    a.append(5)
+    with pytest.raises(ValueError, match="resized"):
+        np.asarray(view)
+    same(a[:2], np.int32([2, 3]))

@@ -430,3 +430,25 @@ def test_damaged_npy(tmp_path, error, change):
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(error, match=r"a\.npy"):
         nd.open(path)
+
+
+def test_a_transaction_cannot_change_its_home(tmp_path):
+    path = tmp_path / "a"
+    for single_file in False, True:
+        a = nd.save(path, [1, 2], mode="w", single_file=single_file)
+        before = files(tmp_path)
+        with pytest.raises(ValueError, match="its own transaction"), a.transaction():
+            nd.save(path, [3], mode="w", single_file=not single_file)
+        assert files(tmp_path) == before
+    a = nd.save(tmp_path / "a.npy", [1, 2])
+    with pytest.raises(ValueError, match="its own transaction"), a.transaction():
+        nd.remove(tmp_path / "a.npy")
+    same(a, np.array([1, 2]))
+
+
+@pytest.mark.parametrize(("dtype", "other"), [("<f4", ">f4"), (">i2", "<i2")])
+def test_mode_a_minds_the_byte_order(path, dtype, other):
+    for _ in range(2):
+        assert nd.create(path, (2,), dtype, mode="a").dtype == dtype
+    with pytest.raises(ValueError, match="byte order"):
+        nd.create(path, (2,), other, mode="a")

@@ -30,8 +30,12 @@ pub enum Command {
     Convert {
         #[command(flatten)]
         input: Input,
-        /// Where to write it
-        output: PathBuf,
+        /// Where to write it. In a folder named *.zarr, an array joins a group with its coordinates
+        #[arg(required_unless_present = "output")]
+        target: Option<PathBuf>,
+        /// The same as TARGET
+        #[arg(short, long, value_name = "PATH", conflicts_with = "target")]
+        output: Option<PathBuf>,
         #[command(flatten)]
         layout: Layout,
     },
@@ -79,9 +83,9 @@ pub enum Command {
     Top {
         #[command(flatten)]
         input: Input,
-        /// How many
-        #[arg(short, default_value_t = 10)]
-        k: usize,
+        /// How many [default: 10, or all if there are fewer]
+        #[arg(short)]
+        k: Option<usize>,
         /// The axis to select along [default: the whole array]
         #[arg(long, allow_negative_numbers = true)]
         axis: Option<String>,

@@ -18,14 +18,14 @@ pub fn execute(arguments: Arguments) -> Result<String> {
 fn run(command: Command) -> Result<String> {
     match command {
         Command::Info { input } => info::describe(&input.open()?),
-        Command::Convert { input, output, layout } => {
-            match input.open()? {
-                Member::Group(group) => {
-                    drop(store::save_group(&output, &group, &layout.settings())?)
-                }
-                array => drop(Array::try_from(array)?.save(&output, &layout.settings())?),
+        Command::Convert { input, target, output, layout } => {
+            let output = Output { path: target.or(output), layout };
+            if let (Member::Group(group), Some(path)) = (input.open()?, &output.path) {
+                store::save_group(path, &group, &output.layout.settings())?;
+                return Ok(String::new());
             }
-            Ok(String::new())
+            let source = Source::open(&input, &output)?;
+            source.unchanged().deliver(&source, &output)
         }
         Command::Stats { input, stat, axes, output } => {
             let source = Source::open(&input, &output)?;
@@ -53,6 +53,8 @@ fn run(command: Command) -> Result<String> {
         Command::Top { input, k, axis, smallest, indices, output } => {
             let source = Source::open(&input, &output)?;
             let axis = axis.map(|axis| source.axes(&[axis])).transpose()?.map(|axes| axes[0]);
+            let len = axis.map_or(source.array.size(), |axis| source.array.shape()[axis as usize]);
+            let k = k.unwrap_or(len.min(10));
             let select = if smallest { Array::bottom_k } else { Array::top_k };
             let (values, positions) = select(&source.array, k, axis)?;
             if indices {

@@ -9,7 +9,7 @@ use nthdim_core::{bail, error, shape};
 use crate::arguments::{Input, Output};
 
 /// Attributes that speak of the values or axes of an array, and are false of a result.
-const OUTDATED: [&str; 8] = [
+const OUTDATED: [&str; 9] = [
     "coordinates",
     "actual_range",
     "bounds",
@@ -17,6 +17,7 @@ const OUTDATED: [&str; 8] = [
     "missing_value",
     "scale_factor",
     "add_offset",
+    "_Unsigned",
     "_nthdim",
 ];
 
@@ -76,6 +77,12 @@ impl Source {
 
     fn labelled(values: Array, dims: Vec<Option<String>>) -> Labelled {
         Labelled { values, dims, coordinate: None, attrs: Attributes::new(), keeps_attrs: true }
+    }
+
+    /// The array itself, with all its attributes.
+    pub fn unchanged(&self) -> Labelled {
+        let copy = Self::labelled(self.array.clone(), self.dims.clone());
+        Labelled { attrs: self.attrs.clone(), keeps_attrs: false, ..copy }
     }
 
     /// A result that lacks these axes.

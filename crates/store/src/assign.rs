@@ -144,14 +144,16 @@ impl Target<'_> {
         Ok(Chunks { snapshot: transaction.state(), prefix: &self.place.prefix, meta: self.meta })
     }
 
-    /// `feed` must not see the edits of `transaction`.
+    /// `feed` must have been opened before `transaction` began. A wrapped source opens what it
+    /// reads only when it is asked, and that may be this very array.
     pub fn write(&self, transaction: &Transaction, view: &View, feed: Feed) -> Result<()> {
-        let (chunks, feed) = (self.chunks(transaction)?, feed.broadcast(view.shape())?);
+        let chunks = self.chunks(transaction)?;
+        let feed = transaction.unseen(|| feed.broadcast(view.shape()))?;
         if view.shape().contains(&0) {
             return Ok(());
         }
         for (start, shape) in view.tiles(&feed.tile(&view.spans(&self.meta.chunk), self.encoding)) {
-            let numbers = feed.numbers(self.encoding, &start, &shape)?;
+            let numbers = transaction.unseen(|| feed.numbers(self.encoding, &start, &shape))?;
             chunks.write(transaction, &view.window(&start, &shape)?, None, &numbers)?;
         }
         Ok(())

@@ -120,7 +120,7 @@ impl Place {
             Kind::Memory => Box::new(Memory::default()),
             Kind::Folder => Box::new(Folder(root.clone())),
             Kind::Zip => Box::new(Zip::new(root.clone())),
-            Kind::Npy => Box::new(Npy(root.clone())),
+            Kind::Npy => Box::new(Npy::new(root.clone())),
         };
         Self { store: Arc::new(Store { home, identity: root }), kind, prefix: String::new(), label }
     }

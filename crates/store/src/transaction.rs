@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard, Weak};
 
 use nthdim_core::{Result, bail};
@@ -38,7 +39,10 @@ impl Store {
     /// The present state, with this thread's edits so far if `joins`.
     pub fn snapshot(&self, joins: bool) -> Result<Box<dyn Snapshot>> {
         match self.open().filter(|_| joins) {
-            Some(open) => Ok(Box::new(Layers { depth: open.depth(), open })),
+            Some(open) => {
+                let depth = open.depth().min(open.shown.load(Ordering::Relaxed));
+                Ok(Box::new(Layers { depth, open }))
+            }
             None => self.home.read(),
         }
     }
@@ -54,6 +58,7 @@ impl Store {
             None => {
                 let open = Arc::new(Open {
                     layers: RwLock::default(),
+                    shown: usize::MAX.into(),
                     touched: Mutex::default(),
                     writer: self.home.write()?,
                     identity: self.identity.clone(),
@@ -74,6 +79,8 @@ impl Store {
 /// A writer and its edits: one layer for each level of nesting.
 struct Open {
     layers: RwLock<Vec<Edits>>,
+    /// The most layers that a new snapshot shows.
+    shown: AtomicUsize,
     /// The prefixes of the arrays and groups that may have been edited.
     touched: Mutex<BTreeSet<String>>,
     writer: Box<dyn Writer>,
@@ -154,6 +161,15 @@ impl Transaction {
     /// The state with every edit so far.
     pub(crate) fn state(&self) -> &dyn Snapshot {
         &self.layers
+    }
+
+    /// Runs `read` with these edits hidden from every handle that it reads through.
+    pub(crate) fn unseen<R>(&self, read: impl FnOnce() -> R) -> R {
+        let shown = &self.layers.open.shown;
+        let before = shown.swap(self.layers.depth - 1, Ordering::Relaxed);
+        let result = read();
+        shown.store(before, Ordering::Relaxed);
+        result
     }
 
     pub(crate) fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {

@@ -1,6 +1,6 @@
 //! The metadata of a new array.
 
-use nthdim_core::{ByteOrder, DType, Dense, Result, bail};
+use nthdim_core::{ByteOrder, DType, Dense, Kind, Result, bail};
 use nthdim_cpu::to_byte_order;
 
 use super::Settings;
@@ -34,7 +34,12 @@ impl Blueprint {
         let mut attributes = settings.attrs.clone().unwrap_or(shown);
         let same_numbers =
             state.filter(|state| settings.storage_dtype.is_none_or(|d| d == state.meta.dtype));
-        if same_numbers.is_some() {
+        let is_widened = state.zip(settings.storage_dtype).is_some_and(|(state, stored)| {
+            let is_repacked = state.encoding.attributes.iter().any(|a| attributes.contains_key(*a));
+            let numbers = state.meta.dtype;
+            state.encoding.unpacked() != numbers && holds_all(stored, numbers) && !is_repacked
+        });
+        if same_numbers.is_some() || is_widened {
             attributes = hidden.into_iter().chain(attributes).collect();
         }
         let stored =
@@ -101,6 +106,12 @@ fn encoding(
         attributes.insert(SEEN_AS.into(), seen_as(dtype, order, stored));
     }
     Ok((Encoding::new(stored, ByteOrder::NATIVE, attributes)?, true))
+}
+
+/// Whether both are integer types, and `wide` has every value of `narrow`.
+fn holds_all(wide: DType, narrow: DType) -> bool {
+    let has_signs = wide.kind() == Kind::Signed || narrow.kind() == Kind::Unsigned;
+    wide.is_integer() && narrow.is_integer() && wide.size() > narrow.size() && has_signs
 }
 
 fn compression_of(meta: &Meta) -> Option<Compression> {

@@ -143,6 +143,9 @@ fn reuse(place: &Place, dtype: (DType, ByteOrder), contents: Contents<'_>) -> Re
     if (array.dtype(), rank) != (dtype.0, shape.len()) {
         bail!(Value, "it holds {found} of rank {rank}, not {} of rank {}", dtype.0, shape.len());
     }
+    if array.byte_order() != dtype.1 && dtype.0.size() > 1 {
+        bail!(Value, "it holds {found} in the other byte order");
+    }
     Ok(array)
 }
 
@@ -394,6 +397,9 @@ fn remove_place(place: &Place) -> Result<()> {
     // Looking first spares a folder that is no array even the writer's lock.
     array_at(&*place.store.snapshot(true)?, place)?;
     let (is_nested, root) = (place.store.in_transaction(), &place.store.identity);
+    if is_nested && place.kind == Kind::Npy {
+        bail!(Value, "a .npy file cannot be removed inside its own transaction");
+    }
     let transaction = place.store.begin()?;
     let array = array_at(transaction.state(), place)?;
     let is_whole_store = place.prefix.is_empty() && !is_nested;

@@ -148,6 +148,9 @@ fn check_folder(folder: &Path) -> Result<()> {
 
 /// A store can give way to one of another kind only if it is one array and nothing else.
 fn check_replaceable(place: &Place) -> Result<()> {
+    if place.store.in_transaction() {
+        bail!(Value, "it cannot change its kind of store inside its own transaction");
+    }
     let snapshot = place.store.snapshot(false)?;
     let array =
         array_at(&*snapshot, place).map_err(|cause| nthdim_core::error!(Exists, "{cause}"))?;

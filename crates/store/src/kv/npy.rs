@@ -4,20 +4,22 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use nthdim_core::shape::{Tuple, checked_size};
 use nthdim_core::{ByteOrder, DType, Dense, Layout, Result, Shape, bail, error};
 
 use super::fault::step;
 use super::lock::Lock;
-use super::{Blob, Changes, Edited, Home, Snapshot, Value, Writer, parent_of, publish, successor};
+use super::{
+    Blob, Changes, Edited, Home, Snapshot, Value, Writer, hold, parent_of, publish, successor,
+};
 use crate::chunking::slab;
 use crate::chunks::Chunks;
 use crate::encoding::{SEEN_AS, seen_as};
 use crate::meta::dtype::{from_numpy, to_numpy};
-use crate::meta::{self, Cell, Meta, Node, V3};
+use crate::meta::{self, Cell, EPOCH, Meta, Node, V3};
 use crate::selection::unravel;
 use crate::{View, ffi, json};
 
@@ -26,11 +28,27 @@ const MAX_HEADER: usize = 1 << 20;
 const CHUNK_BYTES: usize = 256 << 10;
 const WRITTEN_AT_ONCE: usize = 16 << 20;
 
-pub struct Npy(pub PathBuf);
+#[derive(Clone)]
+pub struct Npy {
+    path: PathBuf,
+    /// What a Zarr array keeps in [`EPOCH`]. The file has no room for it.
+    epoch: Arc<Mutex<Option<Vec<u8>>>>,
+}
+
+impl Npy {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, epoch: Arc::default() }
+    }
+
+    fn contents(&self, file: Arc<File>) -> Result<Contents> {
+        Contents::new(file, hold(&self.epoch).clone())
+    }
+}
 
 struct Contents {
     file: Arc<File>,
     meta: Meta,
+    epoch: Option<Vec<u8>>,
     /// Where the elements lie among the bytes from `start` to `end`.
     layout: Layout,
     start: u64,
@@ -61,7 +79,7 @@ fn parse(header: &str) -> Result<((DType, ByteOrder), bool, Shape)> {
 }
 
 impl Contents {
-    fn new(file: Arc<File>) -> Result<Self> {
+    fn new(file: Arc<File>, epoch: Option<Vec<u8>>) -> Result<Self> {
         let file_len = file.metadata()?.len();
         let read = |at: usize, len: usize| {
             if len > MAX_HEADER || (at + len) as u64 > file_len {
@@ -90,7 +108,7 @@ impl Contents {
         if order != ByteOrder::NATIVE {
             document["attributes"][SEEN_AS] = seen_as(dtype, order, dtype);
         }
-        Ok(Self { file, meta: Meta::from_v3(document)?, layout, start, end })
+        Ok(Self { file, meta: Meta::from_v3(document)?, epoch, layout, start, end })
     }
 }
 
@@ -98,6 +116,9 @@ impl Snapshot for Contents {
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         if key == V3 {
             return Ok(Some(json::document(&self.meta.document).into()));
+        }
+        if key == EPOCH {
+            return Ok(self.epoch.clone().map(Blob::from));
         }
         let Some(place) = self.meta.keys.place(key) else { return Ok(None) };
         let corner: Shape =
@@ -123,15 +144,15 @@ impl Snapshot for Contents {
 
 impl Home for Npy {
     fn read(&self) -> Result<Box<dyn Snapshot>> {
-        Ok(Box::new(Contents::new(File::open(&self.0)?.into())?))
+        Ok(Box::new(self.contents(File::open(&self.path)?.into())?))
     }
 
     fn write(&self) -> Result<Box<dyn Writer>> {
-        let lock = Lock::current(&self.0)?.ok_or_else(|| error!(NotFound, "it was removed"))?;
+        let lock = Lock::current(&self.path)?.ok_or_else(|| error!(NotFound, "it was removed"))?;
         Ok(Box::new(NpyWriter {
-            path: self.0.clone(),
-            old: Contents::new(lock.file.clone())?,
-            staged: tempfile::tempfile_in(parent_of(&self.0))?.into(),
+            home: self.clone(),
+            old: self.contents(lock.file.clone())?,
+            staged: tempfile::tempfile_in(parent_of(&self.path))?.into(),
             staged_len: AtomicU64::new(0),
             _lock: lock,
         }))
@@ -139,7 +160,7 @@ impl Home for Npy {
 }
 
 struct NpyWriter {
-    path: PathBuf,
+    home: Npy,
     old: Contents,
     staged: Arc<File>,
     staged_len: AtomicU64,
@@ -180,7 +201,12 @@ impl Writer for NpyWriter {
             (Chunks { snapshot, prefix: "", meta: &meta }, View::whole(&meta.shape));
         let read =
             |start: &[usize], shape: &[usize]| chunks.read(&view.window(start, shape)?, None);
-        write(&self.path, true, dtype, &meta.shape, &read)
+        let epoch = meta::read_bytes(snapshot, EPOCH)?;
+        write(&self.home.path, true, dtype, &meta.shape, &read)?;
+        if epoch != self.old.epoch {
+            *hold(&self.home.epoch) = epoch;
+        }
+        Ok(())
     }
 }
 
