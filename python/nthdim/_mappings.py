@@ -79,6 +79,12 @@ class Group(Mapping[str, Any]):
         transaction: AbstractContextManager[Group] = self._node.transaction()
         return transaction
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Group) and self.path.resolve() == other.path.resolve()
+
+    def __hash__(self) -> int:
+        return hash(self.path.resolve())
+
     def __reduce__(self) -> Any:
         return self._node.reopening()
 

@@ -452,3 +452,32 @@ def test_mode_a_minds_the_byte_order(path, dtype, other):
         assert nd.create(path, (2,), dtype, mode="a").dtype == dtype
     with pytest.raises(ValueError, match="byte order"):
         nd.create(path, (2,), other, mode="a")
+
+
+def test_writes_through_a_view_land_or_are_refused(home):
+    stored = nd.save(home, [1.0, 2.0])
+    stored.real[0] = 5
+    assert stored.tolist() == [5, 2]
+    numbers = nd.save(None, [1 + 2j])
+    assert (numbers.real.tolist(), numbers.imag.tolist()) == ([1], [2])
+    for copy in stored.view("int64"), numbers.real, numbers.imag:
+        with pytest.raises(ValueError, match="read-only"):
+            copy[0] = 0
+
+
+def test_edits_keep_the_permissions_of_files(path):
+    stored = nd.save(path, np.arange(6), chunks=2)
+    private = [file for file in (path, *path.rglob("*")) if file.is_file()]
+    for file in private:
+        file.chmod(0o600)
+    stored[...] = 7
+    stored.insert(1, [8])
+    stored.attrs["units"] = "K"
+    assert {file.stat().st_mode & 0o777 for file in private} == {0o600}
+
+
+def test_groups_are_equal_if_they_are_one_group(path):
+    group = nd.create_group(path)
+    nd.save(path / "a", [1, 2])
+    assert group == nd.open(path)
+    assert group != nd.create_group(path / "inner")

@@ -225,7 +225,7 @@ impl Array {
                 .adopt(self.bits(dtype)?, |place| self.layout_as(place, dtype))
                 .into());
         }
-        let dense = self.dense()?;
+        let dense = self.dense_to_view()?;
         let layout = self.layout_as(dense.layout(), dtype)?;
         Ok(dense.reinterpret(dtype, layout)?.with_byte_order(ByteOrder::NATIVE).into())
     }

@@ -161,6 +161,16 @@ impl Array {
         }
     }
 
+    /// The elements, to make a view of. Those of a stored array are a copy, so they refuse writes.
+    pub(crate) fn dense_to_view(&self) -> Result<Cow<'_, Dense>> {
+        let dense = self.dense()?;
+        Ok(if self.as_stored().is_some() {
+            Cow::Owned(dense.into_owned().read_only())
+        } else {
+            dense
+        })
+    }
+
     /// The elements for writing in place, copied first if another array shares them.
     #[inline]
     pub(crate) fn dense_mut(&mut self) -> Result<&mut Dense> {

@@ -72,6 +72,7 @@ pub mod small {
     #[inline(always)]
     pub fn unary(func: Func, x: &Array) -> Option<Array> {
         if matches!(func, Func::Real | Func::Imag)
+            && x.as_stored().is_none()
             && let Ok(part @ Some(_)) = x.part(func == Func::Imag)
         {
             return part;
@@ -180,9 +181,7 @@ impl Array {
 
     /// The real or imaginary part as a view, where there is one.
     fn part(&self, imaginary: bool) -> Result<Option<Self>> {
-        if self.in_memory().is_none() && !self.defers() {
-            return Ok(None);
-        } else if self.dtype().kind() != Kind::Complex {
+        if self.dtype().kind() != Kind::Complex {
             return Ok(
                 (!imaginary).then(|| self.deferred().map_or_else(|| self.clone(), Self::from))
             );
@@ -197,7 +196,7 @@ impl Array {
                 exec::apply(&Op::Map(if imaginary { Func::Imag } else { Func::Real }), &[self])?;
             return Ok(Some(deferred.adopt(part.live_value(), locate).into()));
         }
-        let dense = self.dense()?;
+        let dense = self.dense_to_view()?;
         let layout = locate(dense.layout())?;
         Ok(Some(dense.reinterpret(dense.dtype().to_real(), layout)?.into()))
     }

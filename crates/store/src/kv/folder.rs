@@ -269,6 +269,17 @@ impl FolderWriter {
         Ok((value.open(self)?.with_all(|bytes| self.create(&[bytes]))?.into_name(), true))
     }
 
+    /// Gives a staged file the permissions of the one that it will replace, so that none are widened.
+    fn inherit_permissions(&self, key: &str, staged: &str) -> Result<()> {
+        if let Ok(old) = self.root.metadata(key)
+            && old.is_file()
+            && old.mode() != self.root.metadata(staged)?.mode()
+        {
+            self.root.set_permissions(staged, old.permissions())?;
+        }
+        Ok(())
+    }
+
     fn exclude_readers(&self) -> Result<Lock> {
         let mut _gate = None;
         if !try_exclusive(&self.file)? {
@@ -325,7 +336,9 @@ impl Writer for FolderWriter {
     fn commit(&self, changes: Changes) -> Result<()> {
         let (mut journal, mut unsynced) = (Journal::default(), Vec::new());
         for (key, bytes) in changes.guards {
-            journal.guards.insert(key, self.create(&[&bytes])?.into_name());
+            let name = self.create(&[&bytes])?.into_name();
+            self.inherit_permissions(&key, &name)?;
+            journal.guards.insert(key, name);
         }
         for (key, value) in changes.edits {
             let Some(value) = value else {
@@ -333,7 +346,10 @@ impl Writer for FolderWriter {
                 continue;
             };
             let (name, is_new) = self.own(value)?;
-            unsynced.extend(is_new.then(|| name.clone()));
+            if is_new {
+                self.inherit_permissions(&key, &name)?;
+                unsynced.push(name.clone());
+            }
             journal.puts.insert(key, name);
         }
         self.publish(&journal, unsynced).inspect_err(|_| {
