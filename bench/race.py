@@ -10,7 +10,7 @@ import numpy as np
 
 Work = Callable[[], Any]
 
-# A peer this much slower than the best so far is not timed again.
+# A peer this much slower than the best so far is not timed in full.
 HOPELESS = 2.5
 
 
@@ -75,9 +75,10 @@ def fastest_peer(race: Race, budget: float) -> tuple[float, str]:
         firsts.append((seconds, name))
     best = (math.inf, "")
     for first, name in sorted(firsts):
-        # A first call may pay for start-up, which matters only to the quick ones.
-        if first < max(HOPELESS * best[0], 0.05):
-            best = min(best, (best_time(race.peers[name], budget, race.prepare), name))
+        # A first call may pay for start-up or fresh memory, so a slow one gets two more chances.
+        limit, work = HOPELESS * best[0], race.peers[name]
+        if first < limit or any(once(work)[0] < limit for _ in range(2)):
+            best = min(best, (best_time(work, budget, race.prepare), name))
     return best
 
 
