@@ -24,6 +24,7 @@ mod sets;
 mod store;
 
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
 
 pub(crate) use crate::array::PyArray;
 pub(crate) use crate::array_like::ArrayLike;
@@ -37,6 +38,16 @@ macro_rules! add_functions {
 }
 
 pub(crate) use add_functions;
+
+/// A named tuple type for the results of a function of `module`.
+fn named_tuple<'py>(
+    module: &Bound<'py, PyModule>,
+    name: &str,
+    fields: &str,
+) -> PyResult<Bound<'py, PyAny>> {
+    let home = [("module", module.name()?)].into_py_dict(module.py())?;
+    module.py().import("collections")?.call_method("namedtuple", (name, fields), Some(&home))
+}
 
 /// Adds the module `nthdim.<name>`, which `import` then finds too.
 fn add_submodule<'py>(

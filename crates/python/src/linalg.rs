@@ -4,7 +4,7 @@ use nthdim::Array;
 use nthdim::linalg::{self, Factors, MatrixNorm};
 use nthdim::math::Reduction;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyTuple};
+use pyo3::types::PyTuple;
 
 use crate::args::{self, Ints};
 use crate::dtype::Descr;
@@ -297,12 +297,8 @@ pub(crate) fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module, cholesky, solve, inv, det, slogdet, qr, svd, svdvals, pinv, matrix_rank);
     add_functions!(module, eig, eigvals, eigh, eigvalsh, matrix_power, cross, diagonal, trace);
     add_functions!(module, vector_norm, matrix_norm, norm);
-    let (namedtuple, home) = (
-        py.import("collections")?.getattr("namedtuple")?,
-        [("module", module.name()?)].into_py_dict(py)?,
-    );
     for (name, fields) in RESULTS {
-        module.add(name, namedtuple.call((name, fields), Some(&home))?)?;
+        module.add(name, crate::named_tuple(module, name, fields)?)?;
     }
     module.add("LinAlgError", py.get_type::<LinAlgError>())
 }

@@ -2,7 +2,7 @@
 
 use nthdim::{Array, Distinct};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyTuple};
+use pyo3::types::PyTuple;
 
 use crate::order::beside;
 use crate::{ArrayLike, PyArray, Result, add_functions, door};
@@ -15,10 +15,8 @@ const RESULTS: [(&str, &str); 3] = [
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module, unique, unique_values, unique_counts, unique_inverse, unique_all, isin);
-    let namedtuple = module.py().import("collections")?.getattr("namedtuple")?;
-    let home = [("module", module.name()?)].into_py_dict(module.py())?;
     for (name, fields) in RESULTS {
-        module.setattr(name, namedtuple.call((name, fields), Some(&home))?)?;
+        module.setattr(name, crate::named_tuple(module, name, fields)?)?;
     }
     Ok(())
 }
