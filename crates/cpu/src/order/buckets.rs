@@ -191,6 +191,13 @@ fn partition<K: Key>(
                 place.copy_from_slice(&piece[..place.len()]);
             }
         }
+        // What is left over then must not keep the bytes of a freed array.
+        for (place, (_, inside)) in places.iter_mut().zip(&unsettled).filter(|x| !x.0.is_empty()) {
+            place.fill(keys.at(0));
+            if inside.is_empty() {
+                keys.finish(place);
+            }
+        }
         Ok(())
     })?;
 
