@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use memmap2::MmapMut;
@@ -31,6 +31,47 @@ pub fn release_spare_memory() {
     }
 }
 
+/// The bytes in all mappings, spare or in use.
+static MAPPED: AtomicUsize = AtomicUsize::new(0);
+/// Unless it is zero, spare mappings are given back before [`MAPPED`] passes this.
+static CEILING: AtomicUsize = AtomicUsize::new(0);
+static RATIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// While it lives, freed buffers count against a memory budget as if they were still in use.
+pub struct Ration(usize);
+
+impl Ration {
+    /// For work that holds at most `bytes` at a time.
+    pub fn new(bytes: usize) -> Self {
+        if RATIONS.fetch_add(1, Ordering::Relaxed) == 0 {
+            let spare = SPARE.try_lock().map_or(0, |spare| total(&spare));
+            // Spare pages that the work does not need may stay: they are resident already.
+            let base = MAPPED.load(Ordering::Relaxed).saturating_sub(spare.min(bytes));
+            CEILING.store(base, Ordering::Relaxed);
+        }
+        CEILING.fetch_add(bytes + 1, Ordering::Relaxed);
+        Self(bytes + 1)
+    }
+}
+
+impl Drop for Ration {
+    fn drop(&mut self) {
+        let is_last = RATIONS.fetch_sub(1, Ordering::Relaxed) == 1;
+        let lower = |ceiling: usize| Some(if is_last { 0 } else { ceiling.saturating_sub(self.0) });
+        let _ = CEILING.fetch_update(Ordering::Relaxed, Ordering::Relaxed, lower);
+    }
+}
+
+fn total(spare: &[Pages]) -> usize {
+    spare.iter().map(|pages| pages.capacity).sum()
+}
+
+/// Whether `more` bytes would pass the ceiling.
+fn is_short_of(more: usize) -> bool {
+    let ceiling = CEILING.load(Ordering::Relaxed);
+    ceiling > 0 && MAPPED.load(Ordering::Relaxed).saturating_add(more) > ceiling
+}
+
 /// An anonymous mapping whose `capacity` usable bytes follow `skipped` ones, for alignment.
 struct Pages {
     map: MmapMut,
@@ -42,6 +83,13 @@ impl Pages {
     fn fresh(len: usize) -> Option<Self> {
         let huge = len >= HUGE_PAGE;
         let capacity = if huge { len.checked_next_multiple_of(HUGE_PAGE)? } else { len };
+        if is_short_of(capacity)
+            && let Ok(mut spare) = SPARE.try_lock()
+        {
+            while !spare.is_empty() && is_short_of(capacity) {
+                spare.remove(0);
+            }
+        }
         let map =
             MmapMut::map_anon(capacity.checked_add(if huge { HUGE_PAGE } else { 0 })?).ok()?;
         let skipped = if huge { map.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
@@ -50,12 +98,14 @@ impl Pages {
             // Only a hint: a kernel without huge pages refuses it.
             let _ = map.advise(memmap2::Advice::HugePage);
         }
+        MAPPED.fetch_add(capacity, Ordering::Relaxed);
         Some(Self { map, skipped, capacity })
     }
 
     fn reused(len: usize) -> Option<Self> {
         let mut spare = SPARE.try_lock().ok()?;
-        let fits = len..=len.saturating_add((len / 2).max(len.min(HUGE_PAGE)));
+        let waste = if CEILING.load(Ordering::Relaxed) > 0 { len / 16 } else { len / 2 };
+        let fits = len..=len.saturating_add(waste.max(len.min(HUGE_PAGE)));
         let newest = spare.iter().rposition(|pages| fits.contains(&pages.capacity))?;
         Some(spare.remove(newest))
     }
@@ -65,11 +115,17 @@ impl Pages {
             return;
         };
         spare.push(self);
-        while spare.len() > SPARE_COUNT
-            || spare.iter().map(|pages| pages.capacity).sum::<usize>() > SPARE_BYTES
+        while spare.len() > SPARE_COUNT.max(8 * crate::parallel::cores())
+            || total(&spare) > SPARE_BYTES
         {
             spare.remove(0);
         }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        MAPPED.fetch_sub(self.capacity, Ordering::Relaxed);
     }
 }
 

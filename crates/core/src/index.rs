@@ -2,6 +2,7 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::shape::{self, Tuple};
@@ -139,7 +140,7 @@ macro_rules! integers {
 integers!(i32, isize, usize);
 
 /// An [`Index`] that has been checked against its axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pick {
     /// One position, which removes the axis.
     At(usize),
@@ -159,7 +160,7 @@ impl Pick {
 }
 
 /// A resolved key: one pick for each axis of an array, in order, and new axes among them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Picks(pub SmallVec<[Pick; 3]>);
 
 impl Picks {

@@ -18,8 +18,9 @@ pub mod shape;
 mod shortcuts;
 mod time_unit;
 pub mod view;
+mod wire;
 
-pub use buffer::release_spare_memory;
+pub use buffer::{Ration, release_spare_memory};
 pub use calendar::{Civil, TimeCast, format_datetime};
 pub use dense::Dense;
 pub use dtype::{ByteOrder, DType, Kind};

@@ -1,5 +1,6 @@
 //! Changes of shape that move no element.
 
+use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
 use crate::index::Picks;
@@ -7,7 +8,7 @@ use crate::shape::{self, Tuple};
 use crate::{Layout, Result, Shape, Strides, bail};
 
 /// Another arrangement of an array's elements. Its arguments have been checked against the shape.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Rearrange {
     /// Basic indexing.
     Pick(Picks),

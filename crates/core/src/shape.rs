@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{Result, bail, error};
@@ -54,7 +55,7 @@ pub fn position(index: isize, len: usize) -> Option<usize> {
 }
 
 /// A set of axes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AxisSet(u64);
 
 impl AxisSet {

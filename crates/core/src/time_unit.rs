@@ -2,10 +2,12 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result, error};
 
 /// A unit of time without its multiple, from the coarsest to the finest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum TimeBase {
     /// No unit yet: it takes that of whatever it meets.
@@ -50,7 +52,7 @@ impl TimeBase {
 }
 
 /// The length of one tick, such as 15 minutes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TimeUnit {
     /// The unit that is multiplied.
     pub base: TimeBase,

@@ -12,7 +12,7 @@ use rand::rngs::{SysRng, Xoshiro256PlusPlus as Bits};
 use rand::{Rng, RngExt, SeedableRng, TryRng};
 use rand_distr::{Beta, Binomial, Exp1, Gamma, Poisson, StandardNormal};
 
-const BLOCK: usize = 16 << 10;
+const BLOCK: usize = RandomOp::BLOCK;
 
 /// A seed from the operating system.
 pub fn entropy() -> Result<u128> {
@@ -36,7 +36,7 @@ pub fn absorb(seed: u128, word: u64) -> u128 {
 }
 
 fn generator(op: &RandomOp, block: usize) -> Bits {
-    let first = absorb(absorb(op.seed, op.draw), block as u64);
+    let first = absorb(absorb(op.seed, op.draw), (op.first_block + block) as u64);
     Bits::from_seed(bytemuck::cast([first.to_le_bytes(), absorb(first, 0).to_le_bytes()]))
 }
 

@@ -83,7 +83,14 @@ impl Generator {
         let (draw, shape) =
             (self.draws.fetch_add(1, Ordering::Relaxed), shape.map(Shape::from_slice));
         exec::apply(
-            &Op::Random(RandomOp { distribution, seed: self.seed, draw, dtype, shape }),
+            &Op::Random(RandomOp {
+                distribution,
+                seed: self.seed,
+                draw,
+                first_block: 0,
+                dtype,
+                shape,
+            }),
             parameters,
         )
     }

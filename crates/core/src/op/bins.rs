@@ -1,11 +1,13 @@
 //! Operations that place values among the edges of bins.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Input, Output, Results, UNKNOWN_LEN};
 use crate::shape::Tuple;
 use crate::{DType, Kind, Result, Shape, bail};
 
 /// Counting into bins, and interpolation between their edges.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum BinOp {
     /// How often each whole number occurs, or the sum of its weights in a second input.

@@ -2,11 +2,13 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Input, Output, Results};
 use crate::{DType, Error, Kind, Result, Shape, bail};
 
 /// Which transform is scaled by the length.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Norm {
     /// The inverse one.
     #[default]
@@ -31,7 +33,7 @@ impl FromStr for Norm {
 }
 
 /// A transform of signals of `len` points along `axis`. The input is cut or padded with zeros to suit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FourierOp {
     /// The axis of the signal.
     pub axis: usize,

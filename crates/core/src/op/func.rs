@@ -1,5 +1,7 @@
 //! Elementwise functions, and the dtypes that they compute in.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Input, Output, Results};
 use crate::{DType, Kind, Result, Shape, TimeBase, TimeUnit, bail, error, shape};
 
@@ -124,7 +126,7 @@ enum Rule {
 macro_rules! define {
     ($($doc:literal $variant:ident $name:ident($($operand:ident),+) $rule:ident;)+) => {
         /// A function of the elements at the same place in arrays that broadcast.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum Func {
             $(#[doc = $doc] $variant,)+
             /// The first operand, raised to the second and then lowered to the third.

@@ -1,5 +1,6 @@
 //! Products and decompositions of stacks of matrices.
 
+use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
 use super::{Input, Output, Results};
@@ -7,7 +8,7 @@ use crate::shape::{self, Tuple};
 use crate::{DType, Kind, Result, Shape, bail};
 
 /// How many columns the unitary factors of a decomposition have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Factors {
     /// As many as the shorter side of the matrix.
     Thin,
@@ -16,7 +17,7 @@ pub enum Factors {
 }
 
 /// An operation on the matrices in the last two axes of its inputs. Their other axes broadcast.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum LinalgOp {
     /// The product of two inputs. An input of rank 1 is a vector.

@@ -13,6 +13,7 @@ mod quantile;
 mod random;
 mod reduce;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use self::bins::BinOp;
@@ -42,7 +43,7 @@ impl<'a> From<&'a Dense> for Input<'a> {
 }
 
 /// The dtype and shape of a result.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Output {
     pub dtype: DType,
@@ -61,7 +62,7 @@ impl Output {
 pub type Results<T> = SmallVec<[T; 1]>;
 
 /// Anything that computes new arrays from arrays.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Op {
     /// Conversion to a dtype.
     Cast(DType),

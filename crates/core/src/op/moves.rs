@@ -1,5 +1,7 @@
 //! Operations that move elements without looking at their values.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Input, Output, Results};
 use crate::shape::{self, Tuple};
 use crate::{DType, Result, Shape, bail};
@@ -20,7 +22,7 @@ impl std::fmt::Display for Lengths<'_> {
 }
 
 /// What fills the cells that padding adds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PadMode {
     /// The nearest element: `1 1 | 1 2 3 | 3 3`.
     Edge,
@@ -33,7 +35,7 @@ pub enum PadMode {
 }
 
 /// An operation that copies elements of its first input. Its axes are within that input's rank.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum MoveOp {
     /// The same elements.

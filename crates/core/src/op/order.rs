@@ -1,5 +1,6 @@
 //! Sorting, selection and search.
 
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Input, Output, QuantileMethod, Results, UNKNOWN_LEN};
@@ -11,6 +12,7 @@ macro_rules! named_choices {
     ($(#[$doc:meta])* $type:ident as $what:literal { $($(#[$meta:meta])* $variant:ident = $name:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub enum $type {
             $($(#[$meta])* $variant,)+
         }
@@ -60,7 +62,7 @@ named_choices! {
 }
 
 /// How the fractions of a [`OrderOp::Quantile`] are given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fractions {
     /// One half; there is no second input.
     Median,
@@ -71,7 +73,7 @@ pub enum Fractions {
 }
 
 /// What to find besides the distinct values of an array.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Distinct {
     /// Whether all NaNs count as one value.
     pub equal_nan: bool,
@@ -82,7 +84,7 @@ pub struct Distinct {
 }
 
 /// An operation that depends on the order of elements. An axis of `None` flattens the input.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum OrderOp {
     /// The elements in stable order or, if `indices`, their positions.

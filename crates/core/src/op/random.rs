@@ -1,11 +1,13 @@
 //! Drawing random numbers.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Input, Output, Results};
 use crate::shape::{self, Tuple};
 use crate::{DType, Kind, Result, Shape, bail};
 
 /// A family of distributions. Its parameters, which are arrays, are listed with each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Distribution {
     /// Low and high; high itself is left out.
     Uniform,
@@ -33,19 +35,24 @@ pub enum Distribution {
 }
 
 /// A draw, whose values follow from these fields and the parameters alone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct RandomOp {
     pub distribution: Distribution,
     pub seed: u128,
     /// How many draws came before from this seed.
     pub draw: u64,
+    /// How many blocks of a longer draw come before these values.
+    pub first_block: usize,
     pub dtype: DType,
     /// By default, the shape that the parameters broadcast to.
     pub shape: Option<Shape>,
 }
 
 impl RandomOp {
+    /// The values in a block, each of which has a generator of its own.
+    pub const BLOCK: usize = 16 << 10;
+
     pub(super) fn name(&self) -> &'static str {
         match self.distribution {
             Distribution::Uniform => "uniform",

@@ -1,11 +1,13 @@
 //! Reductions, and their running forms.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Input, Output, Results};
 use crate::shape::{AxisSet, Tuple};
 use crate::{DType, Kind, Result, Shape, bail};
 
 /// A way to fold many elements into one.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Reduction {
     Sum,
@@ -68,7 +70,7 @@ impl Reduction {
 }
 
 /// A reduction over some axes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct ReduceOp {
     pub reduction: Reduction,
@@ -93,7 +95,7 @@ impl ReduceOp {
 }
 
 /// A running sum or product along an axis.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct ScanOp {
     pub product: bool,
