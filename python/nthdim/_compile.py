@@ -38,7 +38,7 @@ def _outline(tree: object, arrays: list[Any]) -> Hashable:
     """Moves the arrays of nested tuples, lists and dicts to `arrays`, and describes the rest."""
     if isinstance(tree, _ARRAYS):
         arrays.append(tree)
-        return tree.dtype, tree.shape
+        return tree.dtype, tree.shape, tree.device
     if isinstance(tree, (tuple, list)):
         return type(tree), *[_outline(item, arrays) for item in tree]
     if isinstance(tree, dict):

@@ -28,6 +28,9 @@ impl Array {
     /// Whether [`Array::reshape`] to this shape needs no copy.
     pub fn reshapes_in_place(&self, shape: &[isize]) -> Result<bool> {
         let change = Rearrange::reshape(self.shape(), shape)?;
+        if let Some(tensor) = self.on_gpu() {
+            return Ok(change.apply(tensor.layout())?.is_some());
+        }
         self.in_memory().map_or(Ok(false), |dense| Ok(change.apply(dense.layout())?.is_some()))
     }
 
@@ -224,6 +227,9 @@ impl Array {
             return Ok(deferred
                 .adopt(self.bits(dtype)?, |place| self.layout_as(place, dtype))
                 .into());
+        }
+        if let Some(tensor) = self.on_gpu() {
+            return Ok(tensor.reinterpret(dtype, self.layout_as(tensor.layout(), dtype)?)?.into());
         }
         let dense = self.dense_to_view()?;
         let layout = self.layout_as(dense.layout(), dtype)?;

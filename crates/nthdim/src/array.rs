@@ -8,7 +8,7 @@ use nthdim_store::Stored;
 use smallvec::SmallVec;
 
 use crate::graph::{self, Deferred};
-use crate::{Device, exec, store};
+use crate::{device, exec, store};
 
 /// An N-dimensional array whose dtype and rank are run-time values.
 ///
@@ -37,6 +37,7 @@ pub(crate) enum State {
     Memory(Dense),
     Stored(Stored),
     Deferred(Deferred),
+    Device(Box<nthdim_cuda::Tensor>),
 }
 
 impl From<Dense> for Array {
@@ -54,6 +55,7 @@ impl Array {
             State::Memory(dense) => dense.dtype(),
             State::Stored(stored) => stored.dtype(),
             State::Deferred(deferred) => deferred.output().dtype,
+            State::Device(tensor) => tensor.dtype(),
         }
     }
 
@@ -63,7 +65,7 @@ impl Array {
         match &self.state {
             State::Memory(dense) => dense.byte_order(),
             State::Stored(stored) => stored.byte_order(),
-            State::Deferred(_) => ByteOrder::NATIVE,
+            State::Deferred(_) | State::Device(_) => ByteOrder::NATIVE,
         }
     }
 
@@ -74,6 +76,7 @@ impl Array {
             State::Memory(dense) => dense.shape(),
             State::Stored(stored) => stored.shape(),
             State::Deferred(deferred) => &deferred.output().shape,
+            State::Device(tensor) => tensor.shape(),
         }
     }
 
@@ -98,19 +101,8 @@ impl Array {
     /// The distance between neighbours along each axis in bytes, if the array is in memory.
     pub fn byte_strides(&self) -> Option<Vec<isize>> {
         let in_bytes = |stride: &isize| stride.wrapping_mul(self.itemsize() as isize);
-        Some(self.in_memory()?.layout().strides().iter().map(in_bytes).collect())
-    }
-
-    /// Where the elements are computed on.
-    pub fn device(&self) -> Device {
-        Device::Cpu
-    }
-
-    /// The array on `device`.
-    pub fn to_device(&self, device: Device) -> Result<Self> {
-        match device {
-            Device::Cpu => Ok(self.clone()),
-        }
+        let layout = self.on_gpu().map(|x| x.layout()).or_else(|| Some(self.in_memory()?.layout()));
+        Some(layout?.strides().iter().map(in_bytes).collect())
     }
 
     /// A deep copy, contiguous and in the same byte order. `clone` shares memory until a write.
@@ -126,6 +118,8 @@ impl Array {
     pub fn to_byte_order(&self, order: ByteOrder) -> Result<Self> {
         if self.byte_order() == order {
             return Ok(self.clone());
+        } else if self.device() != crate::Device::Cpu {
+            bail!(Value, "arrays on a GPU are in native byte order");
         }
         Ok(nthdim_cpu::to_byte_order(&*self.dense()?, order)?.into_owned().into())
     }
@@ -137,6 +131,8 @@ impl Array {
             return Ok(deferred.rearrange(change)?.into());
         } else if let Some(stored) = self.as_stored() {
             return store::index::rearranged(stored, change);
+        } else if let Some(tensor) = self.on_gpu() {
+            return device::gpu::rearranged(tensor, change);
         }
         let dense = self.dense()?;
         match change.apply(dense.layout())? {
@@ -179,6 +175,9 @@ impl Array {
                 bail!(Value, "a compiled function cannot write to an array that it captures")
             }
             State::Deferred(_) => bail!(Value, "a deferred array has no memory to change in place"),
+            State::Device(_) => {
+                bail!(Value, "the array is on a GPU; move it with to_device(\"cpu\")")
+            }
             State::Memory(dense) => {
                 if !dense.is_writable() {
                     bail!(Value, "the array is read-only");
@@ -222,6 +221,7 @@ impl Array {
             State::Memory(dense) => Ok(Cow::Borrowed(dense)),
             State::Deferred(deferred) => deferred.compute().map(Cow::Owned),
             State::Stored(stored) => stored.load().map(Cow::Owned),
+            State::Device(tensor) => tensor.download().map(Cow::Owned),
         }
     }
 

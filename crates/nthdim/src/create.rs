@@ -85,6 +85,7 @@ impl Array {
     pub fn reset(&mut self, dtype: DType, shape: &[usize], device: Device) -> Result<()> {
         *self = match device {
             Device::Cpu => Self::zeros(dtype, shape)?,
+            _ => Self::full_on(&Self::zeros(dtype, &[])?, shape, device)?,
         };
         Ok(())
     }

@@ -17,6 +17,9 @@ pub(crate) fn apply_many(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
         let described: Few<Input<'_>> =
             inputs.iter().map(|x| Input { dtype: x.dtype(), shape: x.shape() }).collect();
         let mut outputs = op.infer(&described)?;
+        if let Some(gpu) = crate::device::gpu::among(inputs.iter().copied()) {
+            return crate::device::gpu::apply(gpu, op, inputs, &outputs);
+        }
         let mut operands = Few::new();
         for input in inputs {
             operands.push(input.operand()?);

@@ -79,7 +79,7 @@ impl LookupKind {
 
 /// Does what [`Selection::record_write`] recorded.
 pub(crate) fn write_part(
-    target: &mut Dense,
+    target: &mut Array,
     part: Layout,
     lookup: Option<&MoveOp>,
     indices: &[Array],
@@ -92,7 +92,11 @@ pub(crate) fn write_part(
         Some(&MoveOp::Compress { axis }) => by(LookupKind::Mask, axis),
         _ => None,
     };
-    Selection { picks: Picks::default(), lookup }.write(target, part, values)
+    let selection = Selection { picks: Picks::default(), lookup };
+    match target.on_gpu() {
+        Some(tensor) => crate::device::gpu::write(&selection, tensor, part, values),
+        None => selection.write(target.dense_mut()?, part, values),
+    }
 }
 
 impl From<Picks> for Selection {
@@ -291,6 +295,8 @@ impl Array {
         let selection = resolve(self.shape())?;
         if let State::Deferred(deferred) = &mut self.state {
             return selection.record_write(deferred, values);
+        } else if let State::Device(tensor) = &mut self.state {
+            return crate::device::gpu::assign(&selection, tensor, values);
         }
         let target = self.dense_mut()?;
         let picked = selection.picks.apply(target.layout())?;

@@ -40,6 +40,10 @@ pub enum Kind {
     /// A contiguous copy of the first input, with the second written to the part that the layout
     /// places. With an operation, only to what that would take of the part by the other inputs.
     Assign(Layout, Option<MoveOp>),
+    /// An array on the GPU with this number, read whenever a plan runs.
+    Resident(usize, Arc<dyn std::any::Any + Send + Sync>),
+    /// The input on the GPU with this number, or else on the host.
+    Transfer(Option<usize>),
 }
 
 pub(crate) struct Node {
@@ -50,6 +54,8 @@ pub(crate) struct Node {
     is_traced: bool,
     /// Whether it depends on anything but constants.
     varies: bool,
+    /// The GPU that its results are on.
+    gpu: Option<usize>,
     /// The first result, once someone has asked to keep it.
     pub kept: OnceLock<Dense>,
 }
@@ -83,10 +89,15 @@ impl Value {
         let is_argument = matches!(kind, Kind::Argument { .. });
         let is_traced = is_argument || inputs.iter().any(Self::is_traced);
         let varies = is_argument
-            || matches!(kind, Kind::Memory(_) | Kind::Source(_))
+            || matches!(kind, Kind::Memory(_) | Kind::Source(_) | Kind::Resident(..))
             || inputs.iter().any(Self::varies);
+        let gpu = match kind {
+            Kind::Resident(gpu, _) => Some(gpu),
+            Kind::Transfer(gpu) => gpu,
+            _ => inputs.iter().find_map(Self::gpu),
+        };
         let node =
-            Arc::new(Node { kind, inputs, outputs, is_traced, varies, kept: OnceLock::new() });
+            Arc::new(Node { kind, inputs, outputs, is_traced, varies, gpu, kept: OnceLock::new() });
         (0..node.outputs.len()).map(|index| Self { node: node.clone(), index }).collect()
     }
 
@@ -110,6 +121,18 @@ impl Value {
             lengths.filter(|len| **len > UNKNOWN_LEN / 4).for_each(|len| *len = UNKNOWN_LEN);
         }
         Ok(Self::many(Kind::Op(op.clone()), inputs, outputs))
+    }
+
+    /// The result of a new node that takes this value and keeps its dtype and shape.
+    #[must_use]
+    pub fn then(self, kind: Kind) -> Self {
+        let output = self.output().clone();
+        Self::new(kind, [self], output)
+    }
+
+    /// The number of the GPU that it is computed on, if it is.
+    pub fn gpu(&self) -> Option<usize> {
+        self.node.gpu
     }
 
     /// Its dtype and shape.
@@ -138,7 +161,7 @@ impl Value {
 
     /// Has later plans take `elements`, which nothing may write to, instead of computing it.
     pub fn keep(&self, elements: Dense) {
-        if self.node.outputs.len() == 1 {
+        if self.node.outputs.len() == 1 && self.gpu().is_none() {
             self.node.kept.get_or_init(|| elements);
         }
     }

@@ -135,6 +135,7 @@ impl<'a> Identity<'a> {
             Kind::Op(op) => Self::Op(format!("{op:?}")),
             Kind::View(change) => Self::View(change),
             Kind::Part(layout) => Self::Part(layout),
+            Kind::Resident(..) | Kind::Transfer(_) => return None,
             Kind::Bits | Kind::Source(_) | Kind::Argument { .. } | Kind::Assign(..) => return None,
         })
     }

@@ -70,7 +70,8 @@ fn asarray<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     let (py, x) = (obj.py(), read(obj, dtype)?);
     let (descr, ours) = (wanted(&x, dtype), obj.is_exact_instance_of::<PyArray>());
-    let unchanged = descr == Descr::of(&x);
+    let moves = device.is_some_and(|device| device.0 != x.device());
+    let unchanged = descr == Descr::of(&x) && !moves;
     let borrowed = ours || x.in_memory().is_some_and(|dense| dense.is_aliased());
     if copy == Some(false) && (!unchanged || !borrowed || is_literal(obj)) {
         raise!(
@@ -116,8 +117,9 @@ fn ascontiguousarray<'py>(
     dtype: Option<Descr>,
 ) -> Result<Bound<'py, PyAny>> {
     let array = asarray(obj, dtype, None, None)?;
-    let gaps =
-        array.extract::<ArrayLike<'_>>()?.in_memory().is_some_and(|x| !x.layout().is_contiguous());
+    let x = array.extract::<ArrayLike<'_>>()?;
+    let layout = x.in_memory().map(|x| x.layout()).or(x.on_gpu().map(|x| x.layout()));
+    let gaps = layout.is_some_and(|layout| !layout.is_contiguous());
     asarray(&array, None, None, gaps.then_some(true))
 }
 
@@ -135,7 +137,10 @@ macro_rules! uniform {
         #[pyo3(signature = (shape, dtype=None, *, device=None))]
         fn $name(py: Python<'_>, shape: Ints, dtype: Option<Descr>, device: Option<DeviceName>) -> Result<PyArray> {
             let (shape, descr) = (shape.lengths()?, dtype.unwrap_or(DType::F64.into()));
-            make(py, (descr, device), shape::checked_size(&shape)?, |dtype| Array::$name(dtype, &shape))
+            make(py, (descr, device), shape::checked_size(&shape)?, |dtype| match device {
+                Some(DeviceName(gpu @ nthdim::Device::Cuda(_))) => Array::full_on(&Array::$name(dtype, &[])?, &shape, gpu),
+                _ => Array::$name(dtype, &shape),
+            })
         }
 
         #[doc = concat!("An array of ", $what, " with the shape and dtype of `x`, unless others are given.")]
@@ -148,7 +153,7 @@ macro_rules! uniform {
             shape: Option<Ints>,
             device: Option<DeviceName>,
         ) -> Result<PyArray> {
-            $name(py, shape.map_or_else(|| shape_of(&x), Ok)?, dtype.or(Some(Descr::of(&x))), device)
+            $name(py, shape.map_or_else(|| shape_of(&x), Ok)?, dtype.or(Some(Descr::of(&x))), device.or(Some(DeviceName(x.device()))))
         }
     )+};
 }
@@ -175,7 +180,11 @@ fn full(
     let (shape, value) = (shape.lengths()?, read(fill_value, dtype)?);
     let (descr, size) = (wanted(&value, dtype), shape::checked_size(&shape)?);
     make(fill_value.py(), (descr, device), size.max(door::weight([&*value])), |_| {
-        Array::full(&converted(&value, descr)?, &shape)
+        Array::full_on(
+            &converted(&value, descr)?,
+            &shape,
+            device.map_or(value.device(), |device| device.0),
+        )
     })
 }
 
@@ -189,7 +198,12 @@ fn full_like(
     shape: Option<Ints>,
     device: Option<DeviceName>,
 ) -> Result<PyArray> {
-    full(shape.map_or_else(|| shape_of(&x), Ok)?, fill_value, dtype.or(Some(Descr::of(&x))), device)
+    full(
+        shape.map_or_else(|| shape_of(&x), Ok)?,
+        fill_value,
+        dtype.or(Some(Descr::of(&x))),
+        device.or(Some(DeviceName(x.device()))),
+    )
 }
 
 /// The values from `start` to just before `stop`, `step` apart; with one bound, from 0 up to that.

@@ -51,8 +51,8 @@ impl Info {
     }
 
     /// Every device.
-    fn devices(&self) -> (String,) {
-        (Device::Cpu.to_string(),)
+    fn devices<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyTuple>> {
+        pyo3::types::PyTuple::new(py, Device::all().iter().map(Device::to_string))
     }
 
     /// The dtype that each kind of Python number gets.

@@ -464,6 +464,7 @@ impl PyArray {
     fn view(&self, py: Python<'_>, dtype: Option<Descr>) -> Result<Self> {
         door::view(py, &*self.array()?, |x| match dtype {
             Some(Descr { dtype, byte_order: ByteOrder::NATIVE }) => x.view_as(dtype),
+            Some(descr) if x.device() != nthdim::Device::Cpu => x.to_byte_order(descr.byte_order),
             Some(descr) => Ok(x
                 .view_as(descr.dtype)?
                 .dense()?

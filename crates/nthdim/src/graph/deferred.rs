@@ -187,7 +187,7 @@ impl Deferred {
         if size > most || (trace::is_tracing() && value.varies()) || value.is_traced() {
             return Ok(None);
         }
-        let dense = compute(&[self])?.swap_remove(0);
+        let dense = self.compute()?;
         value.keep(dense.clone());
         Ok(Some(dense))
     }
@@ -235,7 +235,7 @@ fn check_suits_any_length(change: &Rearrange, from: &[usize]) -> Result<()> {
 }
 
 /// The elements of each array, in memory of its own.
-pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Dense>> {
+pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Array>> {
     let values: Vec<Value> = arrays.iter().map(|array| array.value()).collect();
     if values.iter().any(Value::is_traced) {
         bail!(
@@ -256,6 +256,8 @@ pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Dense>> {
 impl Deferred {
     /// The elements, in memory of their own.
     pub fn compute(&self) -> Result<Dense> {
-        Ok(compute(&[self])?.swap_remove(0))
+        let array = compute(&[self])?.swap_remove(0);
+        let _untraced = trace::suspend();
+        Ok(array.dense()?.into_owned())
     }
 }

@@ -23,6 +23,7 @@ pub use self::trace::{Compiled, Trace, is_tracing};
 pub(crate) use self::trace::{hides, pin};
 use crate::Array;
 use crate::array::State;
+use crate::device::gpu;
 
 impl Source for Array {
     fn load(&self) -> Result<Dense> {
@@ -56,7 +57,7 @@ impl Array {
         match &self.state {
             State::Memory(dense) => hides(dense),
             State::Deferred(_) => true,
-            State::Stored(_) => is_tracing(),
+            State::Stored(_) | State::Device(_) => is_tracing(),
         }
     }
 
@@ -80,6 +81,8 @@ impl Array {
         }
         if let State::Deferred(deferred) = &self.state {
             deferred.alias();
+        } else if let State::Device(tensor) = &self.state {
+            tensor.alias();
         }
     }
 
@@ -129,6 +132,7 @@ impl Array {
     pub(crate) fn live_value(&self) -> Value {
         let kind = match &self.state {
             State::Deferred(deferred) => return deferred.value(),
+            State::Device(tensor) => return gpu::live_value(tensor),
             State::Memory(dense) if dense.is_aliased() => Kind::Memory(dense.clone()),
             State::Memory(dense) => Kind::Constant(dense.clone()),
             State::Stored(_) => Kind::Source(std::sync::Arc::new(self.clone())),
@@ -141,6 +145,8 @@ impl Array {
     fn value(&self) -> Result<Value> {
         if self.defers() {
             return Ok(self.live_value());
+        } else if let Some(tensor) = self.on_gpu() {
+            return Ok(gpu::live_value(&gpu::snapshot(tensor)?));
         }
         let dense = self.dense()?;
         let snapshot = if dense.is_aliased() {
@@ -170,9 +176,8 @@ pub fn compute(arrays: &[&Array]) -> Result<Vec<Array>> {
     let in_memory = |array: &&Array| match &array.state {
         // Inside a traced function nothing can be computed yet, and nothing needs to be.
         _ if is_tracing() => Ok((*array).clone()),
-        State::Deferred(_) => {
-            Ok(computed.next().expect("one result for each deferred array").into())
-        }
+        State::Deferred(_) => Ok(computed.next().expect("one result for each deferred array")),
+        State::Device(_) => Ok((*array).clone()),
         _ => Ok(array.dense()?.into_owned().into()),
     };
     arrays.iter().map(in_memory).collect()

@@ -8,10 +8,11 @@ use nthdim_plan::{Kind, Pass, Plan, Slot};
 use smallvec::{SmallVec, smallvec};
 
 use super::trace;
-use crate::{Array, exec};
+use crate::device::gpu;
+use crate::{Array, Device, exec};
 
 /// The results of `plan`, each in memory of its own and in native byte order.
-pub(super) fn run(plan: &Plan, arguments: &[Array]) -> Result<Vec<Dense>> {
+pub(super) fn run(plan: &Plan, arguments: &[Array]) -> Result<Vec<Array>> {
     let _untraced = trace::suspend();
     let mut stored: Vec<Results<Array>> = vec![Results::new(); plan.steps.len()];
     for (count, pass) in plan.passes.iter().enumerate() {
@@ -23,22 +24,33 @@ pub(super) fn run(plan: &Plan, arguments: &[Array]) -> Result<Vec<Dense>> {
         // Released first, so that an assignment finds its target unshared and need not copy it.
         pass.releases.iter().for_each(|&step| stored[step].clear());
         stored[pass.last()] = if pass.steps.len() > 1 {
-            let result = run_fused(plan, pass, &inputs);
-            smallvec![result.map_err(|error| error.within(plan.names(pass).join(", ")))?.into()]
+            let result = match gpu::among(&inputs) {
+                Some(gpu) => gpu::run_fused(gpu, plan, pass, &inputs),
+                None => run_fused(plan, pass, &inputs).map(Array::from),
+            };
+            smallvec![result.map_err(|error| error.within(plan.names(pass).join(", ")))?]
         } else {
             run_step(plan, pass, &mut inputs, arguments)?
         };
     }
-    let native = |slot: &Slot| Ok(stored[slot.step][slot.index].operand()?.into_owned());
-    let mut results: Vec<Dense> = plan.results.iter().map(native).collect::<Result<_>>()?;
+    let results: Vec<Array> =
+        plan.results.iter().map(|slot| stored[slot.step][slot.index].clone()).collect();
     drop(stored);
-    for result in &mut results {
-        if result.is_aliased() || result.is_shared() {
-            *result = fused::snapshot(result)?;
-        }
-        debug_assert_eq!(result.byte_order(), ByteOrder::NATIVE);
+    results.into_iter().map(apart).collect()
+}
+
+/// `result` in native byte order, and in memory that no other array shares.
+fn apart(result: Array) -> Result<Array> {
+    if let Some(tensor) = result.on_gpu() {
+        return Ok(gpu::snapshot(tensor)?.into());
     }
-    Ok(results)
+    let mut dense = result.operand()?.into_owned();
+    drop(result);
+    if dense.is_aliased() || dense.is_shared() {
+        dense = fused::snapshot(&dense)?;
+    }
+    debug_assert_eq!(dense.byte_order(), ByteOrder::NATIVE);
+    Ok(dense.into())
 }
 
 fn run_step(
@@ -70,14 +82,28 @@ fn run_step(
             let dtype = step.outputs[0].dtype;
             inputs[0].view_as(dtype).or_else(|_| inputs[0].copy()?.view_as(dtype))?
         }
-        Kind::Part(layout) => inputs[0].dense()?.with_layout(layout.clone())?.into(),
+        Kind::Resident(_, array) => gpu::resident(&**array),
+        Kind::Transfer(gpu) => inputs[0].to_device(Device::numbered(*gpu))?,
+        Kind::Part(layout) => match inputs[0].on_gpu() {
+            Some(tensor) => tensor.with_layout(layout.clone())?.into(),
+            None => inputs[0].dense()?.with_layout(layout.clone())?.into(),
+        },
         Kind::Assign(part, lookup) => {
             let (whole, operands) = inputs.split_at_mut(1);
-            let mut target = std::mem::replace(&mut whole[0], false.into()).dense()?.into_owned();
-            let is_ours = !target.is_aliased() && !target.is_shared() && target.is_writable();
-            if !is_ours || *target.layout() != Layout::contiguous(target.shape())? {
-                target = nthdim_cpu::copy(&target)?;
-            }
+            let whole = std::mem::replace(&mut whole[0], false.into());
+            let mut target = match gpu::among([&whole].into_iter().chain(&*operands)) {
+                Some(gpu) => whole.to_device(Device::Cuda(gpu.ordinal()))?.copy()?,
+                None => {
+                    let mut target = whole.dense()?.into_owned();
+                    drop(whole);
+                    let is_ours =
+                        !target.is_aliased() && !target.is_shared() && target.is_writable();
+                    if !is_ours || *target.layout() != Layout::contiguous(target.shape())? {
+                        target = nthdim_cpu::copy(&target)?;
+                    }
+                    target.into()
+                }
+            };
             crate::index::write_part(
                 &mut target,
                 part.clone(),
@@ -85,7 +111,7 @@ fn run_step(
                 &operands[1..],
                 &operands[0],
             )?;
-            target.into()
+            target
         }
     }])
 }

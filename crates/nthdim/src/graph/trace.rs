@@ -66,6 +66,7 @@ pub(crate) fn pin(array: &Array) -> Result<()> {
 pub(super) fn pin_inputs(plan: &Plan) -> Result<()> {
     plan.steps.iter().take_while(|_| is_tracing()).try_for_each(|step| match &step.kind {
         Kind::Memory(dense) => pin(&dense.clone().into()),
+        Kind::Resident(_, array) => pin(&crate::device::gpu::resident(&**array)),
         Kind::Source(_) => bail!(
             Type,
             "a compiled function cannot branch on a traced value, such as a stored array's"
@@ -95,6 +96,7 @@ pub(super) fn suspend() -> Restore {
 pub struct Trace {
     plan: Plan,
     signature: Vec<Output>,
+    devices: Vec<crate::Device>,
     /// The arguments that the function assigned to. Their new values follow its results.
     assigned: Vec<usize>,
     pins: Vec<Pin>,
@@ -115,8 +117,13 @@ impl Trace {
         }
         let trace = NEXT_TRACE.fetch_add(1, Ordering::Relaxed);
         let signature: Vec<Output> = arguments.iter().map(|x| x.describe()).collect();
+        let devices: Vec<_> = arguments.iter().map(|x| x.device()).collect();
         let stand_in = |(position, output): (usize, &Output)| {
-            Deferred::new(Value::new(Kind::Argument { trace, position }, [], output.clone())).into()
+            let mut value = Value::new(Kind::Argument { trace, position }, [], output.clone());
+            if let gpu @ Some(_) = devices[position].ordinal() {
+                value = value.then(Kind::Transfer(gpu));
+            }
+            Deferred::new(value).into()
         };
         let stand_ins: Vec<Array> = signature.iter().enumerate().map(stand_in).collect();
 
@@ -139,7 +146,7 @@ impl Trace {
                 "compile: a traced value has escaped from another call"
             ))?;
         }
-        Ok(Self { plan, signature, assigned, pins })
+        Ok(Self { plan, signature, devices, assigned, pins })
     }
 
     /// Whether it was recorded for such arguments, and every captured array whose elements the
@@ -152,6 +159,7 @@ impl Trace {
     fn takes(&self, arguments: &[&Array]) -> bool {
         let expected = self.signature.iter().map(|x| (x.dtype, &x.shape[..]));
         arguments.iter().map(|x| (x.dtype(), x.shape())).eq(expected)
+            && arguments.iter().map(|x| x.device()).eq(self.devices.iter().copied())
     }
 
     /// The function's results for these arguments.
@@ -162,6 +170,10 @@ impl Trace {
         }
         let loaded = super::compute(arguments)?;
         for &position in &self.assigned {
+            if let Some(target) = loaded[position].on_gpu() {
+                crate::device::gpu::check_apart(target, position, &loaded, &self.plan)?;
+                continue;
+            }
             let target = loaded[position].dense()?;
             let others = loaded.iter().enumerate().filter(|other| other.0 != position);
             let captured = self.plan.steps.iter().filter_map(|step| match &step.kind {
@@ -179,8 +191,7 @@ impl Trace {
                 );
             }
         }
-        let mut results: Vec<Array> =
-            run::run(&self.plan, &loaded)?.into_iter().map(Array::from).collect();
+        let mut results = run::run(&self.plan, &loaded)?;
         let new_values = results.split_off(results.len() - self.assigned.len());
         for (&position, values) in self.assigned.iter().zip(new_values) {
             // Only Python can assign to a stand-in, and there a clone writes in place.

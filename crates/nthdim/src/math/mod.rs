@@ -196,6 +196,10 @@ impl Array {
                 exec::apply(&Op::Map(if imaginary { Func::Imag } else { Func::Real }), &[self])?;
             return Ok(Some(deferred.adopt(part.live_value(), locate).into()));
         }
+        if let Some(tensor) = self.on_gpu() {
+            let part = tensor.reinterpret(self.dtype().to_real(), locate(tensor.layout())?)?;
+            return Ok(Some(part.into()));
+        }
         let dense = self.dense_to_view()?;
         let layout = locate(dense.layout())?;
         Ok(Some(dense.reinterpret(dense.dtype().to_real(), layout)?.into()))

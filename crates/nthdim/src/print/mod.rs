@@ -32,8 +32,9 @@ impl fmt::Display for Array {
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const PREFIX: &str = "Array(";
-        let values =
-            self.in_memory().and_then(|_| self.nested(", ", PREFIX.len(), LINE_WIDTH - 1).ok());
+        let values = (self.in_memory().is_some() || self.on_gpu().is_some())
+            .then(|| self.nested(", ", PREFIX.len(), LINE_WIDTH - 1).ok())
+            .flatten();
         let mut extras = Vec::new();
         if values.is_none() || self.size() > SHOWN_WHOLE || (self.size() == 0 && self.ndim() != 1) {
             extras.push(format!("shape={}", Lengths(self.shape())));
@@ -47,6 +48,8 @@ impl fmt::Debug for Array {
             extras.push(format!("dtype={}", dtype_text(self.dtype(), self.byte_order())));
         }
         extras.extend(self.as_stored().map(|stored| format!("stored={:?}", stored.label())));
+        let device = self.device();
+        extras.extend((device != crate::Device::Cpu).then(|| format!("device='{device}'")));
         let (text, extras) =
             (PREFIX.to_owned() + values.as_deref().unwrap_or("..."), extras.join(", "));
         let last_line = text.rsplit('\n').next().map_or(0, str::len);

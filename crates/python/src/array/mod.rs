@@ -121,7 +121,7 @@ impl PyArray {
         self.array.device().to_string()
     }
 
-    /// The array on `device`.
+    /// The array on `device`, such as "cpu" or "cuda:0": itself if it is there, and otherwise a copy.
     #[pyo3(signature = (device, /, *, stream=None))]
     fn to_device(
         slf: Bound<'_, Self>,
@@ -129,9 +129,14 @@ impl PyArray {
         stream: Option<Py<PyAny>>,
     ) -> Result<Py<Self>> {
         if stream.is_some() {
-            raise!(Value, "to_device: {} has no streams", device.0);
+            raise!(Value, "to_device: a stream cannot be chosen");
         }
-        Ok(slf.unbind())
+        let x = &slf.get().array;
+        if x.device() == device.0 {
+            return Ok(slf.unbind());
+        }
+        let moved = door::run(slf.py(), usize::MAX, || x.to_device(device.0))?;
+        Ok(Py::new(slf.py(), Self::from(moved))?)
     }
 
     /// A deep copy: row-major, or column-major with `order="F"`.

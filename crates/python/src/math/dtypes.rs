@@ -33,7 +33,11 @@ fn astype<'py>(
     device: Option<crate::args::DeviceName>,
     casting: &str,
 ) -> Result<Bound<'py, PyAny>> {
-    let (py, array, _) = (x.py(), x.extract::<ArrayLike<'_>>()?, device);
+    let (py, array) = (x.py(), x.extract::<ArrayLike<'_>>()?);
+    if let Some(device) = device.filter(|device| device.0 != array.device()) {
+        let moved = PyArray::from(door::run(py, usize::MAX, || array.to_device(device.0))?);
+        return astype(Bound::new(py, moved)?.as_any(), dtype, false, None, casting);
+    }
     if !copy && array.dtype() == dtype.dtype && array.byte_order() == dtype.byte_order {
         let ours = x.is_instance_of::<PyArray>();
         return if ours {

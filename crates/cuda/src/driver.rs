@@ -1,0 +1,319 @@
+//! Every call to the CUDA driver, which is loaded when a GPU is first asked for.
+//!
+//! All work goes to the legacy default stream of a device's primary context. PyTorch and CuPy use
+//! the same context, and that stream unless told otherwise. One stream orders every kernel, copy,
+//! allocation and release, whichever thread asks for it.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, c_void};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fmt, ptr};
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use nthdim_core::{Error, Result, bail, error};
+
+use crate::compiler;
+
+const STREAM: sys::CUstream = ptr::null_mut();
+const OLDEST_DRIVER: i32 = 12;
+const OLDEST_ARCHITECTURE: i32 = 70;
+/// Freed memory is kept for reuse up to this part of the device's.
+const KEPT_PART: usize = 4;
+
+/// The GPUs that have been opened. They stay open until the process ends.
+static OPEN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn failure(status: CUresult) -> Error {
+    let mut text = ptr::null();
+    // SAFETY: on success the driver points `text` to a static C string.
+    let text = unsafe {
+        let is_known = sys::cuGetErrorString(status, &mut text) == CUresult::CUDA_SUCCESS;
+        if is_known { CStr::from_ptr(text) } else { c"unknown error" }
+    };
+    let message = format!("CUDA error {}: {}", status as u32, text.to_string_lossy());
+    match status {
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => error!(Memory, "{message}"),
+        _ => error!(Io, "{message}"),
+    }
+}
+
+fn check(status: CUresult) -> Result<()> {
+    if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(failure(status)) }
+}
+
+/// The number of GPUs, or the reason why none can be used.
+pub fn count() -> Result<usize> {
+    let mut count = 0;
+    // SAFETY: the driver is called only once it is known to be there, with a valid pointer.
+    unsafe {
+        if !sys::is_culib_present() {
+            bail!(Value, "no NVIDIA driver is installed");
+        }
+        match sys::cuInit(0) {
+            CUresult::CUDA_ERROR_NO_DEVICE => return Ok(0),
+            status => check(status)
+                .map_err(|error| error!(Value, "the NVIDIA driver does not start: {error}"))?,
+        }
+        check(sys::cuDeviceGetCount(&mut count))?;
+    }
+    Ok(count as usize)
+}
+
+/// Gives the freed device memory that is kept for reuse back to the driver.
+pub fn release_spare_memory() -> Result<()> {
+    let open = lock(&OPEN).clone();
+    open.into_iter().try_for_each(Gpu::trim)
+}
+
+/// One GPU.
+pub struct Gpu {
+    ordinal: usize,
+    context: sys::CUcontext,
+    pool: sys::CUmemoryPool,
+    target: compiler::Target,
+    processors: usize,
+    /// The kernels that have been loaded, by the text that was generated for each.
+    functions: Mutex<HashMap<String, sys::CUfunction>>,
+}
+
+// SAFETY: the handles are never destroyed, and the driver lets any thread use them.
+unsafe impl Send for Gpu {}
+// SAFETY: as above.
+unsafe impl Sync for Gpu {}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cuda:{}", self.ordinal)
+    }
+}
+
+impl Gpu {
+    /// The GPU with this number.
+    pub fn get(ordinal: usize) -> Result<&'static Self> {
+        let mut open = lock(&OPEN);
+        if let Some(gpu) = open.iter().find(|gpu| gpu.ordinal == ordinal) {
+            return Ok(gpu);
+        }
+        let gpu = Self::open(ordinal)
+            .map_err(|error| error.within(format_args!("cannot use cuda:{ordinal}")))?;
+        open.push(Box::leak(Box::new(gpu)));
+        Ok(open[open.len() - 1])
+    }
+
+    fn open(ordinal: usize) -> Result<Self> {
+        match count()? {
+            count if ordinal < count => {}
+            1 => bail!(Value, "this machine has 1 GPU"),
+            count => bail!(Value, "this machine has {count} GPUs"),
+        }
+        let (mut version, mut device, mut bytes) = (0, 0, 0);
+        // SAFETY: the driver has started, and each pointer is to a local of the type that it writes.
+        unsafe {
+            check(sys::cuDriverGetVersion(&mut version))?;
+            check(sys::cuDeviceGet(&mut device, ordinal as i32))?;
+            check(sys::cuDeviceTotalMem_v2(&mut bytes, device))?;
+        }
+        let ask = |attribute| {
+            let mut value = 0;
+            // SAFETY: as above.
+            check(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) })
+                .map(|()| value)
+        };
+        let target = compiler::Target {
+            driver: version / 1000,
+            architecture: 10 * ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+                + ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        };
+        if target.driver < OLDEST_DRIVER || target.architecture < OLDEST_ARCHITECTURE {
+            bail!(Value, "it takes a driver for CUDA 12 and compute capability 7.0, or later ones");
+        } else if ask(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
+            bail!(Value, "its driver has no memory pools");
+        }
+        let mut gpu = Self {
+            ordinal,
+            context: ptr::null_mut(),
+            pool: ptr::null_mut(),
+            target,
+            processors: ask(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            functions: Mutex::default(),
+        };
+        // SAFETY: as above.
+        check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut gpu.context, device) })?;
+        gpu.pool = gpu.new_pool((bytes / KEPT_PART) as u64)?;
+        Ok(gpu)
+    }
+
+    /// A pool of our own, so that its settings do not reach other libraries.
+    fn new_pool(&self, mut kept_bytes: u64) -> Result<sys::CUmemoryPool> {
+        // SAFETY: zero is a valid value of every field, and the driver asks for it in unused ones.
+        let mut properties: sys::CUmemPoolProps = unsafe { std::mem::zeroed() };
+        properties.allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+        properties.location.id = self.ordinal as i32;
+        let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        let mut pool = ptr::null_mut();
+        // SAFETY: the pointers are to locals, and the threshold is a 64-bit number.
+        unsafe {
+            self.call(|| sys::cuMemPoolCreate(&mut pool, &properties))?;
+            self.call(|| {
+                sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut kept_bytes).cast())
+            })?;
+        }
+        Ok(pool)
+    }
+
+    /// Its number among the GPUs that the process sees.
+    pub fn ordinal(&self) -> usize {
+        self.ordinal
+    }
+
+    /// Its streaming multiprocessors.
+    pub(crate) fn processors(&self) -> usize {
+        self.processors
+    }
+
+    /// Makes one call in this GPU's context. The thread's own, which is how other libraries know
+    /// their current device, is put back.
+    fn call(&self, call: impl FnOnce() -> CUresult) -> Result<()> {
+        // SAFETY: the context is retained for good.
+        check(unsafe { sys::cuCtxPushCurrent_v2(self.context) })?;
+        let status = call();
+        // SAFETY: this pops what was pushed above, into a local.
+        let popped = unsafe { sys::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
+        check(status).and(check(popped))
+    }
+
+    /// The address of `len` new bytes, which is a multiple of 16.
+    pub(crate) fn allocate(&self, len: usize) -> Result<u64> {
+        let attempt = || {
+            let mut address = 0;
+            // SAFETY: the pool is ours, and the pointer is to a local.
+            self.call(|| unsafe {
+                sys::cuMemAllocFromPoolAsync(&mut address, len, self.pool, STREAM)
+            })
+            .map(|()| address)
+        };
+        attempt().or_else(|_| self.trim().and_then(|()| attempt()))
+    }
+
+    /// Frees memory once the work that has been queued is done.
+    ///
+    /// # Safety
+    /// `address` came from [`Gpu::allocate`], and no later work uses it.
+    pub(crate) unsafe fn free(&self, address: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.call(|| unsafe { sys::cuMemFreeAsync(address, STREAM) })
+    }
+
+    fn trim(&self) -> Result<()> {
+        // The pool gives up only memory that the host has seen to be free.
+        self.synchronize()?;
+        // SAFETY: the pool is ours.
+        self.call(|| unsafe { sys::cuMemPoolTrimTo(self.pool, 0) })
+    }
+
+    /// Copies `bytes` to the device, after the work that has been queued.
+    ///
+    /// # Safety
+    /// There is room for them at `address`.
+    pub(crate) unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the caller's promise. The call returns only when it is done with `bytes`.
+        self.call(|| unsafe { sys::cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len()) })
+    }
+
+    /// Waits for the work that has been queued, and fills `bytes` from the device.
+    ///
+    /// # Safety
+    /// There are as many at `address`.
+    pub(crate) unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        let (to, len) = (bytes.as_mut_ptr().cast(), bytes.len());
+        // SAFETY: the caller's promise. The call returns only when the copy is complete.
+        self.call(|| unsafe { sys::cuMemcpyDtoH_v2(to, address, len) })
+    }
+
+    /// Queues the zeroing of `len` bytes.
+    ///
+    /// # Safety
+    /// There are as many at `address`.
+    pub(crate) unsafe fn clear(&self, address: u64, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.call(|| unsafe { sys::cuMemsetD8Async(address, 0, len, STREAM) })
+    }
+
+    /// Waits for the work that has been queued, and reports any fault in it.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the default stream always exists.
+        self.call(|| unsafe { sys::cuStreamSynchronize(STREAM) })
+    }
+
+    /// Waits for the streams of other libraries too.
+    pub(crate) fn synchronize_all(&self) -> Result<()> {
+        // SAFETY: it takes no arguments.
+        self.call(|| unsafe { sys::cuCtxSynchronize() })
+    }
+
+    /// Has `stream` wait for the work that has been queued. The host does not wait.
+    ///
+    /// # Safety
+    /// `stream` is the handle of a live stream.
+    pub(crate) unsafe fn precede(&self, stream: usize) -> Result<()> {
+        let stream = ptr::with_exposed_provenance_mut(stream);
+        let untimed = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        let mut event = ptr::null_mut();
+        // SAFETY: the caller's promise. An event may be destroyed while a stream waits for it.
+        unsafe {
+            self.call(|| sys::cuEventCreate(&mut event, untimed))?;
+            let ordered = (self.call(|| sys::cuEventRecord(event, STREAM)))
+                .and_then(|()| self.call(|| sys::cuStreamWaitEvent(stream, event, 0)));
+            ordered.and(self.call(|| sys::cuEventDestroy_v2(event)))
+        }
+    }
+
+    /// The kernel `name`, which is compiled from `source` unless `key` has been seen before.
+    fn function(
+        &self,
+        name: &CStr,
+        key: &str,
+        source: impl FnOnce() -> String,
+    ) -> Result<sys::CUfunction> {
+        if let Some(&function) = lock(&self.functions).get(key) {
+            return Ok(function);
+        }
+        let image = compiler::compile(&source(), self.target)?;
+        let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the image is a cubin or terminated PTX, and the other pointers are to locals.
+        unsafe {
+            self.call(|| sys::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
+            self.call(|| sys::cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
+        }
+        lock(&self.functions).insert(key.to_owned(), function);
+        Ok(function)
+    }
+
+    /// Queues a kernel, found as by [`Gpu::function`], on a row of `blocks` blocks of `threads`.
+    ///
+    /// # Safety
+    /// Its one parameter consists of `words`, and with these it touches only live memory.
+    pub(crate) unsafe fn launch(
+        &self,
+        (name, key, source): (&CStr, &str, impl FnOnce() -> String),
+        [blocks, threads]: [usize; 2],
+        words: &mut [u64],
+    ) -> Result<()> {
+        let Ok(blocks) = i32::try_from(blocks) else {
+            bail!(Memory, "{blocks} blocks are more than a GPU can run");
+        };
+        let function = self.function(name, key, source)?;
+        let (blocks, threads) = (blocks as u32, threads as u32);
+        let mut parameters = [words.as_mut_ptr().cast::<c_void>()];
+        let (parameters, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
+        // SAFETY: the caller's promise. The driver copies the parameter before it returns.
+        self.call(|| unsafe {
+            sys::cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, STREAM, parameters, extra)
+        })
+    }
+}

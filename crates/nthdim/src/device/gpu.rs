@@ -1,0 +1,181 @@
+//! Operations, fused passes and assignments whose arrays are on a GPU.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use nthdim_core::op::{Op, Output, Results};
+use nthdim_core::{DType, Dense, Layout, Rearrange, Result};
+use nthdim_cuda::{Gpu, Operand, Program, Tensor, no_kernel};
+use nthdim_plan::{Kind, Pass, Plan, Value};
+use smallvec::SmallVec;
+
+use crate::index::{Lookup, LookupKind, Selection};
+use crate::{Array, math};
+
+/// An input on a GPU, or in the host's memory and in native byte order.
+enum Held<'a> {
+    Device(&'a Tensor),
+    Host(Cow<'a, Dense>),
+}
+
+impl<'a> Held<'a> {
+    fn of(array: &'a Array) -> Result<Self> {
+        array.on_gpu().map_or_else(|| array.operand().map(Self::Host), |x| Ok(Self::Device(x)))
+    }
+
+    fn all(arrays: impl IntoIterator<Item = &'a Array>) -> Result<SmallVec<[Self; 3]>> {
+        arrays.into_iter().map(Self::of).collect()
+    }
+
+    fn operand(&self) -> Operand<'_> {
+        match self {
+            Self::Device(tensor) => Operand::Device(tensor),
+            Self::Host(dense) => Operand::Host(dense),
+        }
+    }
+}
+
+/// The GPU of the first of these arrays that is on one.
+#[inline]
+pub(crate) fn among<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Option<&'static Gpu> {
+    arrays.into_iter().find_map(Array::on_gpu).map(Tensor::gpu)
+}
+
+#[cold]
+pub(crate) fn apply(
+    gpu: &'static Gpu,
+    op: &Op,
+    inputs: &[&Array],
+    outputs: &[Output],
+) -> Result<Results<Array>> {
+    let held = Held::all(inputs.iter().copied())?;
+    let operands: SmallVec<[_; 3]> = held.iter().map(Held::operand).collect();
+    Ok(nthdim_cuda::run(gpu, op, &operands, outputs)?.into_iter().map(Array::from).collect())
+}
+
+/// Runs elementwise steps, and perhaps a reduction of the last, as one kernel.
+pub(crate) fn run_fused(
+    gpu: &'static Gpu,
+    plan: &Plan,
+    pass: &Pass,
+    inputs: &[Array],
+) -> Result<Array> {
+    let (held, mut program) = (Held::all(inputs)?, Program::new(gpu));
+    let mut values = Vec::new();
+    for (slot, input) in pass.inputs.iter().zip(&held) {
+        values.push(((slot.step, slot.index), program.input(input.operand())?));
+    }
+    for &position in &pass.steps {
+        let step = &plan.steps[position];
+        let find = |slot: &nthdim_plan::Slot| {
+            values.iter().find(|value| value.0 == (slot.step, slot.index)).map(|value| value.1)
+        };
+        let arguments: SmallVec<[_; 3]> = step.inputs.iter().filter_map(find).collect();
+        let Kind::Op(op) = &step.kind else { break };
+        let value = match op {
+            Op::Map(func) => program.apply(*func, &arguments)?,
+            Op::Cast(dtype) => program.cast(arguments[0], *dtype)?,
+            _ => arguments[0],
+        };
+        if position == pass.last() {
+            let shape = &plan.steps[pass.steps[0]].outputs[0].shape;
+            return Ok(program.conclude(value, shape, op, &step.outputs[0])?.into());
+        }
+        values.push(((position, 0), value));
+    }
+    unreachable!("a fused pass has only operations")
+}
+
+/// The value that reads `tensor` whenever a plan runs.
+pub(crate) fn live_value(tensor: &Tensor) -> Value {
+    let output = Output { dtype: tensor.dtype(), shape: tensor.shape().into() };
+    Value::new(Kind::Resident(tensor.gpu().ordinal(), Arc::new(tensor.clone())), [], output)
+}
+
+/// The array of a [`Kind::Resident`].
+pub(crate) fn resident(array: &(dyn Any + Send + Sync)) -> Array {
+    array.downcast_ref::<Tensor>().expect("only `live_value` makes residents").clone().into()
+}
+
+/// `tensor`, copied if a write to another array could change it.
+pub(crate) fn snapshot(tensor: &Tensor) -> Result<Tensor> {
+    if tensor.is_aliased() || tensor.is_shared() { tensor.snapshot() } else { Ok(tensor.clone()) }
+}
+
+/// Fails if `target`, the argument at `position`, overlaps another of `arguments` or what `plan` captures.
+pub(crate) fn check_apart(
+    target: &Tensor,
+    position: usize,
+    arguments: &[Array],
+    plan: &Plan,
+) -> Result<()> {
+    let others = arguments.iter().enumerate().filter(|other| other.0 != position);
+    let captured = plan.steps.iter().filter_map(|step| match &step.kind {
+        Kind::Resident(_, array) => array.downcast_ref(),
+        _ => None,
+    });
+    if others.filter_map(|other| other.1.on_gpu()).chain(captured).any(|x| x.may_overlap(target)) {
+        nthdim_core::bail!(
+            Value,
+            "a compiled function cannot assign to an argument that overlaps another input"
+        );
+    }
+    Ok(())
+}
+
+pub(crate) fn rearranged(tensor: &Tensor, change: &Rearrange) -> Result<Array> {
+    match change.apply(tensor.layout())? {
+        Some(layout) => Ok(tensor.with_layout(layout)?.into()),
+        None => rearranged(&tensor.copy()?, change),
+    }
+}
+
+/// Assigns `values` to what `selection` picks of `target`.
+pub(crate) fn assign(selection: &Selection, target: &mut Tensor, values: &Array) -> Result<()> {
+    if crate::graph::is_tracing() {
+        nthdim_core::bail!(Value, "a compiled function cannot write to an array that it captures");
+    }
+    target.make_writable()?;
+    write(selection, target, selection.picks.apply(target.layout())?, values)
+}
+
+/// As [`Selection::write`], to a target on a GPU.
+pub(crate) fn write(
+    selection: &Selection,
+    target: &Tensor,
+    picked: Layout,
+    values: &Array,
+) -> Result<()> {
+    let mut values = values.compute()?;
+    if values.on_gpu().is_none() && values.dtype() != target.dtype() {
+        values = values.astype(target.dtype())?;
+    }
+    let Some(Lookup { order, axis, arrays, kind }) = &selection.lookup else {
+        let fitted =
+            nthdim_cpu::moves::fitted(&Layout::contiguous(values.shape())?, picked.shape());
+        let values = fitted.and_then(|_| trimmed(&values, picked.rank()))?;
+        return nthdim_cuda::assign(&target.with_layout(picked)?, Held::of(&values)?.operand());
+    };
+    let ordered = if let Some(order) = order { order.apply(&picked)? } else { None };
+    let part = Array::from(target.with_layout(ordered.unwrap_or(picked))?);
+    if *kind != LookupKind::Mask || values.size() != 1 || arrays[0].dtype() != DType::Bool {
+        return Err(no_kernel("to assign by indices, or several values by a mask"));
+    }
+    let trailing = (axis + arrays[0].ndim()..part.ndim()).map(|_| 1);
+    let shape: Vec<isize> =
+        arrays[0].shape().iter().map(|&len| len as isize).chain(trailing).collect();
+    let mask = arrays[0].to_device(part.device())?.reshape(&shape)?;
+    let chosen = math::select(&mask, trimmed(&values, 0)?.astype(part.dtype()), &part)?;
+    write(&nthdim_core::index::Picks::default().into(), target, layout_of(&part), &chosen)
+}
+
+fn layout_of(array: &Array) -> Layout {
+    array.on_gpu().expect("it is a view of a tensor").layout().clone()
+}
+
+/// `values` without the leading axes beyond `rank`, which have length 1.
+fn trimmed(values: &Array, rank: usize) -> Result<Array> {
+    let extra: Vec<isize> = (0..values.ndim().saturating_sub(rank) as isize).collect();
+    values.squeeze(Some(&extra))
+}
