@@ -63,3 +63,12 @@ def test_whole_results_are_exact(dtype):
         assert log(powers).tolist() == n.tolist()
     assert nd.cbrt(n * n * n).tolist() == n.tolist()
     assert nd.hypot(3 * n, 4 * n).tolist() == (5 * n).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_power_does_not_depend_on_its_neighbours(dtype):
+    x, y = np.random.default_rng(0).uniform(0.1, 9, (2, 1000)).astype(dtype)
+    x[::7], y[::11] = 1, 0
+    plain = np.asarray(nd.pow(x, y))
+    x[::50] = -2
+    np.testing.assert_array_equal(np.asarray(nd.pow(x, y))[x > 0], plain[x > 0])

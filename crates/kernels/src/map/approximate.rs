@@ -2,7 +2,8 @@
 //!
 //! Each reduces its argument to a short interval and evaluates a minimax polynomial there. With
 //! `FULL` the result has the precision of float64. Without, it has some 30 bits for much less work,
-//! which rounds to float32 within one unit. The callers redo the rare arguments noted here.
+//! which rounds to float32 within one unit; [`super::single`] has the functions that are quicker in
+//! float32 itself. The callers redo the rare arguments noted here.
 
 use std::f64::consts::{
     FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, PI, SQRT_2,
@@ -20,13 +21,13 @@ const LN_2_PARTS: [f64; 2] = [0.6931471805592082, 7.371002565167799e-13];
 // Coefficients from the Remez algorithm, the constant term first.
 /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
 #[rustfmt::skip]
-const EXP: ([f64; 10], [f64; 6], [f32; 5]) = (
+const EXP: ([f64; 10], [f64; 6]) = (
     [0.5000000000000003, 0.16666666666666685, 0.04166666666658593, 0.008333333333314758,
      0.0013888888930124225, 0.00019841269903479652, 2.480150606725979e-5, 2.755722701633799e-6,
      2.7625935278426134e-7, 2.5114904341897913e-8],
     [0.500000002732516, 0.166666668004956, 0.041666402599124595, 0.008333276016925089,
      0.0013938280118709376, 0.0001991289382979399],
-    [0.5, 0.1666652, 0.041666206, 0.008368823, 0.0013950528],
+    
 );
 /// `(2 atanh(s) / s - 2) / s²` in `s²`, for `|s| <= 3 - 2√2`; and that less 2/3, over `s²`.
 #[rustfmt::skip]
@@ -37,17 +38,6 @@ const ATANH: ([f64; 7], [f64; 4], [f64; 7]) = (
     [0.4000000000000227, 0.2857142857009193, 0.22222222521347762, 0.1818178423759556,
      0.15386763505283427, 0.13256669473445545, 0.13197744058880254],
 );
-/// `(ln(1 + f) - f + f² / 2) / f³` for `√½ <= 1 + f <= √2`.
-const LN: [f32; 8] = [
-    0.33333316,
-    -0.25000796,
-    0.20002282,
-    -0.1662497,
-    0.14181428,
-    -0.131253,
-    0.1287916,
-    -0.07865393,
-];
 /// `(sin(r) / r - 1) / r²` in `r²`: twice for `|r| <= π/4`, then for `|r| <= π/2`.
 #[rustfmt::skip]
 const SIN: ([f64; 6], [f64; 3], [f64; 4]) = (
@@ -65,26 +55,20 @@ const COS: ([f64; 6], [f64; 3]) = (
 );
 /// `(asin(s) / s - 1) / s²` in `s²`, for `|s| <= ½`.
 #[rustfmt::skip]
-const ASIN: ([f64; 12], [f64; 5]) = (
+const ASIN: [f64; 12] =
     [0.16666666666665383, 0.07500000000343034, 0.044642856823486704, 0.030381959331168815,
      0.02237175352464938, 0.01735977108641204, 0.013884598705609659, 0.012173277553287731,
-     0.006510861822176602, 0.019573880351057085, -0.016294028619699925, 0.03195893148537554],
-    [0.16666753925837843, 0.07495241862271167, 0.045477086458783726, 0.024147666030807112,
-     0.042218450712690876],
-);
+     0.006510861822176602, 0.019573880351057085, -0.016294028619699925, 0.03195893148537554];
 /// `(atan(t) / t - 1) / t²` in `t²`, for `|t| <= √2 - 1`.
 #[rustfmt::skip]
-const ATAN: ([f64; 11], [f64; 5]) = (
+const ATAN: [f64; 11] =
     [-0.333333333333332, 0.19999999999953666, -0.14285714280204212, 0.11111110783823766,
      -0.0909089776734016, 0.07692060366360817, -0.06663105507410363, 0.05847897769237383,
-     -0.050393325373705423, 0.03806499862719527, -0.01790739199259562],
-    [-0.33333315423219406, 0.19998483991100868, -0.14243738738941827, 0.10595140173632202,
-     -0.060811582844623284],
-);
+     -0.050393325373705423, 0.03806499862719527, -0.01790739199259562];
 
 /// Takes terms in pairs, which halves the chain of operations that wait for each other.
 #[inline(always)]
-fn in_pairs<T: Copy + Mul<Output = T>, const N: usize>(
+pub fn in_pairs<T: Copy + Mul<Output = T>, const N: usize>(
     x: T,
     c: [T; N],
     fma: impl Fn(T, T, T) -> T,
@@ -109,7 +93,7 @@ macro_rules! polynomial {
 
 /// Unlike `f64::clamp`, it is sure to become two instructions. NaN stays.
 #[inline(always)]
-fn within<T: PartialOrd>(x: T, least: T, greatest: T) -> T {
+pub fn within<T: PartialOrd>(x: T, least: T, greatest: T) -> T {
     let x = if x < least { least } else { x };
     if x > greatest { greatest } else { x }
 }
@@ -160,55 +144,40 @@ pub fn exp<const FULL: bool>(x: f64) -> f64 {
     exp_of_sum::<FULL>(x, -0.0)
 }
 
-/// The commonest of these functions also has a form that stays in float32, for twice the lanes.
 #[inline(always)]
-pub fn exp_single(x: f32) -> f32 {
-    const ROUNDER: f32 = (3 << 22) as f32;
-    let x = within(x, -105.0, 105.0);
-    let rounded = x.mul_add(LOG2_E as f32, ROUNDER);
-    let k = rounded - ROUNDER;
-    let (r, rest) = (k.mul_add(-(LN_2 as f32), x), k * (LN_2 as f32 as f64 - LN_2) as f32);
-    let whole = r + rest;
-    let near_one = 1.0 + (r + (whole * whole).mul_add(in_pairs(whole, EXP.2, f32::mul_add), rest));
-    let biased = rounded.to_bits().wrapping_add(2 * 127);
-    near_one * f32::from_bits(biased >> 1 << 23) * f32::from_bits((biased - (biased >> 1)) << 23)
-}
-
-#[inline(always)]
-pub fn exp2<const FULL: bool>(x: f64) -> f64 {
-    let limit = if FULL { 1100.0 } else { 200.0 };
-    let x = within(x, -limit, limit);
+pub fn exp2(x: f64) -> f64 {
+    let x = within(x, -1100.0, 1100.0);
     let rounded = x + ROUNDER;
     let fraction = x - (rounded - ROUNDER);
     let r = fraction * LN_2;
-    exp_scaled::<FULL>(r, fraction.mul_add(LN_2_REST, fraction.mul_add(LN_2, -r)), rounded)
+    exp_scaled::<true>(r, fraction.mul_add(LN_2_REST, fraction.mul_add(LN_2, -r)), rounded)
 }
 
 /// Wrong above 709.
 #[inline(always)]
-pub fn expm1<const FULL: bool>(x: f64) -> f64 {
-    let (r, rest, rounded) = reduce_by_ln2::<FULL>(within(x, -40.0, 709.0));
+pub fn expm1(x: f64) -> f64 {
+    let (r, rest, rounded) = reduce_by_ln2::<true>(within(x, -40.0, 709.0));
     let scale = power_of_two(rounded);
-    scale.mul_add(exp_tail::<FULL>(r, rest), scale.mul_add(r, scale - 1.0)).copysign(x)
+    scale.mul_add(exp_tail::<true>(r, rest), scale.mul_add(r, scale - 1.0)).copysign(x)
 }
 
 /// Wrong above 709 in magnitude.
 #[inline(always)]
-pub fn sinh<const FULL: bool>(x: f64) -> f64 {
-    let grown = expm1::<FULL>(x.abs());
+pub fn sinh(x: f64) -> f64 {
+    let grown = expm1(x.abs());
     (0.5 * (grown + grown / (grown + 1.0))).copysign(x)
 }
 
 /// Wrong above 709 in magnitude.
 #[inline(always)]
-pub fn cosh<const FULL: bool>(x: f64) -> f64 {
-    let grown = exp::<FULL>(x.abs());
+pub fn cosh(x: f64) -> f64 {
+    let grown = exp::<true>(x.abs());
     grown.mul_add(0.5, 0.5 / grown)
 }
 
 #[inline(always)]
-pub fn tanh<const FULL: bool>(x: f64) -> f64 {
-    let grown = expm1::<FULL>(2.0 * x.abs());
+pub fn tanh(x: f64) -> f64 {
+    let grown = expm1(2.0 * x.abs());
     (grown / (grown + 2.0)).copysign(x)
 }
 
@@ -235,7 +204,7 @@ fn ln_tail<const FULL: bool>(f: f64, small: f64) -> f64 {
 }
 
 #[inline(always)]
-fn ln_of_parts<const FULL: bool>(k: f64, f: f64) -> f64 {
+pub fn ln_of_parts<const FULL: bool>(k: f64, f: f64) -> f64 {
     if FULL {
         k.mul_add(LN_2_PARTS[0], f + ln_tail::<FULL>(f, k * LN_2_PARTS[1]))
     } else {
@@ -254,45 +223,32 @@ macro_rules! or_special {
     }};
 }
 
+pub(super) use or_special;
+
 /// Wrong for subnormal numbers, like the other logarithms.
 #[inline(always)]
-pub fn ln<const FULL: bool>(x: f64) -> f64 {
+pub fn ln(x: f64) -> f64 {
     let (k, f) = split(x);
-    or_special!(f64, x, ln_of_parts::<FULL>(k, f))
-}
-
-#[inline(always)]
-pub fn ln_single(x: f32) -> f32 {
-    let k = x.to_bits().wrapping_sub((FRAC_1_SQRT_2 as f32).to_bits()).cast_signed() >> 23;
-    let f = f32::from_bits(x.to_bits().wrapping_sub((k << 23).cast_unsigned())) - 1.0;
-    let (k, short_ln_2) = (k as f32, 355.0 / 512.0);
-    let rest = k * (LN_2 - f64::from(short_ln_2)) as f32;
-    let tail = (-0.5 * f).mul_add(f, (f * f * f).mul_add(in_pairs(f, LN, f32::mul_add), rest));
-    or_special!(f32, x, k.mul_add(short_ln_2, f + tail))
+    or_special!(f64, x, ln_of_parts::<true>(k, f))
 }
 
 /// The logarithm to a base, given those of e and of 2 in two parts each.
 #[inline(always)]
-fn log<const FULL: bool>(x: f64, of_e: [f64; 2], of_2: [f64; 2]) -> f64 {
+fn log(x: f64, of_e: [f64; 2], of_2: [f64; 2]) -> f64 {
     let (k, f) = split(x);
-    let result = if FULL {
-        let small = ln_tail::<FULL>(f, -0.0).mul_add(of_e[0], f.mul_add(of_e[1], k * of_2[1]));
-        k.mul_add(of_2[0], f.mul_add(of_e[0], small))
-    } else {
-        ln_of_parts::<FULL>(k, f) * of_e[0]
-    };
-    or_special!(f64, x, result)
+    let small = ln_tail::<true>(f, -0.0).mul_add(of_e[0], f.mul_add(of_e[1], k * of_2[1]));
+    or_special!(f64, x, k.mul_add(of_2[0], f.mul_add(of_e[0], small)))
 }
 
 #[inline(always)]
-pub fn log2<const FULL: bool>(x: f64) -> f64 {
-    log::<FULL>(x, [LOG2_E, 2.0355273740931033e-17], [1.0, 0.0])
+pub fn log2(x: f64) -> f64 {
+    log(x, [LOG2_E, 2.0355273740931033e-17], [1.0, 0.0])
 }
 
 #[inline(always)]
-pub fn log10<const FULL: bool>(x: f64) -> f64 {
+pub fn log10(x: f64) -> f64 {
     let of_2 = [0.301029995663157, 8.241712586023572e-13];
-    log::<FULL>(x, [std::f64::consts::LOG10_E, 1.098319650216765e-17], of_2)
+    log(x, [std::f64::consts::LOG10_E, 1.098319650216765e-17], of_2)
 }
 
 /// Wrong for finite arguments above 1e307.
@@ -305,21 +261,21 @@ pub fn ln_1p<const FULL: bool>(x: f64) -> f64 {
 
 /// Wrong where the square overflows.
 #[inline(always)]
-pub fn asinh<const FULL: bool>(x: f64) -> f64 {
-    ln_1p::<FULL>(x.abs() + x * x / (1.0 + x.mul_add(x, 1.0).sqrt())).copysign(x)
+pub fn asinh(x: f64) -> f64 {
+    ln_1p::<true>(x.abs() + x * x / (1.0 + x.mul_add(x, 1.0).sqrt())).copysign(x)
 }
 
 /// Wrong where the square overflows.
 #[inline(always)]
-pub fn acosh<const FULL: bool>(x: f64) -> f64 {
+pub fn acosh(x: f64) -> f64 {
     let above = if x >= 1.0 { x - 1.0 } else { f64::NAN };
-    ln_1p::<FULL>(above + above.mul_add(above, 2.0 * above).sqrt())
+    ln_1p::<true>(above + above.mul_add(above, 2.0 * above).sqrt())
 }
 
 #[inline(always)]
-pub fn atanh<const FULL: bool>(x: f64) -> f64 {
+pub fn atanh(x: f64) -> f64 {
     let size = if x.abs() <= 1.0 { x.abs() } else { f64::NAN };
-    (0.5 * ln_1p::<FULL>(2.0 * size / (1.0 - size))).copysign(x)
+    (0.5 * ln_1p::<true>(2.0 * size / (1.0 - size))).copysign(x)
 }
 
 #[inline(always)]
@@ -353,33 +309,27 @@ fn ln_extended(x: f64) -> (f64, f64) {
     (sum, lost + s_rest.mul_add(slope, k.mul_add(LN_2_PARTS[1], term_rest)))
 }
 
-/// Wrong if `x` is subnormal or infinite, or `y` infinite.
+/// `y * ln(|x|)`, as a sum.
 #[inline(always)]
-pub fn pow<const FULL: bool>(x: f64, y: f64) -> f64 {
-    let size = if FULL {
-        let (ln, rest) = ln_extended(x.abs());
-        let small = y.mul_add(rest, y.mul_add(ln, -(y * ln)));
-        exp_of_sum::<FULL>(y * ln, if (y * ln).abs() < 750.0 { small } else { 0.0 })
-    } else {
-        let (k, f) = split(x.abs());
-        exp::<FULL>(y * ln_of_parts::<FULL>(k, f))
-    };
-    let at_zero = if y < 0.0 { f64::INFINITY } else { 0.0 };
-    let size = if x == 0.0 { at_zero } else { size };
-    let is_whole = y.trunc() == y;
-    let signed = if is_whole & ((0.5 * y).trunc() != 0.5 * y) { size.copysign(x) } else { size };
-    let result = if x.is_nan() | y.is_nan() | ((x < 0.0) & !is_whole) { f64::NAN } else { signed };
-    if (y == 0.0) | (x == 1.0) { 1.0 } else { result }
+pub fn ln_of_power(x: f64, y: f64) -> (f64, f64) {
+    let (ln, rest) = ln_extended(x.abs());
+    (y * ln, y.mul_add(rest, y.mul_add(ln, -(y * ln))))
+}
+
+/// The exponential of a sum whose second part may be anything if the result is out of range.
+#[inline(always)]
+pub fn power_from_ln((ln, rest): (f64, f64)) -> f64 {
+    exp_of_sum::<true>(ln, if ln.abs() < 750.0 { rest } else { 0.0 })
 }
 
 /// Wrong for subnormal and infinite arguments.
 #[inline(always)]
-pub fn cbrt<const FULL: bool>(x: f64) -> f64 {
+pub fn cbrt(x: f64) -> f64 {
     let size = x.abs();
     // A third of the bits is near the logarithm of the root. From that, refine `1 / cbrt(size)`.
     let third = ((size.to_bits() >> 32) * 0x5555_5556) & !0xffff_ffff;
     let mut inverse = f64::from_bits(0x553e_f0ff_0000_0000 - third);
-    for _ in 0..1 + usize::from(FULL) {
+    for _ in 0..2 {
         let miss = (size * inverse).mul_add(-(inverse * inverse), 1.0);
         let series = in_pairs(miss, [1.0 / 3.0, 2.0 / 9.0, 14.0 / 81.0], f64::mul_add);
         inverse = (inverse * miss).mul_add(series, inverse);
@@ -455,24 +405,24 @@ pub fn tan<const FULL: bool>(x: f64) -> f64 {
 
 /// The arcsine of `|x|` up to ½. Beyond that, the angle `a` for which it is `π/2 - 2a`. In two parts.
 #[inline(always)]
-fn asin_reduced<const FULL: bool>(x: f64) -> (f64, f64) {
+fn asin_reduced(x: f64) -> (f64, f64) {
     let is_far = x.abs() > 0.5;
     let square = if is_far { x.abs().mul_add(-0.5, 0.5) } else { x * x };
     let root = square.sqrt();
     let s = if is_far { root } else { x.abs() };
-    (s, s * square * polynomial!(square, ASIN))
+    (s, s * square * in_pairs(square, ASIN, f64::mul_add))
 }
 
 #[inline(always)]
-pub fn asin<const FULL: bool>(x: f64) -> f64 {
-    let (s, tail) = asin_reduced::<FULL>(x);
+pub fn asin(x: f64) -> f64 {
+    let (s, tail) = asin_reduced(x);
     let far = s.mul_add(-2.0, FRAC_PI_2) + tail.mul_add(-2.0, FRAC_PI_2_REST);
     (if x.abs() > 0.5 { far } else { s + tail }).copysign(x)
 }
 
 #[inline(always)]
-pub fn acos<const FULL: bool>(x: f64) -> f64 {
-    let (s, tail) = asin_reduced::<FULL>(x);
+pub fn acos(x: f64) -> f64 {
+    let (s, tail) = asin_reduced(x);
     let (quarters, factor) =
         if x.abs() > 0.5 { (1.0 - 1f64.copysign(x), 2.0) } else { (1.0, -1.0) };
     let factor = factor * 1f64.copysign(x);
@@ -481,13 +431,13 @@ pub fn acos<const FULL: bool>(x: f64) -> f64 {
 
 /// Wrong if an argument is above 1e307 in magnitude.
 #[inline(always)]
-pub fn atan2<const FULL: bool>(y: f64, x: f64) -> f64 {
+pub fn atan2(y: f64, x: f64) -> f64 {
     let is_steep = y.abs() > x.abs();
     let (low, high) = if is_steep { (x.abs(), y.abs()) } else { (y.abs(), x.abs()) };
     let is_diagonal = low > (SQRT_2 - 1.0) * high;
     let (over, under) = if is_diagonal { (low - high, low + high) } else { (low, high) };
     let t = over / if under == 0.0 { 1.0 } else { under };
-    let angle = (t * t * t).mul_add(polynomial!(t * t, ATAN), t);
+    let angle = (t * t * t).mul_add(in_pairs(t * t, ATAN, f64::mul_add), t);
     // The result is `eighths * π/4 ± angle`.
     let eighths = f64::from(u8::from(is_diagonal));
     let (eighths, angle) = if is_steep { (2.0 - eighths, -angle) } else { (eighths, angle) };
@@ -497,8 +447,8 @@ pub fn atan2<const FULL: bool>(y: f64, x: f64) -> f64 {
 }
 
 #[inline(always)]
-pub fn atan<const FULL: bool>(x: f64) -> f64 {
-    atan2::<FULL>(x, 1.0)
+pub fn atan(x: f64) -> f64 {
+    atan2(x, 1.0)
 }
 
 /// Wrong where a square overflows or is subnormal.

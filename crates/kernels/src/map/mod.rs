@@ -41,6 +41,7 @@ mod complex;
 mod float;
 mod gather;
 mod integer;
+mod single;
 mod stream;
 mod time;
 mod transcendental;
