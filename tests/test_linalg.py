@@ -207,3 +207,39 @@ def test_eigenvectors_of_repeated_eigenvalues_are_finite(x):
     values, vectors = map(np.asarray, nd.linalg.eig(x))
     np.testing.assert_allclose(x @ vectors, vectors * values, atol=1e-11, equal_nan=False)
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1)
+
+
+def test_eigenvalues_of_awkward_matrices():
+    rng, steps = np.random.default_rng(0), np.arange(41.0)
+    bands, grades = np.eye(41, k=1) + np.eye(41, k=-1), 10.0 ** (-4 * steps)
+    dense = rng.normal(size=(41, 41))
+    graded = (dense + dense.T) * np.outer(grades, grades)
+    wilkinson, parts = bands + np.diag(abs(steps - 20)), np.kron(np.eye(9), bands[:4, :4])
+    for x in bands, wilkinson, parts, graded, graded[::-1, ::-1], np.ones((50, 50)), 0 * bands:
+        assert_close(nd.linalg.eigvalsh(x), np.linalg.eigvalsh(x), leeway=50)
+        values, vectors = map(np.asarray, nd.linalg.eigh(x))
+        assert_close(vectors * values @ vectors.T, x)
+    assert nd.linalg.eigvalsh(np.diag([3, 1e-300, -2])).tolist() == [-2, 1e-300, 3]
+
+
+def test_what_single_precision_cannot_decompose_is_done_in_double():
+    x = np.eye(200, dtype="f4")
+    x[:2, :2] = [[3, 1], [1, 1 / 3]]
+    b = np.ones(200, "f4")
+    assert_close(nd.linalg.solve(x, b), np.linalg.solve(x, b))
+    assert_close(nd.linalg.cholesky(x), np.linalg.cholesky(x))
+    tiny = np.eye(200, dtype="f4") * np.float32(1e-40)
+    assert_close(nd.linalg.solve(tiny, tiny), np.eye(200, dtype="f4"))
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        nd.linalg.solve(0 * x, b)
+
+
+def test_symmetric_matrices_of_every_size():
+    rng = np.random.default_rng(0)
+    for n in [*range(1, 75), 127, 128, 129, 255, 256, 257, 513]:
+        x = rng.normal(size=(n, n))
+        x += x.T
+        values, vectors = map(np.asarray, nd.linalg.eigh(x))
+        assert_close(nd.linalg.eigvalsh(x), np.linalg.eigvalsh(x))
+        assert_close(vectors * values @ vectors.T, x)
+        assert_orthonormal(vectors)

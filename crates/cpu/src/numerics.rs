@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use nthdim_core::op::{Distribution, FourierOp, LinalgOp, Output, RandomOp, Results, replaced};
-use nthdim_core::{DType, Dense, Kind, Layout, Rearrange, Result, Shape, Strides};
+use nthdim_core::{DType, Dense, ErrorKind, Kind, Layout, Rearrange, Result, Shape, Strides};
 use nthdim_kernels::matmul::Matrices;
 use nthdim_kernels::{decompose, fourier, matmul, random};
 use smallvec::{SmallVec, smallvec};
@@ -85,8 +85,40 @@ fn transposed(layout: &Layout) -> Result<Layout> {
     layout.select_axes((0..rank - 2).chain([rank - 1, rank - 2]))
 }
 
+/// Smaller matrices gain little from single precision, and so keep the accuracy of double.
+const SINGLE_FROM: usize = 128;
+
 fn decomposed(op: LinalgOp, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
-    let wide = |complex: bool| if complex { DType::C128 } else { DType::F64 };
+    let has_single = matches!(op, LinalgOp::Cholesky | LinalgOp::Solve | LinalgOp::Eigh { .. });
+    if has_single
+        && outputs[0].dtype == DType::F32
+        && inputs[0].dtype().kind() != Kind::Complex
+        && inputs[0].shape().last() >= Some(&SINGLE_FROM)
+    {
+        // What overflows or looks singular in single precision may not in double.
+        match decomposed_in(DType::F32, op, inputs, outputs) {
+            Ok(results) if op == LinalgOp::Cholesky || is_finite(&results[0]) => {
+                return Ok(results);
+            }
+            Err(error) if error.kind() != ErrorKind::LinAlg => return Err(error),
+            _ => {}
+        }
+    }
+    decomposed_in(DType::F64, op, inputs, outputs)
+}
+
+fn is_finite(singles: &Dense) -> bool {
+    singles.cells::<f32>().iter().fold(true, |all, x| all & x.is_finite())
+}
+
+/// Decomposes in the dtype `real`, or in complex128.
+fn decomposed_in(
+    real: DType,
+    op: LinalgOp,
+    inputs: &[&Dense],
+    outputs: &[Output],
+) -> Result<Results<Dense>> {
+    let wide = |complex: bool| if complex { DType::C128 } else { real };
     let dtype = wide(inputs.iter().any(|x| x.dtype().kind() == Kind::Complex));
     let by_columns = |x: &Dense, stack: &[usize]| {
         let layout =

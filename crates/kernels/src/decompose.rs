@@ -1,9 +1,9 @@
-//! Decompositions of stacks of matrices, in float64 or complex128.
+//! Decompositions of stacks of matrices, in float64, complex128 or, for a few, float32.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use nthdim_core::op::{Factors, LinalgOp};
 use nthdim_core::{Complex64, DType, Dense, Result, bail, error, parallel};
-use nthdim_numerics::{Decomposition, Job};
+use nthdim_numerics::{Decomposition, Job, Precision};
 use smallvec::SmallVec;
 
 use crate::small;
@@ -43,7 +43,12 @@ pub fn run(
     let columns = if op == Decomposition::Solve { sizes[1] / dtype.size() / n.max(1) } else { 0 };
     let steps = ((m * n).saturating_mul(m.min(n) + columns) / 4).saturating_add(1024);
     let schedule = Schedule::new(count, steps.saturating_mul(passes));
-    let job = Job { op, complex: dtype == DType::C128, m, n, columns, par: schedule.par };
+    let precision = match dtype {
+        DType::F32 => Precision::Single,
+        DType::C128 => Precision::Complex,
+        _ => Precision::Double,
+    };
+    let job = Job { op, precision, m, n, columns, par: schedule.par };
     let tasks = (0..count).step_by(schedule.chunk).map(|first| {
         let len = schedule.chunk.min(count - first);
         (len, take(&mut parts, &sizes, len))

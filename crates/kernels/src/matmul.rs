@@ -13,6 +13,8 @@ use crate::stack::Schedule;
 
 /// A larger product is done in bands of rows, with a look for Ctrl-C between them.
 const BAND_STEPS: usize = 1 << 34;
+/// A product this brief is shared out by rows, so that the caller need not wait for faer's threads to wake.
+const BRIEF_STEPS: usize = 1 << 28;
 const DOT_CHUNK: usize = 32 << 10;
 
 /// A stack of matrices in a buffer.
@@ -107,10 +109,15 @@ fn tiny<T: Number + Add<Output = T>>(
         ([a, b].map(|x| &x.cells.cells::<T>()[x.layout.offset()..]), TASK_ROWS / m);
     let tasks =
         product.chunks_mut(count * m * n).zip(a.chunks(count * m * k).zip(b.chunks(count * k * n)));
-    parallel::for_each(tasks, |(products, (a, b))| {
+    let run = |(): &mut (), (products, (a, b))| {
         kernel(products, a, b, m);
         Ok(())
-    })?;
+    };
+    if tasks.len() > 1 {
+        parallel::for_each_in_runs(tasks, || Ok(()), run)?;
+    } else {
+        parallel::for_each_with(tasks, || Ok(()), run)?;
+    }
     Ok(true)
 }
 
@@ -133,11 +140,16 @@ fn stacks<T: Number>(
     };
     if m * n == 1 && k > 2 * DOT_CHUNK {
         return product.iter_mut().zip(pairs(0..a_starts.size())).try_for_each(|(sum, (a, b))| {
-            let parts = parallel::map((0..k).step_by(DOT_CHUNK), |first| {
-                let (mut part, len) = ([T::zeroed()], DOT_CHUNK.min(k - first));
-                kernel(&mut part, a.subcols(first, len), b.subrows(first, len), Par::Seq)
-                    .map(|()| part[0])
-            })?;
+            let mut parts = vec![T::zeroed(); k.div_ceil(DOT_CHUNK)];
+            let tasks = parts.chunks_mut(1).zip((0..k).step_by(DOT_CHUNK));
+            parallel::for_each_in_runs(
+                tasks,
+                || Ok(()),
+                |(), (part, first)| {
+                    let len = DOT_CHUNK.min(k - first);
+                    kernel(part, a.subcols(first, len), b.subrows(first, len), Par::Seq)
+                },
+            )?;
             *sum = T::zeroed();
             parts.into_iter().for_each(|part| *sum += part);
             Ok(())
@@ -152,6 +164,21 @@ fn stacks<T: Number>(
                     || Ok(()),
                     |(), (task, rows)| {
                         kernel(rows, a.subrows(task * band, rows.len() / n), b, schedule.par)
+                    },
+                )
+            },
+        );
+    }
+    let bands = parallel::threads() * if n == 1 { 4 } else { 1 };
+    if schedule.par != Par::Seq && steps <= BRIEF_STEPS && m >= 32 * bands {
+        let band = m.div_ceil(bands).next_multiple_of(4);
+        return product.chunks_mut(m * n).zip(pairs(0..a_starts.size())).try_for_each(
+            |(product, (a, b))| {
+                parallel::for_each_in_runs(
+                    product.chunks_mut(band * n).enumerate(),
+                    || Ok(()),
+                    |(), (task, rows)| {
+                        kernel(rows, a.subrows(task * band, rows.len() / n), b, Par::Seq)
                     },
                 )
             },

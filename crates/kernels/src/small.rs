@@ -2,6 +2,8 @@
 
 use std::ops::{Add, Mul};
 
+use fearless_simd::{Level, dispatch};
+
 /// Sets row-major products from as many row-major pairs of matrices, with `rows` rows on the left.
 pub(crate) type Products<T> = fn(products: &mut [T], a: &[T], b: &[T], rows: usize);
 
@@ -27,14 +29,34 @@ fn multiply<T: Copy + Add<Output = T> + Mul<Output = T>, const K: usize, const N
     b: &[T],
     rows: usize,
 ) {
-    let (mut products, mut a) =
-        (products.as_chunks_mut::<N>().0.iter_mut(), a.as_chunks::<K>().0.iter());
-    for &b in b.as_chunks::<N>().0.as_chunks::<K>().0 {
+    let (products, a) = (products.as_chunks_mut::<N>().0, a.as_chunks::<K>().0);
+    let b = b.as_chunks::<N>().0.as_chunks::<K>().0;
+    if N == 4 && rows == K {
+        let pairs = a.as_chunks::<K>().0.iter().zip(b);
+        return dispatch!(Level::new(), _ => {
+            for (product, (a, b)) in products.as_chunks_mut::<K>().0.iter_mut().zip(pairs) {
+                for row in 0..K {
+                    product[row] = row_product(&a[row], b);
+                }
+                // Across matrices, the compiler would vectorise with gathers.
+                std::hint::black_box(());
+            }
+        });
+    }
+    let (mut products, mut a) = (products.iter_mut(), a.iter());
+    for &b in b {
         for (product, a) in products.by_ref().zip(a.by_ref()).take(rows) {
-            *product =
-                std::array::from_fn(|j| (1..K).fold(a[0] * b[0][j], |sum, i| sum + a[i] * b[i][j]));
+            *product = row_product(a, &b);
         }
     }
+}
+
+#[inline(always)]
+fn row_product<T: Copy + Add<Output = T> + Mul<Output = T>, const K: usize, const N: usize>(
+    a: &[T; K],
+    b: &[[T; N]; K],
+) -> [T; N] {
+    std::array::from_fn(|j| (1..K).fold(a[0] * b[0][j], |sum, i| sum + a[i] * b[i][j]))
 }
 
 /// Replaces the `count` right-hand sides of each matrix in `a` by its solutions, and says whether no

@@ -1,9 +1,9 @@
-//! Decompositions of one matrix, in float64 or complex128.
+//! Decompositions of one matrix.
 
 use bytemuck::{Pod, cast_slice_mut};
 use faer::diag::DiagMut;
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
-use faer::linalg::cholesky::llt::factor as llt;
+
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::householder;
 use faer::linalg::lu::partial_pivoting as lu;
@@ -11,14 +11,17 @@ use faer::linalg::qr::no_pivoting::factor as qr;
 use faer::linalg::svd::{self, ComputeSvdVectors};
 use faer::linalg::temp_mat_scratch;
 use faer::mat::AsMatMut;
+use faer::perm::PermRef;
 use faer::prelude::{Reborrow, ReborrowMut, default};
 use faer::reborrow::IntoConst;
 use faer::traits::ComplexField;
-use faer::traits::math_utils::{abs, conj, from_f64, imag, mul_real, real};
-use faer::{ColMut, Conj, MatMut, Par, c64};
+use faer::traits::math_utils::{abs, conj, from_f64, mul_real, real};
+use faer::{ColMut, Conj, MatMut, MatRef, Par, c64};
+
+use crate::hermitian;
 
 /// Why a matrix cannot be decomposed.
-type Result<T> = std::result::Result<T, &'static str>;
+pub(crate) type Result<T> = std::result::Result<T, &'static str>;
 
 /// What to compute from a matrix, and the results that it fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,13 +53,24 @@ pub enum Decomposition {
     },
 }
 
+/// The type of the elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// Float32, for Cholesky, solve and eigh alone: each decomposition takes long to compile.
+    Single,
+    /// Float64.
+    Double,
+    /// Complex128.
+    Complex,
+}
+
 /// One decomposition, for any number of matrices of one shape.
 #[derive(Clone, Copy, Debug)]
 pub struct Job {
     /// What to compute.
     pub op: Decomposition,
-    /// Whether the matrices are complex128 rather than float64.
-    pub complex: bool,
+    /// What the matrices hold.
+    pub precision: Precision,
     /// Their rows.
     pub m: usize,
     /// Their columns.
@@ -73,7 +87,12 @@ pub struct Scratch(MemBuffer);
 impl Job {
     /// Working memory for one thread, if it can be had.
     pub fn scratch(self) -> Option<Scratch> {
-        let needs = if self.complex { self.needs::<c64>() } else { self.needs::<f64>() };
+        let needs = match self.precision {
+            _ if self.m.min(self.n) == 0 => StackReq::EMPTY,
+            Precision::Single => self.common_needs::<f32>(),
+            Precision::Double => self.needs::<f64>(),
+            Precision::Complex => self.needs::<c64>(),
+        };
         MemBuffer::try_new(needs).ok().map(Scratch)
     }
 
@@ -81,14 +100,20 @@ impl Job {
     #[inline(never)]
     pub fn run(self, parts: &mut [&mut [u8]], scratch: &mut Scratch) -> Result<()> {
         let stack = MemStack::new(&mut scratch.0);
-        if self.complex {
-            self.run_typed::<c64>(parts, stack)
-        } else {
-            self.run_typed::<f64>(parts, stack)
+        let mut parts = parts.iter_mut().map(std::mem::take);
+        let parts = std::array::from_fn(|_| parts.next().unwrap_or_default());
+        match self.precision {
+            Precision::Single => self.run_common::<f32>(parts, stack),
+            Precision::Double => self.run_typed::<f64>(parts, stack),
+            Precision::Complex => self.run_typed::<c64>(parts, stack),
         }
     }
 }
 
+pub(crate) trait Scalar: ComplexField<Real: Pod + Into<f64>> + Pod {}
+impl<T: ComplexField<Real: Pod + Into<f64>> + Pod> Scalar for T {}
+
+/// The scalars that have every decomposition.
 trait Field: ComplexField<Real = f64> + Pod + std::ops::MulAssign {
     /// Sets the eigenvalues, and the eigenvectors unless there is no room for them.
     fn eigen(
@@ -155,11 +180,11 @@ impl Field for f64 {
     }
 }
 
-fn diverged<E>(_: E) -> &'static str {
+pub(crate) fn diverged<E>(_: E) -> &'static str {
     "the iteration did not converge"
 }
 
-fn matrix<T>(cells: &mut [T], rows: usize) -> MatMut<'_, T> {
+pub(crate) fn matrix<T>(cells: &mut [T], rows: usize) -> MatMut<'_, T> {
     let columns = cells.len().checked_div(rows).unwrap_or(0);
     MatMut::from_column_major_slice_mut(cells, rows, columns)
 }
@@ -174,28 +199,78 @@ fn identity<T: Field>(mut matrix: MatMut<'_, T>) {
 }
 
 /// Brings a matrix near 1 if its squares could overflow or vanish, and returns the factor that undoes that.
-fn normalise<T: Field>(cells: &mut [T]) -> Result<f64> {
-    let parts: &mut [f64] = cast_slice_mut(cells);
-    let largest = f64::from_bits(parts.iter().map(|part| part.abs().to_bits()).max().unwrap_or(0));
+pub(crate) fn normalise<T: Scalar>(cells: &mut [T]) -> Result<f64> {
+    let parts: &mut [T::Real] = cast_slice_mut(cells);
+    let sizes = parts.iter().map(|&part| part.into().abs().to_bits());
+    let largest = f64::from_bits(sizes.max().unwrap_or(0));
     if !largest.is_finite() {
         return Err("a matrix holds NaN or infinity");
     } else if largest == 0.0 || (1e-6..1e6).contains(&largest) {
         return Ok(1.0);
     }
     let factor = largest.log2().floor().clamp(-1022.0, 1022.0).exp2();
-    parts.iter_mut().for_each(|part| *part /= factor);
+    parts.iter_mut().for_each(|part| *part = from_f64((*part).into() / factor));
     Ok(factor)
 }
 
+/// Factors `a` in place and runs `then` on it, the order of its rows, and its determinant's sign:
+/// the parity of that order, or zero if it is singular.
+fn with_lu<T: Scalar>(
+    mut a: MatMut<'_, T>,
+    par: Par,
+    stack: &mut MemStack,
+    then: impl FnOnce(MatRef<'_, T>, PermRef<'_, usize>, f64, &mut MemStack) -> Result<()>,
+) -> Result<()> {
+    let n = a.nrows();
+    let (mut orders, stack) = stack.make_with(2 * n, |_| 0usize);
+    let (forward, backward) = orders.split_at_mut(n);
+    let (info, order) =
+        lu::factor::lu_in_place(a.rb_mut(), forward, backward, par, stack, default());
+    let singular = (0..n).any(|i| a[(i, i)] == T::zeroed());
+    let parity = if info.transposition_count % 2 == 0 { 1.0 } else { -1.0 };
+    then(a.rb(), order, if singular { 0.0 } else { parity }, stack)
+}
+
+const SINGULAR: &str = "a matrix is singular";
+
 impl Job {
+    fn common_needs<T: Scalar>(self) -> StackReq {
+        let Self { n, par, .. } = self;
+        match self.op {
+            Decomposition::Cholesky => hermitian::cholesky_needs::<T>(n, par),
+            Decomposition::Eigh { vectors } => hermitian::eigh_needs::<T>(n, vectors, par),
+            _ => StackReq::new::<usize>(2 * n).and(StackReq::any_of(&[
+                lu::factor::lu_in_place_scratch::<usize, T>(n, n, par, default()),
+                lu::solve::solve_in_place_scratch::<usize, T>(n, self.columns, par),
+            ])),
+        }
+    }
+
+    /// Runs the decompositions that every precision has.
+    fn run_common<T: Scalar>(self, parts: [&mut [u8]; 4], stack: &mut MemStack) -> Result<()> {
+        let (Self { n, par, .. }, [a, first, second, _]) = (self, parts);
+        let a = typed::<T>(a);
+        match self.op {
+            _ if a.is_empty() => Ok(()),
+            Decomposition::Cholesky => hermitian::cholesky(a, n, typed(first), par, stack),
+            Decomposition::Eigh { .. } => {
+                hermitian::eigh(a, typed(first), typed(second), par, stack)
+            }
+            Decomposition::Solve => with_lu(matrix(a, n), par, stack, |a, order, sign, stack| {
+                (sign != 0.0).then_some(()).ok_or(SINGULAR)?;
+                lu::solve::solve_in_place(a, a, order, matrix(typed(first), n), par, stack);
+                Ok(())
+            }),
+            _ => Err("this decomposition needs double precision"),
+        }
+    }
+
     fn needs<T: Field>(self) -> StackReq {
         let Self { m, n, par, .. } = self;
         let wanted =
             |vectors| if vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
         let values = StackReq::new::<T>(m.min(n));
         match self.op {
-            _ if m.min(n) == 0 => StackReq::EMPTY,
-            Decomposition::Cholesky => llt::cholesky_in_place_scratch::<T>(n, par, default()),
             Decomposition::Qr { full } => {
                 let block = qr::recommended_block_size::<T>(m, n);
                 let apply =
@@ -213,9 +288,6 @@ impl Job {
                 };
                 values.and(svd::svd_scratch::<T>(m, n, vectors, vectors, par, default()))
             }
-            Decomposition::Eigh { vectors } => {
-                values.and(evd::self_adjoint_evd_scratch::<T>(n, wanted(vectors), par, default()))
-            }
             Decomposition::Eig { vectors } => {
                 let work = evd::evd_scratch::<T>(
                     n,
@@ -226,22 +298,16 @@ impl Job {
                 );
                 temp_mat_scratch::<T>(n, n + 2).and(work)
             }
-            _ => StackReq::new::<usize>(2 * n).and(StackReq::any_of(&[
-                lu::factor::lu_in_place_scratch::<usize, T>(n, n, par, default()),
-                lu::solve::solve_in_place_scratch::<usize, T>(n, self.columns, par),
-                lu::inverse::inverse_scratch::<usize, T>(
-                    if self.op == Decomposition::Inverse { n } else { 0 },
-                    par,
-                ),
-            ])),
+            Decomposition::Inverse => {
+                self.common_needs::<T>().and(lu::inverse::inverse_scratch::<usize, T>(n, par))
+            }
+            _ => self.common_needs::<T>(),
         }
     }
 
-    fn run_typed<T: Field>(self, parts: &mut [&mut [u8]], stack: &mut MemStack) -> Result<()> {
-        let Self { m, n, par, .. } = self;
-        let mut parts = parts.iter_mut().map(std::mem::take);
-        let mut next = || parts.next().unwrap_or_default();
-        let (a, first, second, third) = (typed::<T>(next()), next(), next(), next());
+    fn run_typed<T: Field>(self, parts: [&mut [u8]; 4], stack: &mut MemStack) -> Result<()> {
+        let (Self { m, n, par, .. }, [a, first, second, third]) = (self, parts);
+        let a = typed::<T>(a);
         match self.op {
             Decomposition::Qr { .. } | Decomposition::Svd { .. } if a.is_empty() => {
                 identity::<T>(matrix(typed(first), m));
@@ -252,15 +318,8 @@ impl Job {
                 second.fill(0);
             }
             _ if a.is_empty() => {}
-            Decomposition::Cholesky => {
-                if llt::cholesky_in_place(matrix(a, n), default(), par, stack, default()).is_err() {
-                    return Err("a matrix is not positive definite");
-                }
-                for (j, (to, from)) in typed::<T>(first).chunks_mut(n).zip(a.chunks(n)).enumerate()
-                {
-                    to[..j].fill(T::zeroed());
-                    to[j..].copy_from_slice(&from[j..]);
-                }
+            Decomposition::Cholesky | Decomposition::Solve | Decomposition::Eigh { .. } => {
+                self.run_common::<T>([cast_slice_mut(a), first, second, third], stack)?;
             }
             Decomposition::Qr { .. } => self.qr(a, typed(first), typed(second), stack)?,
             Decomposition::Svd { vectors, .. } => {
@@ -295,28 +354,6 @@ impl Job {
                     typed::<T>(third).iter_mut().for_each(|cell| *cell = conj(cell));
                 }
             }
-            Decomposition::Eigh { vectors } => {
-                for (j, column) in a.chunks_mut(n).enumerate() {
-                    column[..j].fill(T::zeroed());
-                    column[j] = from_f64(real(&column[j]));
-                }
-                let factor = normalise(a)?;
-                let (mut found, stack) = stack.make_with(n, |_| T::zeroed());
-                let vectors = vectors.then(|| matrix(typed::<T>(second), n));
-                evd::self_adjoint_evd(
-                    matrix(a, n).rb(),
-                    DiagMut::from_slice_mut(&mut found),
-                    vectors,
-                    par,
-                    stack,
-                    default(),
-                )
-                .map_err(diverged)?;
-                typed::<f64>(first)
-                    .iter_mut()
-                    .zip(&*found)
-                    .for_each(|(to, from)| *to = real(from) * factor);
-            }
             Decomposition::Eig { .. } => {
                 let (factor, values, vectors) =
                     (normalise(a)?, typed::<c64>(first), typed::<c64>(second));
@@ -327,7 +364,17 @@ impl Job {
                     vector.iter_mut().for_each(|cell| *cell /= norm);
                 }
             }
-            _ => self.lu(matrix(a, n), typed(first), typed(second), stack)?,
+            Decomposition::Inverse => {
+                with_lu(matrix(a, n), par, stack, |a, order, sign, stack| {
+                    (sign != 0.0).then_some(()).ok_or(SINGULAR)?;
+                    lu::inverse::inverse(matrix(typed(first), n), a, a, order, par, stack);
+                    Ok(())
+                })?
+            }
+            Decomposition::Determinant => with_lu(matrix(a, n), par, stack, |a, _, sign, _| {
+                determinant(a, sign, &mut typed(first)[0], typed(second));
+                Ok(())
+            })?,
         }
         Ok(())
     }
@@ -369,62 +416,33 @@ impl Job {
         }
         Ok(())
     }
+}
 
-    fn lu<T: Field>(
-        self,
-        mut a: MatMut<'_, T>,
-        result: &mut [T],
-        logarithm: &mut [f64],
-        stack: &mut MemStack,
-    ) -> Result<()> {
-        let Self { n, par, .. } = self;
-        let (mut orders, stack) = stack.make_with(2 * n, |_| 0usize);
-        let (forward, backward) = orders.split_at_mut(n);
-        let (info, order) =
-            lu::factor::lu_in_place(a.rb_mut(), forward, backward, par, stack, default());
-        let (a, singular) =
-            (a.rb(), (0..n).any(|i| (real(&a[(i, i)]), imag(&a[(i, i)])) == (0.0, 0.0)));
-        match self.op {
-            Decomposition::Solve | Decomposition::Inverse if singular => {
-                return Err("a matrix is singular");
-            }
-            Decomposition::Solve => {
-                lu::solve::solve_in_place(a, a, order, matrix(result, n), par, stack)
-            }
-            Decomposition::Inverse => {
-                lu::inverse::inverse(matrix(result, n), a, a, order, par, stack)
-            }
-            _ if singular => {
-                result.fill(T::zeroed());
-                logarithm.fill(f64::NEG_INFINITY);
-            }
-            _ => {
-                let parity: T =
-                    from_f64(if info.transposition_count % 2 == 0 { 1.0 } else { -1.0 });
-                let pivots = || (0..n).map(|i| a[(i, i)]);
-                let mut product = parity;
-                // The plain product is exact for small integers, but may leave the range on its way.
-                if logarithm.is_empty()
-                    && pivots().all(|pivot| {
-                        product *= pivot;
-                        abs(&product).is_normal()
-                    })
-                {
-                    result[0] = product;
-                    return Ok(());
-                }
-                let (mut sign, log) = (parity, pivots().map(|pivot| abs(&pivot).ln()).sum::<f64>());
-                for mut pivot in pivots() {
-                    let size = abs(&pivot);
-                    cast_slice_mut::<T, f64>(std::slice::from_mut(&mut pivot))
-                        .iter_mut()
-                        .for_each(|part| *part /= size);
-                    sign *= pivot;
-                }
-                result[0] = if logarithm.is_empty() { mul_real(&sign, &log.exp()) } else { sign };
-                logarithm.fill(log);
-            }
-        }
-        Ok(())
+/// Sets the determinant from LU factors; or, if there is room for a `logarithm`, its sign and that.
+fn determinant<T: Field>(a: MatRef<'_, T>, parity: f64, result: &mut T, logarithm: &mut [f64]) {
+    *result = from_f64(parity);
+    if parity == 0.0 {
+        return logarithm.fill(f64::NEG_INFINITY);
     }
+    let pivots = || (0..a.nrows()).map(|i| a[(i, i)]);
+    // The plain product is exact for small integers, but may leave the range on its way.
+    if logarithm.is_empty()
+        && pivots().all(|pivot| {
+            *result *= pivot;
+            abs(result).is_normal()
+        })
+    {
+        return;
+    }
+    let (mut sign, log) =
+        (from_f64::<T>(parity), pivots().map(|pivot| abs(&pivot).ln()).sum::<f64>());
+    for mut pivot in pivots() {
+        let size = abs(&pivot);
+        cast_slice_mut::<T, f64>(std::slice::from_mut(&mut pivot))
+            .iter_mut()
+            .for_each(|part| *part /= size);
+        sign *= pivot;
+    }
+    *result = if logarithm.is_empty() { mul_real(&sign, &log.exp()) } else { sign };
+    logarithm.fill(log);
 }

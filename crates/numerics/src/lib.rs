@@ -4,6 +4,9 @@
 //! once, whatever else is edited.
 
 mod decompose;
+mod hermitian;
+mod symmetric;
+mod tridiagonal;
 
 use std::sync::Arc;
 
@@ -14,7 +17,7 @@ pub use rustfft::FftNum;
 pub use rustfft::num_traits::Float;
 use rustfft::{Fft, FftDirection, FftPlanner};
 
-pub use crate::decompose::{Decomposition, Job, Scratch};
+pub use crate::decompose::{Decomposition, Job, Precision, Scratch};
 
 macro_rules! products {
     ($($name:ident $type:ty),+) => {$(

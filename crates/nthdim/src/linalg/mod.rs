@@ -1,6 +1,7 @@
 //! Linear algebra on the matrices in the last two axes of an array. Other axes broadcast.
 //!
-//! Decompositions are computed in double precision, and returned in the precision of their input.
+//! Decompositions are returned in the precision of their input. They are computed in double precision,
+//! except for [`cholesky`], [`solve`], [`eigh`] and [`eigvalsh`] of float32 from 128 rows on.
 //!
 //! ```
 //! use nthdim::{array, linalg};
