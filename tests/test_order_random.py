@@ -268,3 +268,17 @@ def test_argsort_of_a_long_lane_in_a_narrow_range(rng):
     x[::97] = np.timedelta64("NaT", "s")
     for descending in False, True:
         assert_same_bits(nd.argsort(x, descending=descending), reference.argsort(x, -1, descending))
+
+
+@pytest.mark.parametrize("count", [1, 300, 4_000, 16_000, 17_000])
+@pytest.mark.parametrize("dtype", ["i2", "u8", "f4", "f8"])
+def test_unique_of_few_values_among_many(rng, dtype, count):
+    values = rng.integers(30_000, size=count).astype(dtype)
+    if values.dtype.kind == "f":
+        values[1:5] = [0.0, -0.0, np.nan, -np.nan][: len(values[1:5])]
+    for x in rng.choice(values, (600, 1000)), np.repeat(values, 600_000 // count):
+        for equal_nan in False, True:
+            _, *expected = np.unique(x, True, True, True, equal_nan=equal_nan)
+            ours = nd.unique(x, True, True, True, equal_nan=equal_nan)
+            for part, right in zip(ours, [x.ravel()[expected[0]], *expected], strict=True):
+                assert_same_bits(part, right)

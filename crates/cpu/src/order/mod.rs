@@ -9,6 +9,7 @@ mod blend;
 mod buckets;
 mod complex;
 mod counting;
+mod labels;
 mod lanes;
 mod mixed;
 mod rank;

@@ -10,7 +10,7 @@ use nthdim_order::{Codec, Key, KeyRange, SearchPlan, Sides, Wanted, shared};
 use super::buckets::split_off;
 use super::lanes::{TASK_ELEMENTS, take};
 use super::scratch::Scratch;
-use super::{arrange, codec, complex, elements, mixed, reshaped, search, with_key};
+use super::{arrange, codec, complex, elements, labels, mixed, reshaped, search, with_key};
 
 pub fn unique(x: &Dense, extras: Distinct) -> Result<Results<Dense>> {
     let flat = reshaped(x, &[x.size()])?;
@@ -23,6 +23,10 @@ pub fn unique(x: &Dense, extras: Distinct) -> Result<Results<Dense>> {
         if !extras.positions {
             results.drain(1..3);
         }
+        return Ok(results);
+    }
+    let by_table = with_key!(x.dtype(), K => labels::unique(&codec::<K>(x.dtype(), false), elements(&flat), x, extras)?);
+    if let Some(results) = by_table {
         return Ok(results);
     }
     let mut sorted = Dense::empty(x.dtype(), flat.shape())?;
@@ -168,11 +172,19 @@ fn real_isin<K: Key>(x: &Dense, members: &Dense, invert: bool, result: &mut [u8]
     let (lowest, highest): (i64, i64) =
         (codec.lowest_tie(lowest).into(), codec.highest_tie(highest).into());
     if members.len() * size_of::<K>() <= 48 {
-        let tasks = bits.chunks(4 * TASK_ELEMENTS).zip(result.chunks_mut(4 * TASK_ELEMENTS));
-        parallel::for_each(tasks, |(bits, result)| {
+        if bits.len() <= 4 * TASK_ELEMENTS {
             K::match_few(&codec, &members, bits, invert, result);
-            Ok(())
-        })
+            return Ok(());
+        }
+        let tasks = bits.chunks(4 * TASK_ELEMENTS).zip(result.chunks_mut(4 * TASK_ELEMENTS));
+        parallel::for_each_in_runs(
+            tasks,
+            || Ok(()),
+            |(), (bits, result)| {
+                K::match_few(&codec, &members, bits, invert, result);
+                Ok(())
+            },
+        )
     } else if highest.abs_diff(lowest) < (bits.len() as u64).clamp(1 << 8, 1 << 23) {
         by_table(&codec, bits, &members, lowest..=highest, invert, result)
     } else {
