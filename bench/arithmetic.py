@@ -13,7 +13,7 @@ import nthdim as nd
 import numexpr
 import numpy as np
 import torch
-from race import Race, Work, run
+from race import Race, Work, best_time, run
 
 SIZE = 10_000_000
 SIDE = 3162
@@ -24,6 +24,8 @@ EAGER = [
     ("a + b", 1, True),
     ("sum(a)", 1, True),
     ("sum(A, axis=0)", 1, True),
+    # What the compiled reductions read, with the least work on it.
+    ("sum(a) + sum(b)", 1, False),
     ("astype(a, other)", 1, False),
     ("exp(a)", 2, True),
     ("log(p)", 2, True),
@@ -52,6 +54,8 @@ TINY = [
     "a.argmax()",
     "a.std()",
 ]
+ONE_THREAD = """exp exp2 expm1 log log2 log10 log1p pow cbrt sin cos tan asin acos atan atan2
+    sinh cosh tanh asinh acosh atanh"""
 FUNCTIONS = ["sum", "exp", "log", "sin", "std", "argmax", "where", "cumsum", "abs"]
 
 
@@ -109,14 +113,33 @@ def races(only: str) -> Iterator[Race]:
             yield race(expression, 1, False, "float64", 10, False)
 
 
+def one_thread() -> None:
+    """Prints the time for one element of an array that stays in cache."""
+    nd.set_options(threads=1)
+    print("| function | float32 | ratio to NumPy | float64 | ratio to NumPy |")
+    print("| --- | ---: | ---: | ---: | ---: |")
+    for name in ONE_THREAD.split():
+        cells, ours, theirs = [f"`{name}`"], getattr(nd, name), getattr(np, name)
+        for dtype in np.float32, np.float64:
+            operands = np.random.default_rng(0).random((theirs.nin, 2**16)).astype(dtype)
+            operands += name == "acosh"
+            us = best_time(partial(ours, *map(nd.asarray, operands)), 0.02)
+            them = best_time(partial(theirs, *operands), 0.02)
+            cells += [f"{us / 2**16 * 1e9:.2f} ns", f"{them / us:.1f}x"]
+        print(f"| {' | '.join(cells)} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression for the rows to run")
-    only = parser.parse_args().only
+    parser.add_argument("--one-thread", action="store_true", help="time each function on one core")
+    arguments = parser.parse_args()
+    if arguments.one_thread:
+        return one_thread()
     jax.config.update("jax_enable_x64", True)
     peers = np, torch, jax, numexpr, blosc2
     print(f"Peers: {', '.join(f'{peer.__name__} {peer.__version__}' for peer in peers)}.\n")
-    run(races(only))
+    run(races(arguments.only))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Races copies, selections, linear algebra and transforms: `scripts/bench arrays [pattern]`."""
+"""Races copies, sets, linear algebra and transforms: `scripts/bench arrays [pattern]`."""
 
 import re
 import sys
@@ -70,6 +70,35 @@ def moves() -> Iterator[Race]:
     yield from race("x[indices] = y", lambda _, *args: assign(*args), x.copy(), order, x, jit=False)
 
 
+def sets() -> Iterator[Race]:
+    n = 10**7
+    floats, wide = rng.standard_normal(n, "f4"), rng.integers(2**62, size=n)
+    labels, identifiers = rng.integers(1000, size=n), wide[rng.integers(10**5, size=n)]
+
+    def unique(name: str, x: Any, **extras: bool) -> Iterator[Race]:
+        def work(xp: Any, x: Any) -> Any:
+            return xp.unique(x, **extras)[-1] if extras else xp.unique(x)
+
+        # JAX cannot compile a result whose length depends on the data.
+        return race(f"unique, {name}", work, x, target=2, jit=False)
+
+    yield from unique("float32, most distinct", floats)
+    yield from unique("int64, 1e3 labels", labels)
+    yield from unique("int64, 1e5 scattered values", identifiers)
+    yield from unique("int64, 1e3 labels, counts", labels, return_counts=True)
+    yield from unique("int64, 1e3 labels, inverse", labels, return_inverse=True)
+    for name, x, count in [
+        ("int64 labels, 5", labels, 5),
+        ("int64 labels, 300", labels, 300),
+        ("scattered int64, 1e4", identifiers, 10**4),
+        ("float32, 1e6", floats, 10**6),
+    ]:
+        members, few = x[:count].copy(), count < 10
+        yield from race(
+            f"isin, {name} members", lambda xp, x, y: xp.isin(x, y), x, members, target=2, jit=few
+        )
+
+
 def numerics() -> Iterator[Race]:
     def algebra(name: str, work: Callable[..., Any], *inputs: Any) -> Iterator[Race]:
         return race(name, work, *inputs, target=0.9, agree=near)
@@ -77,6 +106,7 @@ def numerics() -> Iterator[Race]:
     for dtype in ["float32", "float64"]:
         big = rng.normal(size=(2000, 2000)).astype(dtype)
         yield from algebra(f"matmul, 2000 x 2000 {dtype}", lambda _, a: a @ a, big)
+    yield from algebra("matmul, 400 x 400", lambda _, a: a @ a, big[:400, :400].copy())
     yield from algebra("matmul, matrix by vector", lambda _, a: a @ a[0], big)
     yield from algebra("matmul, 1e5 of 4 x 4", lambda _, a: a @ a, rng.normal(size=(10**5, 4, 4)))
     a = big[:1000, :1000].copy()
@@ -87,6 +117,7 @@ def numerics() -> Iterator[Race]:
         yield from algebra(f"solve, {size}", lambda xp, a: xp.linalg.solve(a, a[0]), x)
         yield from algebra(f"inv, {size}", lambda xp, a: xp.linalg.inv(a), x)
         yield from algebra(f"eigh, {size}", lambda xp, a: xp.linalg.eigh(a)[0], x)
+        yield from algebra(f"eigvalsh, {size}", lambda xp, a: xp.linalg.eigvalsh(a), x)
     yield from algebra("qr, 1000 x 1000", lambda xp, a: abs(xp.linalg.qr(a)[0][0]), a)
     yield from algebra("svd, 1000 x 1000", lambda xp, a: xp.linalg.svd(a)[1], a)
     yield from algebra(
@@ -113,4 +144,5 @@ def numerics() -> Iterator[Race]:
 
 if __name__ == "__main__":
     run(moves())
+    run(sets())
     run(numerics())

@@ -125,7 +125,7 @@ def best_time(statement: str, names: dict[str, Any]) -> float:
     timer = timeit.Timer(statement, globals=names)
     first = timer.timeit(1)
     calls = max(1, int(1e-3 / min(first, timer.timeit(1) if first < 0.05 else first)))
-    return min(first, *(timer.timeit(calls) / calls for _ in range(3 if first < 0.02 else 1)))
+    return min(first, *(timer.timeit(calls) / calls for _ in range(8 if first < 0.02 else 1)))
 
 
 def main() -> None:

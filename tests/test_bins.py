@@ -97,3 +97,10 @@ def test_they_compile():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_bincount_with_many_bins():
+    rng = np.random.default_rng(0)
+    x, weights = rng.integers(300_001, size=400_000), rng.random(400_000)
+    np.testing.assert_array_equal(nd.bincount(x), np.bincount(x))
+    np.testing.assert_array_equal(nd.bincount(x, weights), np.bincount(x, weights))

@@ -300,3 +300,16 @@ def test_limits_and_kinds():
         NUMBERS, ["bool", "integral", "numeric", ("real floating", np.int8)]
     ):
         assert nd.isdtype(dtype, kind) == np.isdtype(dtype, kind)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f4", "c16"])
+def test_isclose_of_large_arrays(dtype):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(200, 300)) * 1e6).astype(dtype)
+    y = (x + rng.integers(20, size=x.shape)).astype(dtype)
+    if dtype != "i4":
+        x[0, :3], y[0, :3] = [np.nan, np.inf, np.inf], [np.nan, np.inf, -np.inf]
+    for other in y, y[0], 1000:
+        close = nd.isclose(x, other, equal_nan=True)
+        assert close.strides is not None
+        np.testing.assert_array_equal(close, np.isclose(x, other, equal_nan=True))

@@ -168,3 +168,20 @@ def test_bad_axes():
         nd.nanmean(nd.zeros((2, 2)), axis=(0, -2))
     with pytest.raises(ValueError, match=r"cumulative_sum: .* needs an axis"):
         nd.cumulative_sum(nd.zeros((2, 2)))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("signs", [[1], [-1], [1, -1]], ids=str)
+@pytest.mark.parametrize("odd", [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan], ids=repr)
+def test_extremes_of_long_runs_of_any_sign(dtype, signs, odd):
+    rng = np.random.default_rng(0)
+    x = (rng.uniform(1, 9, (4, 3000)) * rng.choice(signs, (4, 3000))).astype(dtype)
+    x[[1, 2, 3, 3], [0, 1500, 700, 2999]] = odd
+    for name in "min", "max", "argmin", "argmax":
+        check(name, x, axis=1)
+
+
+def test_variance_of_float32_survives_an_offset_and_a_first_outlier():
+    x = np.random.default_rng(0).normal(1e6, 1, (3, 4096)).astype("f4")
+    x[1, ::1024], x[2] = -1e9, 0.1
+    np.testing.assert_allclose(nd.var(x, axis=1), x.astype("f8").var(axis=1), rtol=1e-7)

@@ -65,6 +65,15 @@ fn is_ordered(x: &Dense, holds: Func) -> Result<bool> {
 }
 
 fn count(x: &Dense, weights: Option<&Dense>, min_len: usize) -> Result<Dense> {
+    if let (DType::I64, ..=256, None) = (x.dtype(), x.size().max(min_len), weights)
+        && let Some(numbers) = x.contiguous_cells::<u64>()
+        && let Some(&largest @ ..4096) = numbers.iter().max()
+    {
+        let mut counts = Dense::zeros(DType::I64, &[min_len.max(largest as usize + 1)])?;
+        let cells = counts.cells_mut::<i64>()?;
+        numbers.iter().for_each(|&number| cells[number.min(largest) as usize] += 1);
+        return Ok(counts);
+    }
     let mut len = min_len;
     if x.size() > 0 {
         if x.dtype().kind() == Kind::Signed && reduce(x, Reduction::Min)? < 0.0 {

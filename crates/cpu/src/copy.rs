@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 
-use nthdim_core::{ByteOrder, Dense, Layout, Result, bail};
+use nthdim_core::{ByteOrder, Dense, Layout, Result, bail, parallel};
 use nthdim_kernels::copy::strided;
+use nthdim_kernels::map::Stream;
+
+use crate::fused::UNCACHED_BYTES;
 
 /// Below this many bytes, planning a copy costs more than threads could save.
 const PLAIN_COPY_BYTES: usize = 256 << 10;
@@ -32,7 +35,19 @@ pub fn to_byte_order(source: &Dense, order: ByteOrder) -> Result<Cow<'_, Dense>>
     copy_as(source, order).map(Cow::Owned)
 }
 
+#[inline]
 fn copy_as(source: &Dense, order: ByteOrder) -> Result<Dense> {
+    let (layout, size) = (source.layout(), source.dtype().size());
+    if order == source.byte_order()
+        && layout.is_contiguous()
+        && layout.size() * size <= PLAIN_COPY_BYTES
+    {
+        let copy = source.like(source.dtype(), |bytes| {
+            bytes.copy_from_slice(&source.cells()[layout.offset() * size..][..bytes.len()]);
+            Ok(())
+        });
+        return copy.map(|copy| copy.with_byte_order(order));
+    }
     let mut target = Dense::empty(source.dtype(), source.shape())?.with_byte_order(order);
     let layout = target.layout().clone();
     write(&mut target, &layout, source, source.layout())?;
@@ -60,16 +75,37 @@ pub fn copy_into_part(target: &mut Dense, part: &Layout, source: &Dense) -> Resu
     write(target, part, source, &from)
 }
 
+/// Copies a slice to another as long, on all threads if that pays.
+#[inline]
+pub fn copy_bytes(target: &mut [u8], source: &[u8]) -> Result<()> {
+    if source.len() <= PLAIN_COPY_BYTES {
+        target.copy_from_slice(source);
+        return Ok(());
+    }
+    let tasks = target.chunks_mut(PLAIN_COPY_BYTES).zip(source.chunks(PLAIN_COPY_BYTES));
+    parallel::for_each_in_runs(
+        tasks,
+        || Ok(()),
+        |(), (to, from)| {
+            if source.len() < UNCACHED_BYTES {
+                to.copy_from_slice(from)
+            } else {
+                Stream(to).push(from)
+            }
+            Ok(())
+        },
+    )
+}
+
 #[inline]
 fn write(target: &mut Dense, to: &Layout, source: &Dense, from: &Layout) -> Result<()> {
     let (dtype, swap) = (source.dtype(), target.byte_order() != source.byte_order());
     let (target, source) = (target.cells_mut::<u8>()?, source.cells::<u8>());
     let bytes = to.size().saturating_mul(dtype.size());
-    if !swap && bytes <= PLAIN_COPY_BYTES && to.is_contiguous() && from.is_contiguous() {
+    if !swap && to.is_contiguous() && from.is_contiguous() {
         to.check_fits(target.len() / dtype.size())?;
-        target[to.offset() * dtype.size()..][..bytes]
-            .copy_from_slice(&source[from.offset() * dtype.size()..][..bytes]);
-        return Ok(());
+        let source = &source[from.offset() * dtype.size()..][..bytes];
+        return copy_bytes(&mut target[to.offset() * dtype.size()..][..bytes], source);
     }
     strided(dtype, (target, to), (source, from), swap)
 }

@@ -14,7 +14,7 @@ use nthdim_core::{Dense, Result};
 pub use nthdim_kernels::random::{absorb, entropy};
 pub use nthdim_kernels::sequence;
 
-pub use crate::copy::{contiguous, copy, copy_into, copy_into_part, to_byte_order};
+pub use crate::copy::{contiguous, copy, copy_bytes, copy_into, copy_into_part, to_byte_order};
 pub use crate::few::Few;
 pub use crate::fused::cast;
 

@@ -66,11 +66,11 @@ fn concat(inputs: &[&Dense], axis: usize, output: &Output) -> Result<Dense> {
             .iter()
             .map(|x| (x, cells.split_off_mut(..x.size() * dtype.size()).unwrap_or_default()));
         let write = |(x, cells): (&Cow<'_, Dense>, &mut [u8])| {
-            if short && x.layout().is_contiguous() {
-                cells.copy_from_slice(
+            if x.layout().is_contiguous() {
+                return crate::copy_bytes(
+                    cells,
                     &x.cells()[x.layout().offset() * dtype.size()..][..cells.len()],
                 );
-                return Ok(());
             }
             strided(dtype, (cells, &Layout::contiguous(x.shape())?), (x.cells(), x.layout()), false)
         };

@@ -221,7 +221,7 @@ impl Block {
     }
 }
 
-trait Word: Copy {
+trait Word: Copy + Default + PartialEq {
     fn swapped(self) -> Self;
 
     /// Transposes the whole vector squares of a plane, and returns their side.
@@ -362,6 +362,10 @@ unsafe fn line<T: Word, const SWAP: bool>(start: Place, axis: Axis) {
             }
             (true, 0) if len > 0 && !SWAP => {
                 let word = start.from.cast::<T>().read_unaligned();
+                if len >= 256 && word == T::default() {
+                    // The C library clears whole lines without first reading them.
+                    return start.to.write_bytes(0, len * size_of::<T>());
+                }
                 (0..len).for_each(|index| start.to.cast::<T>().add(index).write_unaligned(word));
             }
             _ => words::<T, SWAP>(start, axis),

@@ -99,12 +99,17 @@ impl<'a> Machine<'a> {
     pub fn new(program: &'a Program, sources: &'a [Source<'a>]) -> Self {
         let is_far = sources.iter().map(Source::bytes).sum::<usize>() >= FAR_BYTES;
         let streams = sources.iter().filter(|source| is_far && !source.is_constant()).count();
-        // Short turns keep the reads of several inputs in flight together.
-        let run_bytes = if streams > 1 { RUN_BYTES / 2 } else { RUN_BYTES };
-        let is_alone = !is_far && program.steps.len() <= 2;
-        let run = if is_alone { BLOCK } else { BLOCK.min(run_bytes / program.widest) };
         // One slow step leaves the processor's own prefetcher enough time.
         let waits = is_far && (program.steps.len() > 1 || program.cost < 8 * program.widest);
+        // Short turns keep the reads of several inputs in flight together, but each step costs a call.
+        let run_bytes = match (streams, program.steps.len()) {
+            _ if is_far && !waits => 2 * RUN_BYTES,
+            (2.., ..=1) if sources.iter().all(Source::is_contiguous) => RUN_BYTES / 4,
+            (2.., _) => RUN_BYTES / 2,
+            _ => RUN_BYTES,
+        };
+        let is_alone = !is_far && program.steps.len() <= 2;
+        let run = if is_alone { BLOCK } else { BLOCK.min(run_bytes / program.widest) };
         let core = Core {
             program,
             sources,

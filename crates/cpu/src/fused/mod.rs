@@ -32,7 +32,7 @@ const BLOCK: usize = 1024;
 const WORTH_A_THREAD: usize = 1 << 20;
 
 /// A result this large would not stay in cache for the next operation.
-const UNCACHED_BYTES: usize = 16 << 20;
+pub(crate) const UNCACHED_BYTES: usize = 16 << 20;
 
 /// A way for a machine to fill part of an array, from a flat index on.
 type Write = fn(&mut Machine<'_>, usize, &mut [u8]) -> Result<()>;
@@ -95,6 +95,11 @@ fn store(
 ) -> Result<Dense> {
     let result = program.cast(value, dtype)?;
     program.finish(result);
+    if let ([], [x], None) = (&program.steps[..], inputs, walk.order())
+        && (x.dtype(), x.shape()) == (dtype, walk.shape)
+    {
+        return crate::copy(x);
+    }
     let mut out = Dense::empty(dtype, walk.shape)?;
     let cells = out.cells_mut()?;
     let write: Write = if cells.len() < UNCACHED_BYTES {

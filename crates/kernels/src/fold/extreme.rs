@@ -78,12 +78,42 @@ trait Key: Pod + Ord + Into<i64> {
     fn key<const FLOAT: bool, const ZEROS_TIE: bool>(self, keys: &Keys) -> Self;
 
     fn element<const FLOAT: bool>(self, keys: &Keys) -> Self;
+
+    /// The least and the greatest of these bits as signed integers, and the greatest as unsigned.
+    fn bounds(xs: &[Self]) -> [Self; 3];
+}
+
+/// The highest key of a run.
+#[inline(always)]
+fn best_key<T: Key, const FLOAT: bool, const ZEROS_TIE: bool>(s: &Settings, xs: &[T]) -> T {
+    let mut best = T::LOWEST;
+    if FLOAT && !s.skip_nan && xs.len() >= 256 {
+        // Both extremes of the floats, and a NaN if there is one, are among these three.
+        for x in T::bounds(xs) {
+            best = best.max(x.key::<FLOAT, ZEROS_TIE>(&s.keys));
+        }
+        return best;
+    }
+    for x in xs {
+        best = best.max(x.key::<FLOAT, ZEROS_TIE>(&s.keys));
+    }
+    best
 }
 
 macro_rules! keys {
     ($($type:ty),+) => {$(
         impl Key for $type {
             const LOWEST: Self = Self::MIN;
+
+            #[inline(always)]
+            fn bounds(xs: &[Self]) -> [Self; 3] {
+                let (mut least, mut greatest, mut unsigned) = (Self::MAX, Self::MIN, 0);
+                for &x in xs {
+                    (least, greatest) = (least.min(x), greatest.max(x));
+                    unsigned = x.cast_unsigned().max(unsigned);
+                }
+                [least, greatest, unsigned.cast_signed()]
+            }
 
             #[inline(always)]
             fn key<const FLOAT: bool, const ZEROS_TIE: bool>(self, keys: &Keys) -> Self {
@@ -128,6 +158,11 @@ impl<T: Key, const FLOAT: bool> Fold<1> for Extreme<T, FLOAT> {
         [best.max(x.key::<FLOAT, false>(&s.keys))]
     }
 
+    #[inline(always)]
+    fn row(s: &Settings, [best]: [T; 1], xs: &[T], _: usize) -> [T; 1] {
+        [best.max(best_key::<T, FLOAT, false>(s, xs))]
+    }
+
     fn merge(_: &Settings, [a]: [T; 1], [b]: [T; 1]) -> [T; 1] {
         [a.max(b)]
     }
@@ -161,10 +196,7 @@ impl<T: Key, const FLOAT: bool> Fold<2> for Place<T, FLOAT> {
 
     #[inline(always)]
     fn row(s: &Settings, state: [i64; 2], xs: &[T], first: usize) -> [i64; 2] {
-        let mut best = T::LOWEST;
-        for x in xs {
-            best = best.max(x.key::<FLOAT, true>(&s.keys));
-        }
+        let best = best_key::<T, FLOAT, true>(s, xs);
         if best.into() <= state[0] && state[1] != i64::MAX {
             return state;
         }

@@ -1,14 +1,14 @@
 //! Variances, in one pass over memory and without cancellation.
 //!
 //! The state is a count, a mean and the squared deviations from it. A run is read twice while it is
-//! in cache and merged by Chan's formula; single elements go by Welford's.
+//! in cache, or once if it is float32, and merged by Chan's formula; single elements go by Welford's.
 
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use nthdim_core::{Complex64, DType, Result};
 
-use super::sum::{add_up, total};
+use super::sum::{add_up, prefetch_ahead, total};
 use super::{Choice, Code, Fold, Settings, code};
 
 pub(super) fn variance(dtype: DType) -> Choice {
@@ -18,6 +18,27 @@ pub(super) fn variance(dtype: DType) -> Choice {
         C64 | C128 => (C128, F64, code!(scalar ComplexMoments, 4)),
         _ => (F64, F64, code!(Moments<f64>, 3)),
     }
+}
+
+/// The state of a run of float32, read once, from the deviations from its first element.
+///
+/// Since that is one of them, the subtraction at the end cancels no more bits than the count has,
+/// and float64 has 29 to spare.
+#[inline(always)]
+fn about_first<T: Copy + Into<f64>>(chunks: &[[T; 32]]) -> [f64; 3] {
+    let (first, mut sums, mut squares) = (chunks[0][0].into(), [0.0; 32], [0.0; 32]);
+    for chunk in chunks {
+        prefetch_ahead(chunk);
+        for i in 0..32 {
+            let gap = chunk[i].into() - first;
+            sums[i] += gap;
+            squares[i] += gap * gap;
+        }
+    }
+    let ([sum], [squares]) =
+        (add_up::<_, _, false>(&sums, |x| x), add_up::<_, _, false>(&squares, |x| x));
+    let count = 32.0 * chunks.len() as f64;
+    [count, first + sum / count, squares - sum * (sum / count)]
 }
 
 struct Moments<T>(PhantomData<T>);
@@ -41,13 +62,19 @@ impl<T: Pod + Into<f64> + PartialEq> Fold<3> for Moments<T> {
 
     #[inline(always)]
     fn row(s: &Settings, state: [f64; 3], xs: &[T], _: usize) -> [f64; 3] {
+        if let (chunks @ [_, _, ..], []) = xs.as_chunks()
+            && size_of::<T>() < 8
+            && !s.skip_nan
+        {
+            return Self::merge(s, state, about_first(chunks));
+        }
         let (sum, count) = total(s, xs);
         let mean = sum / count;
         let square = |x: T| (x.into() - mean) * (x.into() - mean);
         let [squares] = if count < xs.len() as f64 {
-            add_up(xs, |x| if x.into().is_nan() { 0.0 } else { square(x) })
+            add_up::<_, _, true>(xs, |x| if x.into().is_nan() { 0.0 } else { square(x) })
         } else {
-            add_up(xs, square)
+            add_up::<_, _, true>(xs, square)
         };
         Self::merge(s, state, [count, mean, squares])
     }

@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use nthdim_core::{Complex64, DType, Kind, NAT, Result, error};
 
 use super::{Choice, Code, Fold, Settings, code};
+use crate::map::prefetch_line;
 
 pub(super) fn sum(dtype: DType, s: &Settings) -> Choice {
     use DType::*;
@@ -34,15 +35,31 @@ pub(super) fn product(dtype: DType) -> Choice {
     }
 }
 
-/// The sum of `f(x)`, as `W` sums of every `W`th element. `W` is 1 or 2.
+/// Asks for as many bytes as `chunk` has, one block of 1024 elements further on.
 #[inline(always)]
-pub(super) fn add_up<T: Copy, const W: usize>(xs: &[T], f: impl Fn(T) -> f64) -> [f64; W] {
+pub(super) fn prefetch_ahead<T, const N: usize>(chunk: &[T; N]) {
+    for line in 0..size_of_val(chunk) / 64 {
+        prefetch_line(chunk.as_ptr().wrapping_add(1024).wrapping_byte_add(64 * line));
+    }
+}
+
+/// The sum of `f(x)`, as `W` sums of every `W`th element. `W` is 1 or 2.
+///
+/// `AHEAD` prefetches what follows, for an `f` so slow that memory would otherwise idle.
+#[inline(always)]
+pub(super) fn add_up<T: Copy, const W: usize, const AHEAD: bool>(
+    xs: &[T],
+    f: impl Fn(T) -> f64,
+) -> [f64; W] {
     let (wide, rest) = xs.as_chunks::<32>();
     let (narrow, tail) = rest.as_chunks::<8>();
     let mut eight = [0.0; 8];
     if !wide.is_empty() {
         let mut parts = [0.0; 32];
         for chunk in wide {
+            if AHEAD {
+                prefetch_ahead(chunk);
+            }
             for i in 0..32 {
                 parts[i] += f(chunk[i]);
             }
@@ -74,10 +91,12 @@ pub(super) fn add_up<T: Copy, const W: usize>(xs: &[T], f: impl Fn(T) -> f64) ->
 pub(super) fn total<T: Copy + Into<f64> + PartialEq>(s: &Settings, xs: &[T]) -> (f64, f64) {
     #[expect(clippy::eq_op, reason = "the test for NaN")]
     if s.skip_nan {
-        let [sum] = add_up(xs, |x| if x == x { x.into() } else { 0.0 });
+        let [sum] = add_up::<_, _, true>(xs, |x| if x == x { x.into() } else { 0.0 });
         (sum, xs.iter().fold(0, |count, x| count + u32::from(x == x)).into())
+    } else if size_of::<T>() < 8 {
+        (add_up::<T, 1, true>(xs, T::into)[0], xs.len() as f64)
     } else {
-        (add_up::<T, 1>(xs, T::into)[0], xs.len() as f64)
+        (add_up::<T, 1, false>(xs, T::into)[0], xs.len() as f64)
     }
 }
 
@@ -194,7 +213,7 @@ impl Fold<5> for ComplexSum {
 
     #[inline(always)]
     fn row(s: &Settings, state: [f64; 5], xs: &[Complex64], _: usize) -> [f64; 5] {
-        let [re, im] = add_up(bytemuck::cast_slice::<_, f64>(xs), |x| x);
+        let [re, im] = add_up::<_, _, false>(bytemuck::cast_slice::<_, f64>(xs), |x| x);
         if s.skip_nan && (re.is_nan() || im.is_nan()) {
             return xs.iter().fold(state, |state, &x| Self::push(s, state, x, 0));
         }

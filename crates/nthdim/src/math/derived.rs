@@ -5,7 +5,10 @@ use std::f64::consts::PI;
 use nthdim_core::{DType, Index, Kind, Result, shape};
 
 use super::{IntoOperand, select};
-use crate::{Array, Axes};
+use crate::{Array, Axes, graph};
+
+/// From this many elements on, planning one pass costs less than making several.
+const WORTH_FUSING: usize = 1 << 15;
 
 impl Array {
     /// The values rounded to `decimals` places, to the even digit at a tie. Negative `decimals`
@@ -94,10 +97,22 @@ impl Array {
         atol: f64,
         equal_nan: bool,
     ) -> Result<Self> {
-        let other = super::multiply(other, 1.0)?;
-        let near = (self - &other)?.abs()?.less_equal((other.abs()? * rtol)? + atol)?;
-        let close = ((near & other.isfinite())? | self.equal(&other))?;
-        if equal_nan { close | (self.isnan()? & other.isnan()) } else { Ok(close) }
+        let test = |x: &Self, other: Self| {
+            let near = (x - &other)?.abs()?.less_equal((other.abs()? * rtol)? + atol)?;
+            let close = ((near & other.isfinite())? | x.equal(&other))?;
+            if equal_nan { close | (x.isnan()? & other.isnan()) } else { Ok(close) }
+        };
+        let other = other.into_operand()?;
+        let sizes = self.in_memory().zip(other.in_memory()).map(|(x, y)| x.size().max(y.size()));
+        let fuses = sizes >= Some(WORTH_FUSING) && !graph::is_tracing();
+        let other = match other.dtype().kind() {
+            // Multiplying would give an infinity a NaN part.
+            Kind::Complex if fuses => other.lazy(),
+            Kind::Complex => (*other).clone(),
+            _ if fuses && other.ndim() > 0 => (other.lazy() * 1.0)?,
+            _ => super::multiply(other, 1.0)?,
+        };
+        if fuses { test(&self.lazy(), other)?.compute() } else { test(self, other) }
     }
 
     /// NaN replaced with `nan`, and the infinities with these values or else the largest finite ones.
