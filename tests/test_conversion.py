@@ -290,3 +290,10 @@ def test_bfloat16_prints_its_shortest_digits():
 
 def test_printing_many_short_axes_stays_short():
     assert len(repr(nd.broadcast_to(0, (2,) * 32))) < 200
+
+
+@pytest.mark.parametrize("start", [0, 3])
+def test_large_copies_keep_every_byte(start):
+    x = np.random.default_rng(0).integers(256, size=17_000_001, dtype="u1")[start:]
+    ours = nd.asarray(x)
+    assert ours.tobytes() == np.asarray(ours.copy()).tobytes() == x.tobytes()

@@ -1,3 +1,5 @@
+import weakref
+
 import nthdim as nd
 import numpy as np
 import pytest
@@ -259,3 +261,41 @@ def test_short_vectors_read_and_write_as_in_numpy():
         expected[key] = np.copy(values)
         nd.asarray(x)[our_key] = values if isinstance(values, int) else nd.asarray(values)
         assert_same(nd.asarray(x), expected)
+
+
+def test_an_element_that_anything_still_sees_keeps_its_value():
+    x = nd.arange(100.0)
+    held = [x[0], x[1][...], np.asarray(x[2]), memoryview(x[3]), nd.lazy(x[4]), x[5].__array__()]
+    watched = weakref.ref(x[6])
+    for index in range(10, 100):
+        assert float(x[index]) == index
+        assert watched() is None or float(watched()) == 6
+    assert [float(np.asarray(element)) for element in held] == [0, 1, 2, 3, 4, 5]
+    assert [float(element) for element in list(x)] == list(range(100))
+
+
+def test_elements_of_different_arrays_keep_their_dtypes():
+    sources = [np.arange(3).astype(dtype) for dtype in ["u1", "f8", ">f8", "c16", "M8[s]", "M8[D]"]]
+    for source in sources * 2:
+        for index in range(3):
+            assert_same(nd.asarray(source)[index], source[index, ...])
+
+
+def test_views_release_their_memory_and_weak_references():
+    source = np.arange(1000.0)
+    x, alive = nd.asarray(source), weakref.ref(source)
+    views = [x[start:] for start in range(50)]
+    watched = weakref.ref(views[-1])
+    del source, x, views[1:]
+    assert (watched(), alive() is None, len(views[0])) == (None, False, 1000)
+    del views
+    assert alive() is None
+
+
+def test_the_error_of_a_slice_bound_reaches_the_caller():
+    class Broken:
+        def __index__(self):
+            raise KeyError("bound")
+
+    with pytest.raises(KeyError, match="bound"):
+        nd.arange(5)[Broken() :]

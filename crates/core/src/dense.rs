@@ -17,7 +17,6 @@ use crate::{ByteOrder, DType, Element, Layout, Result, bail, error};
 /// The buffer is aligned for the dtype and holds every element of the layout. Cloning shares it,
 /// and only its sole holder may write to it, so safe code cannot race. The Python bindings, whose
 /// views must see each other's writes, opt out with [`Dense::alias`].
-#[derive(Clone)]
 pub struct Dense {
     buffer: Arc<Buffer>,
     pub(crate) layout: Layout,
@@ -34,6 +33,7 @@ impl Dense {
     }
 
     /// A contiguous array of zeros.
+    #[inline]
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
         Self::allocate(dtype, shape, true)
     }
@@ -57,7 +57,7 @@ impl Dense {
     /// An array of rank 0 whose bytes `fill` writes.
     #[inline(always)]
     pub fn scalar(dtype: DType, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
-        Self::filled(dtype, Layout::contiguous(&[])?, fill)
+        Self::filled(dtype, Layout::SCALAR, fill)
     }
 
     #[inline(always)]
@@ -206,6 +206,20 @@ impl Dense {
         !self.buffer.is_aliased() && Arc::get_mut(&mut self.buffer).is_none()
     }
 
+    /// Whether no other array has this buffer, aliased or not.
+    #[inline]
+    pub fn is_sole_holder(&self) -> bool {
+        let is_sole = Arc::strong_count(&self.buffer) == 1;
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        is_sole
+    }
+
+    /// Whether the buffer is a few bytes with no owner or allocation of their own.
+    #[inline]
+    pub fn is_inline(&self) -> bool {
+        self.buffer.is_inline()
+    }
+
     /// The address of the element whose coordinates are all zero.
     #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
@@ -257,6 +271,14 @@ impl Dense {
     pub fn contiguous_cells<T: Pod>(&self) -> Option<&[T]> {
         debug_assert_eq!(size_of::<T>(), self.dtype.size());
         self.layout.is_contiguous().then(|| &self.cells()[self.layout.offset()..][..self.size()])
+    }
+}
+
+impl Clone for Dense {
+    // Inlined, a clone is written straight to where it will stay.
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        Self { buffer: self.buffer.clone(), layout: self.layout.clone(), ..*self }
     }
 }
 

@@ -51,7 +51,7 @@ impl Slice {
     }
 
     /// What it picks from an axis of this length.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(self, len: usize) -> Result<Pick> {
         let (len, step) = (len as isize, self.step);
         if step == 0 {

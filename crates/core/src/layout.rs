@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::shape::{self, Tuple};
 use crate::{Result, Shape, Strides, bail, error};
@@ -22,17 +22,36 @@ pub struct Layout {
 
 impl Clone for Layout {
     // `SmallVec::clone` goes element by element, which shows in calls on tiny arrays.
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Self {
-        Self {
-            shape: Shape::from_slice(&self.shape),
-            strides: Strides::from_slice(&self.strides),
-            offset: self.offset,
+        if self.shape.spilled() || self.strides.spilled() {
+            return self.clone_spilled();
         }
+        // SAFETY: vectors of integers that have not spilled own nothing.
+        unsafe { std::ptr::read(self) }
     }
 }
 
+/// As `SmallVec::from_slice`, without its call to `memcpy` for the usual ranks.
+#[inline(always)]
+fn axes<T: Copy + Default>(values: &[T]) -> SmallVec<[T; 4]> {
+    if values.len() > 4 {
+        return SmallVec::from_slice(values);
+    }
+    let padded = std::array::from_fn(|axis| values.get(axis).copied().unwrap_or_default());
+    SmallVec::from_buf_and_len(padded, values.len())
+}
+
 impl Layout {
+    /// The layout of rank 0 at position 0.
+    pub(crate) const SCALAR: Self =
+        Self { shape: Shape::new_const(), strides: Strides::new_const(), offset: 0 };
+
+    #[cold]
+    fn clone_spilled(&self) -> Self {
+        Self { shape: axes(&self.shape), strides: axes(&self.strides), offset: self.offset }
+    }
+
     /// Any layout whose elements all have a position.
     pub fn new(shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
         let size = shape::checked_size(shape)?;
@@ -46,7 +65,7 @@ impl Layout {
             bail!(Value, "shape {shape} cannot have strides {strides} at offset {offset}");
         }
         let offset = if size == 0 { 0 } else { offset };
-        Ok(Self { shape: Shape::from_slice(shape), strides: Strides::from_slice(strides), offset })
+        Ok(Self { shape: axes(shape), strides: axes(strides), offset })
     }
 
     /// The layout with these strides whose lowest element lies at position 0.
@@ -58,25 +77,28 @@ impl Layout {
     #[inline]
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         shape::checked_size(shape)?;
-        let mut strides: Strides = smallvec![1; shape.len()];
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
-        }
-        Ok(Self { shape: Shape::from_slice(shape), strides, offset: 0 })
+        Ok(Self::row_major(shape))
+    }
+
+    /// As [`Layout::contiguous`], for a shape that can be addressed.
+    #[inline(always)]
+    fn row_major(shape: &[usize]) -> Self {
+        let stride = |axis: usize| -> isize {
+            shape.iter().skip(axis + 1).map(|&len| len.max(1) as isize).product()
+        };
+        // Built whole, so that the caller's copy of it does not wait for many small writes.
+        let strides = match shape.len() {
+            rank @ ..=1 => Strides::from_buf_and_len([1; 4], rank),
+            rank @ ..=4 => Strides::from_buf_and_len([stride(0), stride(1), stride(2), 1], rank),
+            rank => (0..rank).map(stride).collect(),
+        };
+        Self { shape: axes(shape), strides, offset: 0 }
     }
 
     /// The row-major layout of this shape.
     #[inline(always)]
     pub(crate) fn packed(&self) -> Self {
-        match *self.shape {
-            // Built whole, so that the caller's copy of it does not wait for many small writes.
-            [len] => Self {
-                shape: Shape::from_buf_and_len([len, 0, 0, 0], 1),
-                strides: Strides::from_buf_and_len([1, 0, 0, 0], 1),
-                offset: 0,
-            },
-            _ => Self::contiguous(&self.shape).expect("the shape of a layout can be addressed"),
-        }
+        Self::row_major(&self.shape)
     }
 
     /// Fails unless every element lies within a buffer of `len` elements.
@@ -155,7 +177,7 @@ impl Layout {
     /// Whether two coordinates may share a position, as they do after broadcasting.
     pub fn may_overlap_itself(&self) -> bool {
         let axes = self.shape.iter().zip(&self.strides).filter(|(len, _)| **len > 1);
-        let mut axes: smallvec::SmallVec<[_; 4]> =
+        let mut axes: SmallVec<[_; 4]> =
             axes.map(|(&len, stride)| (stride.unsigned_abs(), len)).collect();
         axes.sort_unstable();
         let mut reached = 0;

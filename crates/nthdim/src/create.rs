@@ -22,13 +22,18 @@ macro_rules! array {
 
 impl Array {
     /// An array whose values are unspecified.
+    #[inline]
     pub fn empty(dtype: DType, shape: &[usize]) -> Result<Self> {
         // Leftover bytes would be no valid bools.
-        let allocate = if dtype == DType::Bool { Dense::zeros } else { Dense::empty };
-        Ok(allocate(dtype, shape)?.into())
+        if dtype == DType::Bool {
+            Self::zeros(dtype, shape)
+        } else {
+            Ok(Dense::empty(dtype, shape)?.into())
+        }
     }
 
     /// An array of zeros.
+    #[inline]
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
         // Fresh pages are free until they are touched, and then cost more than clearing used ones.
         const CLEARED: std::ops::RangeInclusive<usize> = 128 << 10..=32 << 20;

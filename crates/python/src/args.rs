@@ -21,12 +21,10 @@ impl Ints {
     }
 
     /// The arguments of a method that takes one sequence or several integers.
+    #[inline(always)]
     pub fn spread(arguments: &Bound<'_, PyTuple>) -> Result<Self> {
-        if arguments.len() == 1 {
-            arguments.get_borrowed_item(0)?.extract()
-        } else {
-            arguments.extract()
-        }
+        let one = (arguments.len() == 1).then(|| arguments.get_borrowed_item(0)).transpose()?;
+        one.unwrap_or(arguments.as_any().as_borrowed()).extract()
     }
 
     /// These integers as the lengths of axes.
@@ -99,7 +97,8 @@ pub(crate) fn with_arrays<R>(
 
 /// The arrays as a tuple.
 pub(crate) fn tuple(py: Python<'_>, arrays: Vec<Array>) -> Result<Bound<'_, PyTuple>> {
-    Ok(PyTuple::new(py, arrays.into_iter().map(PyArray::from))?)
+    let objects = arrays.into_iter().map(|array| PyArray::object(py, array));
+    Ok(PyTuple::new(py, objects.collect::<Result<SmallVec<[_; 4]>>>()?)?)
 }
 
 impl Deref for Ints {
@@ -114,6 +113,7 @@ impl Deref for Ints {
 impl<'py> FromPyObject<'_, 'py> for Ints {
     type Error = Exception;
 
+    #[inline]
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> Result<Self> {
         let mut ints = Strides::new();
         if let Ok(tuple) = object.cast::<PyTuple>() {

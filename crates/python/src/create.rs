@@ -68,6 +68,13 @@ fn asarray<'py>(
     device: Option<DeviceName>,
     copy: Option<bool>,
 ) -> Result<Bound<'py, PyAny>> {
+    if obj.is_exact_instance_of::<PyArray>()
+        && dtype.is_none()
+        && device.is_none()
+        && copy != Some(true)
+    {
+        return Ok(obj.clone());
+    }
     let (py, x) = (obj.py(), read(obj, dtype)?);
     let (descr, ours) = (wanted(&x, dtype), obj.is_exact_instance_of::<PyArray>());
     let moves = device.is_some_and(|device| device.0 != x.device());
@@ -83,8 +90,12 @@ fn asarray<'py>(
     }
     let array = match (unchanged, copy == Some(true) && borrowed) {
         (true, false) if ours => return Ok(obj.clone()),
+        (true, false) if device.is_none() => return PyArray::object(py, x.array.into_owned()),
         (true, false) => x.array.into_owned().into(),
-        (true, true) => make(py, (descr, device), door::weight([&*x]), |_| x.copy())?,
+        (true, true) => match nthdim::math::small::cast(&x, descr.dtype) {
+            Some(copy) => return PyArray::object(py, copy),
+            None => make(py, (descr, device), door::weight([&*x]), |_| x.copy())?,
+        },
         (false, _) => make(py, (descr, device), door::weight([&*x]), |_| converted(&x, descr))?,
     };
     Ok(Bound::new(py, array)?.into_any())
@@ -135,24 +146,30 @@ macro_rules! uniform {
         #[doc = concat!("An array of ", $what, ", by default in float64.")]
         #[pyfunction]
         #[pyo3(signature = (shape, dtype=None, *, device=None))]
-        fn $name(py: Python<'_>, shape: Ints, dtype: Option<Descr>, device: Option<DeviceName>) -> Result<PyArray> {
-            let (shape, descr) = (shape.lengths()?, dtype.unwrap_or(DType::F64.into()));
-            make(py, (descr, device), shape::checked_size(&shape)?, |dtype| match device {
+        fn $name(py: Python<'_>, shape: Ints, dtype: Option<Descr>, device: Option<DeviceName>) -> Result<Bound<'_, PyAny>> {
+            let descr = dtype.unwrap_or(DType::F64.into());
+            let on_cpu = device.is_none_or(|device| device.0 == nthdim::Device::Cpu);
+            if let (&[len @ 0..=256], true, ByteOrder::NATIVE) = (&*shape, on_cpu, descr.byte_order) {
+                return PyArray::object(py, Array::$name(descr.dtype, &[len.unsigned_abs()])?);
+            }
+            let shape = shape.lengths()?;
+            let array = make(py, (descr, device), shape::checked_size(&shape)?, |dtype| match device {
                 Some(DeviceName(gpu @ nthdim::Device::Cuda(_))) => Array::full_on(&Array::$name(dtype, &[])?, &shape, gpu),
                 _ => Array::$name(dtype, &shape),
-            })
+            })?;
+            Ok(Bound::new(py, array)?.into_any())
         }
 
         #[doc = concat!("An array of ", $what, " with the shape and dtype of `x`, unless others are given.")]
         #[pyfunction]
         #[pyo3(signature = (x, /, dtype=None, *, shape=None, device=None))]
-        fn $like(
-            py: Python<'_>,
+        fn $like<'py>(
+            py: Python<'py>,
             x: ArrayLike<'_>,
             dtype: Option<Descr>,
             shape: Option<Ints>,
             device: Option<DeviceName>,
-        ) -> Result<PyArray> {
+        ) -> Result<Bound<'py, PyAny>> {
             $name(py, shape.map_or_else(|| shape_of(&x), Ok)?, dtype.or(Some(Descr::of(&x))), device.or(Some(DeviceName(x.device()))))
         }
     )+};

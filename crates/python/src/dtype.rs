@@ -75,7 +75,7 @@ impl Descr {
             }
             PyArrayDescr::new(py, self.dtype.to_string())
         };
-        let native = match DType::NUMERIC.iter().position(|&dtype| dtype == self.dtype) {
+        let native = match self.dtype.numeric_index() {
             Some(index) => {
                 NATIVE[index].get_or_try_init(py, || create().map(Bound::unbind))?.bind(py).clone()
             }

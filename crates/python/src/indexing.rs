@@ -110,9 +110,14 @@ fn ours<'a>(object: &'a Bound<'_, PyAny>) -> Option<&'a Dense> {
 /// Reads `key` into `items` and counts them, if it is a few integers and slices.
 #[inline(always)]
 fn plain(key: &Bound<'_, PyAny>, items: &mut [Index; 4]) -> Result<Option<usize>> {
-    let Ok(tuple) = key.cast_exact::<PyTuple>() else {
-        return Ok(basic(key.as_borrowed())?.map(|index| items[0] = index).map(|()| 1));
-    };
+    match key.cast_exact::<PyTuple>() {
+        Ok(tuple) => plain_tuple(tuple, items),
+        Err(_) => Ok(basic(key.as_borrowed())?.map(|index| items[0] = index).map(|()| 1)),
+    }
+}
+
+#[inline(always)]
+fn plain_tuple(tuple: &Bound<'_, PyTuple>, items: &mut [Index; 4]) -> Result<Option<usize>> {
     let count = tuple.len();
     for (place, item) in items.iter_mut().take(count).enumerate() {
         let Some(index) = basic(tuple.get_borrowed_item(place)?)? else { return Ok(None) };
@@ -156,16 +161,27 @@ fn assign_quickly(x: &Dense, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) 
 }
 
 impl PyArray {
-    #[inline(never)]
-    fn index(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Self> {
-        let x = self.array()?;
-        let mut parsed = Parsed::default();
-        parsed.read(key)?;
-        if parsed.arrays.is_empty() {
-            let key: SmallVec<[Index; 4]> = parsed.items.iter().flatten().copied().collect();
-            return door::view(py, &x, |x| x.slice(&key));
+    /// What `key` picks, if this array is in memory and the key is short and plain.
+    #[inline(always)]
+    pub(crate) fn index_quickly<'py>(
+        &self,
+        key: &Bound<'py, PyAny>,
+    ) -> Result<Option<Bound<'py, PyAny>>> {
+        let (py, Some(x)) = (key.py(), self.in_memory()) else { return Ok(None) };
+        if let Ok(tuple) = key.cast_exact::<PyTuple>() {
+            let mut items = [Index::NewAxis; 4];
+            let Some(count) = plain_tuple(tuple, &mut items)? else { return Ok(None) };
+            Self::pick(py, x, &items[..count])
+        } else if let Some(key) = ours(key) {
+            let Some(taken) = Few::by_array(x, key).and_then(|few| few.read(x)) else {
+                return Ok(None);
+            };
+            Self::object(py, taken.into()).map(Some)
+        } else {
+            // In an arm of its own, the compiler knows that the key has one item.
+            let Some(item) = basic(key.as_borrowed())? else { return Ok(None) };
+            Self::pick(py, x, &[item])
         }
-        door::run(py, parsed.weight(&x), || x.index(&parsed.keys())).map(Self::from)
     }
 
     /// Runs `work`, which writes `values` to this array in place.
@@ -184,22 +200,15 @@ impl PyArray {
 
 #[pymethods]
 impl PyArray {
-    fn __getitem__(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Py<Self>> {
-        if let Some(x) = self.in_memory() {
-            let mut items = [Index::NewAxis; 4];
-            if let Some(key) = ours(key) {
-                if let Some(taken) = Few::by_array(x, key).and_then(|few| few.read(x)) {
-                    return Self::hand_out(py, taken);
-                }
-            } else if let Some(count) = plain(key, &mut items)? {
-                if let Some(element) = x.element(&items[..count]) {
-                    return Self::hand_out(py, element);
-                } else if let Some(view) = x.sliced(&items[..count]) {
-                    return Self::hand_out(py, view);
-                }
-            }
+    fn __getitem__(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Self> {
+        let x = self.array()?;
+        let mut parsed = Parsed::default();
+        parsed.read(key)?;
+        if parsed.arrays.is_empty() {
+            let key: SmallVec<[Index; 4]> = parsed.items.iter().flatten().copied().collect();
+            return door::view(py, &x, |x| x.slice(&key));
         }
-        Ok(Py::new(py, self.index(py, key)?)?)
+        door::run(py, parsed.weight(&x), || x.index(&parsed.keys())).map(Self::from)
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> Result<()> {
@@ -280,10 +289,16 @@ impl Rows {
         slf
     }
 
-    fn __next__(&self, py: Python<'_>) -> Result<Option<PyArray>> {
-        let index = self.next.fetch_add(1, Ordering::Relaxed);
-        let row = || door::view(py, &*self.array.get().array()?, |x| x.slice(&[index.into()]));
-        (index < self.len).then(row).transpose()
+    fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
+        let (index, x) = (self.next.fetch_add(1, Ordering::Relaxed), self.array.get());
+        let key = [index.into()];
+        match x.in_memory() {
+            _ if index >= self.len => Ok(None),
+            Some(x) => PyArray::pick(py, x, &key),
+            None => Ok(Some(
+                Bound::new(py, door::view(py, &*x.array()?, |x| x.slice(&key))?)?.into_any(),
+            )),
+        }
     }
 }
 

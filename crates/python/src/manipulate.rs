@@ -1,6 +1,7 @@
 //! The functions that rearrange, join and split arrays.
 
 use nthdim::{Array, ByteOrder, DType, PadMode};
+use nthdim_core::Dense;
 use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{Shape, Strides};
 use pyo3::prelude::*;
@@ -380,10 +381,16 @@ fn pad(
 impl PyArray {
     /// A view with the axes in reverse order.
     #[getter(T)]
-    fn reversed_axes(&self, py: Python<'_>) -> Result<Py<Self>> {
-        match self.in_memory() {
-            Some(x) => Self::hand_out(py, x.transposed()),
-            None => Ok(Py::new(py, door::view(py, &*self.array()?, Array::transpose)?)?),
+    fn reversed_axes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        let reverse = |view: &mut Dense| {
+            view.reverse_axes();
+            true
+        };
+        match self.in_memory().map_or(Ok(None), |x| Self::view_of(py, x, reverse))? {
+            Some(view) => Ok(view),
+            None => {
+                Ok(Bound::new(py, door::view(py, &*self.array()?, Array::transpose)?)?.into_any())
+            }
         }
     }
 
@@ -395,16 +402,19 @@ impl PyArray {
 
     /// As `nthdim.reshape`. The shape is one sequence or several integers.
     #[pyo3(signature = (*shape, order=ColumnMajor(false), copy=None))]
-    fn reshape(
-        slf: &Bound<'_, Self>,
+    fn reshape<'py>(
+        slf: &Bound<'py, Self>,
         shape: &Bound<'_, PyTuple>,
         order: ColumnMajor,
         copy: Option<bool>,
-    ) -> Result<Py<Self>> {
+    ) -> Result<Bound<'py, PyAny>> {
         let (py, shape, plain) = (slf.py(), Ints::spread(shape)?, !order.0 && copy != Some(true));
-        match slf.get().in_memory().filter(|_| plain).and_then(|x| x.reshaped(&shape)) {
-            Some(view) => Self::hand_out(py, view),
-            None => Ok(Py::new(py, reshape(py, slf.extract()?, shape, order, copy)?)?),
+        let x = slf.get().in_memory().filter(|_| plain);
+        match x.map_or(Ok(None), |x| Self::view_of(py, x, |view| view.refold(&shape)))? {
+            Some(view) => Ok(view),
+            None => {
+                Ok(Bound::new(py, reshape(py, slf.extract()?, shape, order, copy)?)?.into_any())
+            }
         }
     }
 

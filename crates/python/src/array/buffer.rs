@@ -1,6 +1,6 @@
 //! Python's buffer protocol.
 
-use std::ffi::{CString, c_int};
+use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use nthdim::{ByteOrder, DType};
@@ -12,15 +12,18 @@ use pyo3::prelude::*;
 use super::PyArray;
 use crate::Result;
 
+/// A short C string.
+type Format = [u8; 4];
+
 /// What a `Py_buffer` points to.
 struct Description {
-    format: CString,
+    format: Format,
     shape: Strides,
     strides: Strides,
 }
 
 /// The `struct` module's code for it. After a byte order, `l` would mean 32 bits.
-fn format(dtype: DType, order: ByteOrder) -> Option<CString> {
+fn format(dtype: DType, order: ByteOrder) -> Option<Format> {
     let native = order == ByteOrder::NATIVE;
     let long = native && size_of::<std::ffi::c_long>() == 8;
     let code = match dtype {
@@ -59,7 +62,8 @@ fn format(dtype: DType, order: ByteOrder) -> Option<CString> {
     } else {
         "<"
     };
-    CString::new([prefix, code].concat()).ok()
+    let mut text = prefix.bytes().chain(code.bytes());
+    Some(std::array::from_fn(|_| text.next().unwrap_or(0)))
 }
 
 #[pymethods]
@@ -109,7 +113,7 @@ impl PyArray {
             readonly: c_int::from(!dense.is_writable()),
             ndim: if asked(ffi::PyBUF_ND) { layout.rank() as c_int } else { 1 },
             format: if asked(ffi::PyBUF_FORMAT) {
-                description.format.as_ptr().cast_mut()
+                description.format.as_mut_ptr().cast()
             } else {
                 null_mut()
             },

@@ -2,12 +2,15 @@
 
 mod buffer;
 mod convert;
+mod object;
+mod slots;
 
 use std::borrow::Cow;
 
 use nthdim::Array;
 use nthdim_core::Dense;
 use nthdim_core::op::UNKNOWN_LEN;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
@@ -24,29 +27,28 @@ pub(crate) struct PyArray {
 
 impl From<Array> for PyArray {
     #[inline]
-    fn from(mut array: Array) -> Self {
-        array.share();
-        if let Some(dense) = array.in_memory() {
-            // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
-            unsafe { dense.alias() };
-        }
-        Self { array }
+    fn from(array: Array) -> Self {
+        let mut this = Self { array };
+        this.adopt();
+        this
     }
 }
 
 impl PyArray {
+    /// Makes the array one that Python can hold.
+    #[inline(always)]
+    fn adopt(&mut self) {
+        self.array.share();
+        if let Some(dense) = self.array.in_memory() {
+            // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
+            unsafe { dense.alias() };
+        }
+    }
+
     /// The elements, if they are in memory already.
     #[inline(always)]
     pub fn in_memory(&self) -> Option<&Dense> {
         self.array.in_memory()
-    }
-
-    /// The object for what was picked from [`Self::in_memory`], built without further moves.
-    #[inline(always)]
-    pub fn hand_out(py: Python<'_>, part: Dense) -> Result<Py<Self>> {
-        // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
-        unsafe { part.alias() };
-        Ok(Py::new(py, Self { array: part.into() })?)
     }
 
     /// The array as it is now. Its memory is aliased, so writing to a clone of it writes in place.
@@ -141,21 +143,25 @@ impl PyArray {
 
     /// A deep copy: row-major, or column-major with `order="F"`.
     #[pyo3(signature = (order="C"))]
-    fn copy(&self, py: Python<'_>, order: &str) -> Result<Self> {
+    fn copy<'py>(&self, py: Python<'py>, order: &str) -> Result<Bound<'py, PyAny>> {
         let x = self.array()?;
-        match order {
-            "C" | "K" | "A" => door::compute(py, &[&x], || x.copy()),
-            "F" => door::compute(py, &[&x], || x.transpose()?.copy()?.transpose()),
+        let copy = match order {
+            "C" | "K" | "A" => match nthdim::math::small::cast(&x, x.dtype()) {
+                Some(copy) => return Self::object(py, copy),
+                None => door::compute(py, &[&x], || x.copy())?,
+            },
+            "F" => door::compute(py, &[&x], || x.transpose()?.copy()?.transpose())?,
             _ => raise!(Value, "copy: there is no order {order:?}"),
-        }
+        };
+        Ok(Bound::new(py, copy)?.into_any())
     }
 
-    fn __copy__(&self, py: Python<'_>) -> Result<Self> {
+    fn __copy__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         self.copy(py, "C")
     }
 
-    fn __deepcopy__(&self, py: Python<'_>, _memo: &Bound<'_, PyAny>) -> Result<Self> {
-        self.copy(py, "C")
+    fn __deepcopy__<'py>(&self, memo: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        self.copy(memo.py(), "C")
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
@@ -183,7 +189,19 @@ impl PyArray {
             }
         };
         let bytes = &dense.cells()[dense.layout().offset() * x.itemsize()..];
-        Ok(PyBytes::new(py, &bytes[..dense.size() * x.itemsize()]))
+        let bytes = &bytes[..dense.size() * x.itemsize()];
+        if bytes.len() < 4 << 20 {
+            return Ok(PyBytes::new(py, bytes));
+        }
+        // SAFETY: without a source, the call returns null or an object for its caller to fill.
+        let (object, room) = unsafe {
+            let object = ffi::PyBytes_FromStringAndSize(std::ptr::null(), bytes.len() as isize);
+            let object = Bound::from_owned_ptr_or_err(py, object)?.cast_into_unchecked();
+            let start = ffi::PyBytes_AsString(object.as_ptr()).cast();
+            (object, std::slice::from_raw_parts_mut(start, bytes.len()))
+        };
+        door::run(py, dense.size(), || nthdim_cpu::copy_bytes(room, bytes))?;
+        Ok(object)
     }
 
     #[pyo3(signature = (dtype=None, copy=None))]
@@ -218,5 +236,8 @@ struct Flags {
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyArray>()
+    module.add_class::<PyArray>()?;
+    object::check_layout(module.py())?;
+    slots::install(module.py());
+    Ok(())
 }

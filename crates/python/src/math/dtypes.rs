@@ -52,7 +52,7 @@ fn astype<'py>(
     if dtype.byte_order == nthdim::ByteOrder::NATIVE
         && let Some(result) = nthdim::math::small::cast(&array, dtype.dtype)
     {
-        return Ok(Bound::new(py, PyArray::from(result))?.into_any());
+        return PyArray::object(py, result);
     }
     let convert = || array.astype(dtype.dtype)?.to_byte_order(dtype.byte_order);
     super::deliver(py, door::run(py, door::weight([&*array]), convert)?, None)

@@ -43,7 +43,7 @@ pub(super) fn unary<'py>(
     out: Option<Object<'py>>,
 ) -> Result<Object<'py>> {
     if let (None, Some(result)) = (&out, math::small::unary(func, x)) {
-        return Ok(Bound::new(py, PyArray::from(result))?.into_any());
+        return PyArray::object(py, result);
     }
     deliver(py, apply(py, func, &mut [x.into()])?, out)
 }
@@ -60,7 +60,7 @@ pub(super) fn binary<'py>(
         && (func != Func::Pow || y_weak.is_none())
         && let Some(result) = math::small::binary(func, x, y)
     {
-        return Ok(Bound::new(py, PyArray::from(result))?.into_any());
+        return PyArray::object(py, result);
     }
     let mut operands =
         [Operand::new(Cow::Borrowed(x), x_weak), Operand::new(Cow::Borrowed(y), y_weak)];

@@ -53,7 +53,7 @@ fn deliver<'py>(
     result: Array,
     out: Option<Bound<'py, PyAny>>,
 ) -> Result<Bound<'py, PyAny>> {
-    let Some(out) = out else { return Ok(Bound::new(py, PyArray::from(result))?.into_any()) };
+    let Some(out) = out else { return PyArray::object(py, result) };
     if !out.is_instance_of::<PyArray>() && !out.is_instance_of::<numpy::PyUntypedArray>() {
         crate::error::raise!(Type, "out must be an array");
     }

@@ -44,7 +44,7 @@ impl<'py> Call<'py> {
         if let Self { axis: None, dtype: None, out: None, keepdims: false, .. } = self
             && let Some(result) = nthdim::math::small::reduce(x, reduction, skip_nan)
         {
-            return Ok(Bound::new(py, PyArray::from(result))?.into_any());
+            return PyArray::object(py, result);
         }
         let (axes, dtype) = (self.axes(), self.dtype.map(|descr| descr.dtype));
         let result =
