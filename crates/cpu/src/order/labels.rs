@@ -124,7 +124,8 @@ pub fn unique<K: Key>(
     x: &Dense,
     extras: Distinct,
 ) -> Result<Option<Results<Dense>>> {
-    let table = if bits.len() < SHORTEST { None } else { tabulate(codec, bits)? };
+    let sorts_quickly = bits.len() < SHORTEST || (size_of::<K>() == 1 && !extras.positions);
+    let table = if sorts_quickly { None } else { tabulate(codec, bits)? };
     let Some(table) = table else { return Ok(None) };
     let mut order: Vec<usize> = (0..table.labels.len()).collect();
     order.sort_unstable_by_key(|&index| table.labels[index].key);

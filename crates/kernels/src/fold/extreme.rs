@@ -87,7 +87,8 @@ trait Key: Pod + Ord + Into<i64> {
 #[inline(always)]
 fn best_key<T: Key, const FLOAT: bool, const ZEROS_TIE: bool>(s: &Settings, xs: &[T]) -> T {
     let mut best = T::LOWEST;
-    if FLOAT && !s.skip_nan && xs.len() >= 256 {
+    // A short or ragged run would spend more on ending three searches than it saves.
+    if FLOAT && !s.skip_nan && xs.len() >= 512 && xs.len().is_multiple_of(64) {
         // Both extremes of the floats, and a NaN if there is one, are among these three.
         for x in T::bounds(xs) {
             best = best.max(x.key::<FLOAT, ZEROS_TIE>(&s.keys));

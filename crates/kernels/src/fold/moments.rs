@@ -62,7 +62,8 @@ impl<T: Pod + Into<f64> + PartialEq> Fold<3> for Moments<T> {
 
     #[inline(always)]
     fn row(s: &Settings, state: [f64; 3], xs: &[T], _: usize) -> [f64; 3] {
-        if let (chunks @ [_, _, ..], []) = xs.as_chunks()
+        if let (chunks, []) = xs.as_chunks()
+            && xs.len() >= 256
             && size_of::<T>() < 8
             && !s.skip_nan
         {
