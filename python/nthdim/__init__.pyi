@@ -1,4 +1,5 @@
 from . import fft as fft
+from . import lib as lib
 from . import linalg as linalg
 from . import random as random
 from ._array import *

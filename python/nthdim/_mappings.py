@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,11 @@ class Attributes(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._node.attrs())
+
+    def items(self) -> ItemsView[str, Any]:
+        """The names and values, of one commit."""
+        attributes: dict[str, Any] = self._node.attrs()
+        return attributes.items()
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._node.update({name: value}, [])
@@ -65,9 +69,9 @@ class Group(Mapping[str, Any]):
         return len(self._node.names())
 
     @property
-    def path(self) -> Path:
-        """Where it is. `save(group.path / name, x)` adds a member."""
-        return Path(self._node.path())
+    def path(self) -> Any:
+        """Where it is: a `Path`, or the text of a URL. Saving below that adds a member."""
+        return self._node.path()
 
     @property
     def attrs(self) -> Attributes:
@@ -80,16 +84,21 @@ class Group(Mapping[str, Any]):
         return transaction
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Group) and self.path.resolve() == other.path.resolve()
+        return isinstance(other, Group) and self.path == other.path
 
     def __hash__(self) -> int:
-        return hash(self.path.resolve())
+        return hash(self.path)
 
     def __reduce__(self) -> Any:
         return self._node.reopening()
 
     def __repr__(self) -> str:
         return f"Group({str(self.path)!r}, members={list(self)})"
+
+    def _repr_html_(self) -> str:
+        from ._display import group_html
+
+        return group_html(self)
 
 
 class Info(dict[str, Any]):
@@ -112,6 +121,12 @@ def to_json(attributes: Mapping[str, Any]) -> str:
         return value.tolist()
 
     return json.dumps(dict(attributes), default=plain)
+
+
+def to_pairs(options: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Storage options as text, with those that fsspec keeps in `client_kwargs` among the rest."""
+    flat = {**options, **(options.get("client_kwargs") or {}), "client_kwargs": None}
+    return [(name, str(value)) for name, value in flat.items() if value is not None]
 
 
 def unmasked(values: Any) -> Any:

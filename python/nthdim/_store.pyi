@@ -11,6 +11,7 @@ from ._mappings import Attributes, Group, Info
 __all__ = ["Group", "create", "create_group", "open", "remove", "save", "wrap"]
 
 _Path: TypeAlias = str | PathLike[str]
+_Storage: TypeAlias = Mapping[str, Any] | None
 _Shape: TypeAlias = int | Sequence[int]
 
 class _Layout(TypedDict, total=False):
@@ -42,9 +43,19 @@ class _StoreMethods:
     def info(self) -> Info: ...
 
 # An array or a group, as the path decides.
-def open(path: _Path, mode: Literal["r", "r+"] = "r", decode: bool = True) -> Array | Any: ...
+def open(
+    path: _Path,
+    mode: Literal["r", "r+"] = "r",
+    decode: bool = True,
+    storage_options: _Storage = None,
+) -> Array | Any: ...
 def save(
-    path: _Path | None, x: ArrayLike, mode: Literal["w-", "w"] = "w-", **layout: Unpack[_Layout]
+    path: _Path | None,
+    x: ArrayLike,
+    mode: Literal["w-", "w"] = "w-",
+    *,
+    storage_options: _Storage = None,
+    **layout: Unpack[_Layout],
 ) -> Array: ...
 def create(
     path: _Path | None,
@@ -52,6 +63,8 @@ def create(
     dtype: DTypeLike,
     fill_value: Any = 0,
     mode: Literal["w-", "w", "a"] = "w-",
+    *,
+    storage_options: _Storage = None,
     **layout: Unpack[_Layout],
 ) -> Array: ...
 def create_group(
@@ -60,6 +73,7 @@ def create_group(
     *,
     single_file: bool | None = None,
     attrs: Mapping[str, Any] | None = None,
+    storage_options: _Storage = None,
 ) -> Group: ...
-def remove(path: _Path) -> None: ...
+def remove(path: _Path, *, storage_options: _Storage = None) -> None: ...
 def wrap(source: Any) -> Array: ...

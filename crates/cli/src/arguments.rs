@@ -102,7 +102,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Input {
-    /// A Zarr folder or zip file, a path inside one, or a .npy file
+    /// A Zarr folder or zip file, a path inside one, a .npy file, or a URL
     #[arg(value_name = "INPUT")]
     pub path: PathBuf,
     /// Take the stored numbers, without unpacking them or masking missing ones

@@ -47,9 +47,14 @@ impl Source {
             output.path.as_ref().filter(|_| output.layout.settings().mode == Mode::New)
             && store::open(path, Access::READ).is_ok()
         {
-            bail!(Exists, "{}: it exists already; --overwrite replaces an array", path.display());
+            bail!(
+                Exists,
+                "{}: it exists already; --overwrite replaces an array",
+                store::label(path)
+            );
         }
-        let parent = stored.path().and_then(|path| store::open(path.parent()?, Access::READ).ok());
+        let options = stored.storage_options().cloned().unwrap_or_default();
+        let parent = options.scope(|| store::open(stored.path()?.parent()?, Access::READ).ok());
         let group = if let Some(Member::Group(group)) = parent { Some(group) } else { None };
         Ok(Self { dims: stored.dims()?, attrs: stored.attrs()?, group, array })
     }

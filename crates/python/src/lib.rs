@@ -19,6 +19,7 @@ mod math;
 mod ndarray;
 mod options;
 mod order;
+mod protocols;
 mod random;
 mod sets;
 mod store;

@@ -141,6 +141,17 @@ fn cross(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, axis: isize) -> R
     door::compute(py, &[&x1, &x2], || linalg::cross(&x1, &x2, axis))
 }
 
+/// A sum of products in Einstein's notation, such as `einsum("tyx,y->tx", field, weights)`.
+///
+/// The operands are taken in pairs from the left.
+#[pyfunction]
+#[pyo3(signature = (subscripts, /, *operands))]
+fn einsum(subscripts: &str, operands: &Bound<'_, pyo3::types::PyTuple>) -> Result<PyArray> {
+    let arrays = operands.iter_borrowed().map(ArrayLike::extract).collect::<Result<Vec<_>>>()?;
+    let arrays: Vec<&Array> = arrays.iter().map(|x| &**x).collect();
+    door::compute(operands.py(), &arrays, || linalg::einsum(subscripts, &arrays))
+}
+
 /// The sum of products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes.
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, axes=None), text_signature = "(x1, x2, /, axes=2)")]
@@ -290,7 +301,7 @@ pub(crate) fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = parent.py();
     let module =
         &add_submodule(parent, "linalg", "Linear algebra on the matrices in the last two axes.")?;
-    add_functions!(parent, matmul, tensordot, vecdot, dot, outer);
+    add_functions!(parent, matmul, tensordot, vecdot, dot, outer, einsum);
     for name in ["matmul", "tensordot", "vecdot", "outer", "matrix_transpose"] {
         module.add(name, parent.getattr(name)?)?;
     }

@@ -10,7 +10,7 @@ use crate::json::{self, Object};
 use crate::kv::{Snapshot, is_plain};
 use crate::meta::{self, Documents, Node, V3};
 use crate::place::Place;
-use crate::{Access, Stored, Transaction};
+use crate::{Access, StorageOptions, Stored, Transaction, label};
 
 /// What a path or a name in a group leads to.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub enum Member {
 
 /// Opens the Zarr array or group, or the `.npy` file, at `path`.
 pub fn open(path: &Path, access: Access) -> Result<Member> {
-    let place = Place::find(path).map_err(|error| error.within(path.display()))?;
+    let place = Place::find(path, access.writable).map_err(|error| error.within(label(path)))?;
     // Finishing what a dead writer left makes the store readable to other programs again.
     if access.writable && place.store.home.is_abandoned() {
         place.blame(|| place.store.home.write().map(drop))?;
@@ -75,6 +75,11 @@ impl Group {
     /// An absolute path that opens it. Members are created at paths below this.
     pub fn path(&self) -> PathBuf {
         self.place.path().unwrap_or_default()
+    }
+
+    /// What it takes beside [`Group::path`] to open it, if it is at a URL.
+    pub fn storage_options(&self) -> Option<&StorageOptions> {
+        self.place.store.home.storage_options()
     }
 
     /// How it was opened, which is also how it opens its members.

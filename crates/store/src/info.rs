@@ -82,6 +82,7 @@ impl Stored {
             Kind::Npy => return Ok(Info { format: ".npy".into(), ..info }),
             Kind::Memory => format!("Zarr v{}, in memory", meta.version),
             Kind::Folder => format!("Zarr v{}, folder", meta.version),
+            Kind::Remote => format!("Zarr v{}, remote", meta.version),
             Kind::Zip => format!("Zarr v{}, single file", meta.version),
         };
         (info.packing, info.attrs) = state.attributes();
@@ -97,8 +98,7 @@ impl Stored {
         };
         info.codecs = meta.codecs().iter().filter_map(json::named).map(describe).collect();
         (info.storage_dtype, info.checksums) = (meta.dtype, meta.chain.has_checksum());
-        info.stored_bytes =
-            Some(place.blame(|| state.chunks(&**snapshot, &place.prefix).footprint())?);
+        info.stored_bytes = place.blame(|| state.chunks(&**snapshot, &place.prefix).footprint())?;
         Ok(info)
     }
 }

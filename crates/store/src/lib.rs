@@ -1,8 +1,8 @@
 //! Arrays in Zarr stores and `.npy` files: compressed, editable anywhere, and changed only by
 //! commits that are all-or-nothing.
 //!
-//! From the bottom up: [`kv`] holds bytes under keys, in memory, a folder or one file, and
-//! [`transaction`] gathers edits to them. [`meta`] and [`codec`] turn those bytes into blocks of
+//! From the bottom up: [`kv`] holds bytes under keys, in memory, a folder, one file or a bucket,
+//! and [`transaction`] gathers edits to them. [`meta`] and [`codec`] turn those bytes into blocks of
 //! numbers, and [`encoding`] turns numbers into values. [`chunks`] reads, writes and moves the blocks
 //! that a [`selection`] touches. [`Stored`] is the handle that users hold, and a [`Reader`] is one
 //! commit of it, whose tiles any number of threads can read.
@@ -31,7 +31,9 @@ mod reader;
 mod scratch;
 mod selection;
 mod stored;
+mod text;
 mod transaction;
+mod url;
 mod view;
 
 pub use self::assign::Values;
@@ -46,7 +48,9 @@ pub use self::info::Info;
 pub use self::meta::dtype::parse_dtype;
 pub use self::reader::{Reader, Source};
 pub use self::stored::Stored;
+pub use self::text::Text;
 pub use self::transaction::Transaction;
+pub use self::url::{StorageOptions, label};
 pub use self::view::{Points, View};
 
 /// A number that no other call gives, in this process or in one that was forked from it.

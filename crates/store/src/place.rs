@@ -14,6 +14,7 @@ use crate::kv::zip::Zip;
 use crate::kv::{Home, is_plain};
 use crate::meta::{Documents, V2_ARRAY, V2_GROUP, V3};
 use crate::transaction::Store;
+use crate::url::Url;
 
 const MAX_NESTING: usize = 32;
 
@@ -24,6 +25,9 @@ pub enum Kind {
     Folder,
     Zip,
     Npy,
+    /// At a URL.
+    #[cfg_attr(not(feature = "object-store"), allow(dead_code))]
+    Remote,
 }
 
 /// Where an array or a group is, or is to be.
@@ -46,9 +50,6 @@ pub struct Located {
 
 impl Located {
     pub fn new(path: &Path) -> Result<Self> {
-        if path.to_str().is_some_and(|text| text.contains("://")) {
-            bail!(Value, "only local paths are supported");
-        }
         let path = std::path::absolute(path).map_err(|cause| error!(Value, "{cause}"))?;
         for ancestor in path.ancestors() {
             if let Some(existing) = crate::kv::folder::found(ancestor.canonicalize())? {
@@ -121,7 +122,12 @@ impl Place {
             Kind::Folder => Box::new(Folder(root.clone())),
             Kind::Zip => Box::new(Zip::new(root.clone())),
             Kind::Npy => Box::new(Npy::new(root.clone())),
+            Kind::Remote => unreachable!("it has no local root"),
         };
+        Self::in_home(home, kind, root, label)
+    }
+
+    fn in_home(home: Box<dyn Home>, kind: Kind, root: PathBuf, label: String) -> Self {
         Self { store: Arc::new(Store { home, identity: root }), kind, prefix: String::new(), label }
     }
 
@@ -151,7 +157,10 @@ impl Place {
     }
 
     /// The place that `path` names, which should hold an array or a group.
-    pub fn find(path: &Path) -> Result<Self> {
+    pub fn find(path: &Path, writable: bool) -> Result<Self> {
+        if let Some(url) = Url::parse(path) {
+            return Self::at_url(url, writable);
+        }
         let located = Located::new(path)?;
         match located.kind()? {
             Some(kind) => Self::within(kind, &located, path.display().to_string()),
@@ -160,6 +169,20 @@ impl Place {
             }
             None => bail!(NotFound, "no such file or folder"),
         }
+    }
+
+    #[cfg(feature = "object-store")]
+    pub fn at_url(url: Url<'_>, writable: bool) -> Result<Self> {
+        let (objects, names) = crate::kv::object::Objects::around(url, writable)?;
+        let identity = objects.url().into();
+        let root = Self::in_home(Box::new(objects), Kind::Remote, identity, String::new());
+        let place = names.iter().try_fold(root, |place, name| place.member(name))?;
+        Ok(Self { label: url.to_string(), ..place })
+    }
+
+    #[cfg(not(feature = "object-store"))]
+    pub fn at_url(_: Url<'_>, _: bool) -> Result<Self> {
+        bail!(Value, "URLs need nthdim to be built with the feature \"object-store\"")
     }
 
     fn is_wrapped(&self) -> Result<bool> {
@@ -192,6 +215,9 @@ impl Place {
 
     /// A path that opens it from any working directory.
     pub fn path(&self) -> Option<PathBuf> {
+        if self.kind == Kind::Remote {
+            return Some(self.label.clone().into());
+        }
         let path = self.store.identity.join(&self.prefix).components().collect();
         (self.kind != Kind::Memory).then_some(path)
     }

@@ -104,9 +104,14 @@ impl Stored {
         self.handle().map_or("<wrapped>", |handle| &handle.place.label)
     }
 
-    /// An absolute path that opens the whole array, if it is on disk.
+    /// An absolute path or a URL that opens the whole array, unless it is in memory.
     pub fn path(&self) -> Option<PathBuf> {
         self.handle()?.place.path()
+    }
+
+    /// What it takes beside [`Stored::path`] to open it, if it is at a URL.
+    pub fn storage_options(&self) -> Option<&crate::StorageOptions> {
+        self.handle()?.place.store.home.storage_options()
     }
 
     /// How it was opened.

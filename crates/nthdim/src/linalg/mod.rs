@@ -12,6 +12,7 @@
 //! # Ok::<(), nthdim::Error>(())
 //! ```
 
+mod einsum;
 mod norms;
 mod products;
 
@@ -20,6 +21,7 @@ use nthdim_core::op::{LinalgOp, Op};
 use nthdim_core::shape::Tuple;
 use nthdim_core::{DType, Kind, Result, bail};
 
+pub use self::einsum::einsum;
 pub use self::norms::{MatrixNorm, matrix_norm, vector_norm};
 pub use self::products::{cross, dot, matrix_power, outer, tensordot, trace, vecdot};
 use crate::arrange::named;

@@ -28,8 +28,8 @@ use nthdim_core::{ByteOrder, DType, Result, Shape, bail, error};
 use nthdim_store::Values;
 pub use nthdim_store::json::Object as Attributes;
 pub use nthdim_store::{
-    Access, Compression, Group, Info, Member, Mode, Settings, Source, Stored, Transaction,
-    create_group, json, open, parse_dtype, remove, save_group, update_group,
+    Access, Compression, Group, Info, Member, Mode, Settings, Source, StorageOptions, Stored, Text,
+    Transaction, create_group, json, label, open, parse_dtype, remove, save_group, update_group,
 };
 
 use crate::Array;

@@ -298,22 +298,8 @@ impl PyArray {
             let out = out.map(|out| out.get_item(0)).transpose()?;
             return deliver(py, apply(py, func, &mut operands)?, out);
         }
-        if plain && out.is_none() && ufunc.is(py.import("numpy")?.getattr("matmul")?) {
-            return Ok(py.import("nthdim")?.getattr("matmul")?.call1(inputs)?);
-        }
-        let convert = |x: Object<'py>| {
-            if x.is_instance_of::<Self>() { x.call_method0("__array__") } else { Ok(x) }
-        };
-        let convert_all = |all: Object<'py>| {
-            PyTuple::new(py, all.try_iter()?.map(|x| convert(x?)).collect::<PyResult<Vec<_>>>()?)
-        };
-        let converted = PyDict::new(py);
-        for (name, value) in keywords.into_iter().flatten() {
-            let value =
-                if name.eq("out")? { convert_all(value)?.into_any() } else { convert(value)? };
-            converted.set_item(name, value)?;
-        }
-        Ok(ufunc.call_method(method, convert_all(inputs.clone().into_any())?, Some(&converted))?)
+        let keywords = keywords.map_or_else(|| PyDict::new(py), Bound::clone);
+        Ok(py.import("nthdim._numpy")?.call_method1("ufunc", (ufunc, method, inputs, keywords))?)
     }
 }
 

@@ -1,18 +1,20 @@
 //! Stored arrays and groups.
 
+mod dataset;
 mod settings;
 mod wrap;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use nthdim::store::{self, Access, Attributes, Group, Member, Stored};
+use nthdim::store::{self, Access, Attributes, Group, Member, StorageOptions, Stored};
 use nthdim::{Array, DType, TimeBase};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyAttributeError, PyKeyError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 
-use self::settings::{attributes_from_python, attributes_to_python, settings};
+use self::settings::{attributes_from_python, attributes_to_python, settings, storage};
 use crate::args::Ints;
 use crate::dtype::Descr;
 use crate::error::raise;
@@ -21,6 +23,16 @@ use crate::{ArrayLike, PyArray, Result, add_functions, door};
 /// Runs work that may wait for a file or a lock.
 fn wait<R: Send>(py: Python<'_>, work: impl FnOnce() -> nthdim::Result<R> + Send) -> Result<R> {
     door::run(py, usize::MAX, work)
+}
+
+/// As [`wait`], for work on a path that may be a URL.
+fn wait_with<R: Send>(
+    py: Python<'_>,
+    storage_options: Option<&Bound<'_, PyAny>>,
+    work: impl FnOnce() -> nthdim::Result<R> + Send,
+) -> Result<R> {
+    let options = storage_options.map(storage).transpose()?.unwrap_or_default();
+    wait(py, || options.scope(work))
 }
 
 fn mapping<'py>(py: Python<'py>, class: &str, node: Node) -> Result<Bound<'py, PyAny>> {
@@ -64,11 +76,21 @@ pub(crate) fn reopening<'py>(
     let Some(stored) = array.as_stored().filter(|stored| !stored.is_view()) else {
         return Ok(None);
     };
-    stored.path().map(|path| opening(py, path, stored.access())).transpose()
+    stored
+        .path()
+        .map(|path| opening(py, path, stored.access(), stored.storage_options()))
+        .transpose()
 }
 
-fn opening(py: Python<'_>, path: PathBuf, access: Access) -> Result<Bound<'_, PyTuple>> {
-    let arguments = (path, if access.writable { "r+" } else { "r" }, access.decode);
+fn opening<'py>(
+    py: Python<'py>,
+    path: PathBuf,
+    access: Access,
+    options: Option<&StorageOptions>,
+) -> Result<Bound<'py, PyTuple>> {
+    let options = options.map(|options| options.iter().into_py_dict(py)).transpose()?;
+    let arguments =
+        (path.into_os_string(), if access.writable { "r+" } else { "r" }, access.decode, options);
     Ok((py.import("nthdim")?.getattr("open")?, arguments).into_pyobject(py)?)
 }
 
@@ -76,19 +98,23 @@ fn opening(py: Python<'_>, path: PathBuf, access: Access) -> Result<Bound<'_, Py
 ///
 /// `mode` is "r" or "r+". A group is a mapping of its members. Variables that were saved packed or
 /// masked, and CF times, read as xarray reads them; `decode=False` gives the stored numbers.
+///
+/// A path may be an s3://, gs:// or https:// URL. `storage_options` then adds to the environment's
+/// credentials and settings: `key`, `secret`, `region`, `endpoint_url`, `anon` and others.
 #[pyfunction]
-#[pyo3(signature = (path, mode="r", decode=true))]
+#[pyo3(signature = (path, mode="r", decode=true, storage_options=None))]
 fn open<'py>(
     py: Python<'py>,
     path: PathBuf,
     mode: &str,
     decode: bool,
+    storage_options: Option<&Bound<'_, PyAny>>,
 ) -> Result<Bound<'py, PyAny>> {
     if !matches!(mode, "r" | "r+") {
         raise!(Value, "open: the mode must be \"r\" or \"r+\", not {mode:?}");
     }
     let access = Access { writable: mode == "r+", decode };
-    hand_out(py, wait(py, || store::open(&path, access))?)
+    hand_out(py, wait_with(py, storage_options, || store::open(&path, access))?)
 }
 
 /// Writes `x` as Zarr v3, or as `.npy` for such a path, and returns the stored array, writable.
@@ -97,19 +123,23 @@ fn open<'py>(
 /// memory. A stored `x` is copied in bounded memory, with its dims, attributes and packing.
 ///
 /// The layout keywords are `chunks`, `blocks`, `compression` ("lz4", "zstd" or None),
-/// `storage_dtype`, `single_file`, `dims` and `attrs`.
+/// `storage_dtype`, `single_file`, `dims` and `attrs`. For a URL, `storage_options` is as in `open`.
+///
+/// An xarray Dataset or DataArray becomes a group that xarray reopens, and the group is returned.
+/// `chunks` and `blocks` then map names of dimensions to lengths.
 #[pyfunction]
-#[pyo3(signature = (path, x, mode="w-", **layout))]
+#[pyo3(signature = (path, x, mode="w-", *, storage_options=None, **layout))]
 fn save(
     py: Python<'_>,
     path: Option<PathBuf>,
     x: ArrayLike<'_>,
     mode: &str,
+    storage_options: Option<&Bound<'_, PyAny>>,
     layout: Option<&Bound<'_, PyDict>>,
 ) -> Result<PyArray> {
     let settings = settings(mode, x.shape(), layout)?;
     let save = || path.map_or_else(|| x.save_in_memory(&settings), |path| x.save(path, &settings));
-    wait(py, save).map(PyArray::from)
+    wait_with(py, storage_options, save).map(PyArray::from)
 }
 
 /// Creates a stored array whose cells read as `fill_value`. A path of None keeps it in memory.
@@ -118,8 +148,8 @@ fn save(
 /// and rank if there is one. The layout keywords are those of `save`.
 #[pyfunction]
 #[pyo3(
-    signature = (path, shape, dtype, fill_value=None, mode="w-", **layout),
-    text_signature = "(path, shape, dtype, fill_value=0, mode='w-', **layout)"
+    signature = (path, shape, dtype, fill_value=None, mode="w-", *, storage_options=None, **layout),
+    text_signature = "(path, shape, dtype, fill_value=0, mode='w-', *, storage_options=None, **layout)"
 )]
 fn create(
     py: Python<'_>,
@@ -128,27 +158,31 @@ fn create(
     dtype: Descr,
     fill_value: Option<&Bound<'_, PyAny>>,
     mode: &str,
+    storage_options: Option<&Bound<'_, PyAny>>,
     layout: Option<&Bound<'_, PyDict>>,
 ) -> Result<PyArray> {
     let shape = shape.lengths()?;
     let settings = settings(mode, &shape, layout)?;
     let fill = fill_value.map(|fill| values_as(dtype.dtype, fill.as_borrowed())).transpose()?;
     let (dtype, fill) = ((dtype.dtype, dtype.byte_order), fill.as_deref());
-    wait(py, || Array::create_in_order(path.as_deref(), dtype, &shape, fill, &settings))
-        .map(PyArray::from)
+    wait_with(py, storage_options, || {
+        Array::create_in_order(path.as_deref(), dtype, &shape, fill, &settings)
+    })
+    .map(PyArray::from)
 }
 
 /// Creates an empty group and returns it, writable. With `mode="a"` an existing one is opened.
 ///
 /// Its members are made by `save` and `create`, at paths below it.
 #[pyfunction]
-#[pyo3(signature = (path, mode="w-", *, single_file=None, attrs=None))]
+#[pyo3(signature = (path, mode="w-", *, single_file=None, attrs=None, storage_options=None))]
 fn create_group<'py>(
     py: Python<'py>,
     path: PathBuf,
     mode: &str,
     single_file: Option<bool>,
     attrs: Option<&Bound<'_, PyAny>>,
+    storage_options: Option<&Bound<'_, PyAny>>,
 ) -> Result<Bound<'py, PyAny>> {
     let (mode, attrs) = (mode.parse()?, attrs.map(attributes_from_python).transpose()?);
     let create = || {
@@ -156,13 +190,14 @@ fn create_group<'py>(
         attrs.map_or(Ok(()), |attrs| group.update_attrs(|all| all.extend(attrs)))?;
         Ok(Member::Group(group))
     };
-    hand_out(py, wait(py, create)?)
+    hand_out(py, wait_with(py, storage_options, create)?)
 }
 
 /// Removes a stored array. Groups, and files that are not part of the array, are never deleted.
 #[pyfunction]
-fn remove(py: Python<'_>, path: PathBuf) -> Result<()> {
-    wait(py, || store::remove(&path))
+#[pyo3(signature = (path, *, storage_options=None))]
+fn remove(py: Python<'_>, path: PathBuf, storage_options: Option<&Bound<'_, PyAny>>) -> Result<()> {
+    wait_with(py, storage_options, || store::remove(&path))
 }
 
 /// Runs the `nthdim` command with these arguments, and returns its exit status.
@@ -349,12 +384,26 @@ impl Node {
         }
     }
 
-    fn path(&self) -> Result<PathBuf> {
-        Ok(self.group()?.path())
+    /// The strings, shape, dims and attributes of a member that is text.
+    fn text<'py>(&self, py: Python<'py>, name: &str) -> Result<Bound<'py, PyTuple>> {
+        let group = self.group()?;
+        let store::Text { shape, values, dims, attrs } = wait(py, || group.text(name))?;
+        Ok((values, tuple(py, &shape)?, dims, attributes_to_python(py, attrs)?)
+            .into_pyobject(py)?)
+    }
+
+    /// A `pathlib.Path`, or the text of a URL.
+    fn path<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        let group = self.group()?;
+        Ok(match group.storage_options() {
+            Some(_) => group.label().into_bound_py_any(py)?,
+            None => group.path().into_bound_py_any(py)?,
+        })
     }
 
     fn reopening<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
-        opening(py, self.group()?.path(), self.group()?.access())
+        let group = self.group()?;
+        opening(py, group.path(), group.access(), group.storage_options())
     }
 
     fn transaction(&self) -> Transaction {
@@ -406,6 +455,7 @@ impl Transaction {
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module, open, save, create, create_group, remove, wrap::wrap);
-    // Set without being listed, so that `import *` leaves it out.
+    // Set without being listed, so that `import *` leaves them out.
+    module.setattr("_save_group", pyo3::wrap_pyfunction!(dataset::_save_group, module)?)?;
     module.setattr("_run_command", pyo3::wrap_pyfunction!(_run_command, module)?)
 }

@@ -1,6 +1,6 @@
 //! Layout keywords and attributes.
 
-use nthdim::store::{Attributes, Compression, Settings, json};
+use nthdim::store::{Attributes, Compression, Settings, StorageOptions, json};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
@@ -52,6 +52,11 @@ fn sides(value: &Bound<'_, PyAny>, shape: &[usize]) -> Result<Vec<usize>> {
         Some(side) => raise!(Value, "a chunk or a block cannot have a side of {side}"),
     };
     given.into_iter().enumerate().map(side).collect()
+}
+
+pub(super) fn storage(options: &Bound<'_, PyAny>) -> Result<StorageOptions> {
+    let pairs = options.py().import("nthdim._mappings")?.call_method1("to_pairs", (options,))?;
+    Ok(pairs.extract::<Vec<(String, String)>>()?.into_iter().collect())
 }
 
 pub(super) fn attributes_from_python(attributes: &Bound<'_, PyAny>) -> Result<Attributes> {

@@ -1,5 +1,7 @@
 //! Reading, writing and moving the chunks of one array, in its stored dtype.
 
+#[cfg(feature = "object-store")]
+mod fetch;
 mod output;
 mod read;
 mod splice;
@@ -77,7 +79,7 @@ impl<'a> Chunks<'a> {
         let mut name = self.key(place);
         let Some(blob) = self.snapshot.get(&name)? else { return Ok(None) };
         name.drain(..self.prefix.len());
-        let index = self.meta.sharding.as_ref().map(|sharding| sharding.read_index(&blob));
+        let index = self.meta.sharding.as_ref().map(|shards| shards.read_index(&blob, blob.len()));
         let index = index.transpose().map_err(|error| blame(&name, error))?;
         Ok(Some(Chunk { meta: self.meta, name, blob, index }))
     }
@@ -88,11 +90,19 @@ impl<'a> Chunks<'a> {
         Ok(keys.iter().filter_map(|key| self.meta.keys.place(&key[self.prefix.len()..])).collect())
     }
 
-    /// The bytes that the chunks take up.
-    pub fn footprint(&self) -> Result<u64> {
+    /// The bytes that the chunks take up, if they can be listed.
+    pub fn footprint(&self) -> Result<Option<u64>> {
+        #[cfg(feature = "object-store")]
+        if let Some(remote) = self.snapshot.remote() {
+            let is_chunk = |key: &str| self.meta.keys.place(&key[self.prefix.len()..]).is_some();
+            let sum = |all: Vec<(String, u64)>| {
+                all.iter().filter(|(key, _)| is_chunk(key)).map(|(_, len)| len).sum()
+            };
+            return Ok(remote.sizes(self.prefix)?.map(sum));
+        }
         let len =
             |place: &Shape| Ok(self.snapshot.get(&self.key(place))?.map_or(0, |b| b.len() as u64));
-        self.list()?.iter().map(len).sum()
+        self.list()?.iter().map(len).sum::<Result<_>>().map(Some)
     }
 
     /// The places of the chunks that exist in this part of the grid.

@@ -1,5 +1,7 @@
 //! Reading: only the blocks that are touched, and of those only as much as is wanted.
 
+use std::ops::Range;
+
 use nthdim_core::{Dense, Result, parallel};
 
 use super::output::Output;
@@ -28,6 +30,10 @@ impl Chunks<'_> {
             .clamp(1, blocks / chunks.len());
 
         let output = Output::new(result.cells_mut()?, meta.dtype);
+        #[cfg(feature = "object-store")]
+        if let Some(remote) = self.snapshot.remote() {
+            return self.fetch(remote, &chunks, &output).map(|()| result);
+        }
         let read_slice = |task: usize| {
             let ((chunk, part), slice) = (chunks.get(task / slices), task % slices);
             let Some(chunk) = self.open(&unravel(chunk, &grid))? else {
@@ -37,7 +43,7 @@ impl Chunks<'_> {
             (slice * blocks.len() / slices..(slice + 1) * blocks.len() / slices).try_for_each(
                 |nth| {
                     let (block, part) = blocks.get(nth);
-                    chunk.read(block, &part, &output)
+                    chunk.read_at(chunk.find(block)?, &part, &output)
                 },
             )
         };
@@ -49,9 +55,15 @@ impl Chunks<'_> {
 }
 
 impl Chunk<'_> {
-    fn read(&self, block: usize, part: &Part<'_>, output: &Output<'_>) -> Result<()> {
+    /// Copies a part of the block that lies in `range`, or that was never written.
+    pub(super) fn read_at(
+        &self,
+        range: Option<Range<usize>>,
+        part: &Part<'_>,
+        output: &Output<'_>,
+    ) -> Result<()> {
         let (chain, size) = (&self.meta.chain, self.meta.dtype.size());
-        let Some(range) = self.find(block)? else { return output.fill(part, self.meta.fill) };
+        let Some(range) = range else { return output.fill(part, self.meta.fill) };
         let span = part.span(&chain.layout);
         let wanted = span.start * size..span.end * size;
         let copy = |decoded: &[u8]| output.copy(part, decoded, &chain.layout);

@@ -192,12 +192,22 @@ impl Chain {
         }
     }
 
-    fn decoded<'a>(&self, encoded: &'a [u8], wanted: &Range<usize>) -> Result<Bytes<'a>> {
+    /// Decodes bytes whose length is not known beforehand.
+    pub fn decode_up_to_len(&self, encoded: &[u8]) -> Result<Scratch> {
+        Scratch::copy_of(&self.undo_steps(encoded, &(0..self.len))?)
+    }
+
+    fn undo_steps<'a>(&self, encoded: &'a [u8], wanted: &Range<usize>) -> Result<Bytes<'a>> {
         let mut bytes = Bytes::Lent(encoded);
         for (index, (step, limit)) in self.steps.iter().enumerate().rev() {
             let part = if index == 0 { wanted.clone() } else { 0..*limit };
             bytes = step.decode(bytes, *limit, part)?;
         }
+        Ok(bytes)
+    }
+
+    fn decoded<'a>(&self, encoded: &'a [u8], wanted: &Range<usize>) -> Result<Bytes<'a>> {
+        let bytes = self.undo_steps(encoded, wanted)?;
         if bytes.len() != self.len {
             return Err(damaged(format_args!(
                 "it decodes to {} bytes, not {}",

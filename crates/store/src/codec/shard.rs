@@ -62,12 +62,19 @@ impl Sharding {
         ))
     }
 
-    pub fn read_index(&self, chunk: &Blob) -> Result<Index> {
+    /// The length of the index, and whether it comes first.
+    #[cfg(feature = "object-store")]
+    pub fn index_place(&self) -> (usize, bool) {
+        (self.index_len, self.index_leads)
+    }
+
+    /// The index of a chunk of `len` bytes, given all of it or the end that has the index.
+    pub fn read_index(&self, chunk: &Blob, len: usize) -> Result<Index> {
         let Some(rest) = chunk.len().checked_sub(self.index_len) else {
             return Err(damaged("it is shorter than its index"));
         };
         let start = if self.index_leads { 0 } else { rest };
-        chunk.with(start..start + self.index_len, |bytes| self.decode_index(bytes, chunk.len()))
+        chunk.with(start..start + self.index_len, |bytes| self.decode_index(bytes, len))
     }
 
     fn decode_index(&self, bytes: &[u8], chunk_len: usize) -> Result<Index> {

@@ -124,7 +124,7 @@ fn at_site<R>(
     // Of two that create the same file at once, the loser finds it there when it tries again.
     let lost = |error: &Error| error.kind() == ErrorKind::Exists && mode != Mode::New;
     let made = attempt().or_else(|error| if lost(&error) { attempt() } else { Err(error) });
-    made.map_err(|error| error.within(path.display()))
+    made.map_err(|error| error.within(crate::label(path)))
 }
 
 fn open_array(place: &Place, access: Access) -> Result<Stored> {
@@ -259,7 +259,7 @@ fn group_document(is_root: bool) -> Vec<u8> {
 }
 
 /// Deletes the `old` array at `place`, or sees that nothing is there, and makes the groups above it.
-fn make_way(transaction: &Transaction, place: &Place, old: Option<&Node>) -> Result<()> {
+pub(crate) fn make_way(transaction: &Transaction, place: &Place, old: Option<&Node>) -> Result<()> {
     let (state, prefix) = (transaction.state(), &place.prefix);
     for group in consolidate::ancestors(prefix) {
         match Node::read(state, group)? {
@@ -331,7 +331,12 @@ fn copy_members(source: &Group, target: &Group, settings: &Settings) -> Result<(
     target.update_attrs(|target| *target = attributes)?;
     for name in source.names()? {
         let place = target.place.member(&name)?;
-        match source.get(&name)? {
+        let member = source.get(&name);
+        if member.as_ref().is_err_and(|error| error.kind() == ErrorKind::Type) {
+            target.save_text(&name, &source.text(&name)?, Mode::New)?;
+            continue;
+        }
+        match member? {
             Member::Array(array) => drop(target.save(&name, Values::Stored(&array), settings)?),
             Member::Group(group) => {
                 let transaction = place.store.begin()?;
@@ -380,7 +385,8 @@ fn make_group(
 
 /// Removes the array at `path`. Files in its folder that are not part of it stay.
 pub fn remove(path: &Path) -> Result<()> {
-    Place::find(path).and_then(|place| remove_place(&place)).map_err(|e| e.within(path.display()))
+    let removed = Place::find(path, true).and_then(|place| remove_place(&place));
+    removed.map_err(|error| error.within(crate::label(path)))
 }
 
 fn array_at(snapshot: &dyn Snapshot, place: &Place) -> Result<Node> {
@@ -394,6 +400,12 @@ fn array_at(snapshot: &dyn Snapshot, place: &Place) -> Result<Node> {
 }
 
 fn remove_place(place: &Place) -> Result<()> {
+    #[cfg(feature = "object-store")]
+    if let Some(remote) = place.store.snapshot(false)?.remote()
+        && crate::kv::object::clear_unfinished(remote, &place.prefix)?
+    {
+        return Ok(());
+    }
     // Looking first spares a folder that is no array even the writer's lock.
     array_at(&*place.store.snapshot(true)?, place)?;
     let (is_nested, root) = (place.store.in_transaction(), &place.store.identity);
@@ -402,7 +414,7 @@ fn remove_place(place: &Place) -> Result<()> {
     }
     let transaction = place.store.begin()?;
     let array = array_at(transaction.state(), place)?;
-    let is_whole_store = place.prefix.is_empty() && !is_nested;
+    let is_whole_store = place.prefix.is_empty() && !is_nested && place.kind != Kind::Remote;
     if is_whole_store && place.kind != Kind::Folder && !parts(transaction.state(), "", &array)?.1 {
         crate::kv::fault::step()?;
         std::fs::remove_file(root)?;

@@ -35,6 +35,13 @@ fn requested(path: &Path, single_file: Option<bool>) -> Option<Kind> {
 
 impl Site {
     pub fn prepare(path: &Path, mode: Mode, single_file: Option<bool>) -> Result<Self> {
+        if let Some(url) = crate::url::Url::parse(path) {
+            if single_file == Some(true) {
+                bail!(Value, "a single file must be local; a URL names a Zarr folder");
+            }
+            let place = Place::at_url(url, true)?;
+            return Ok(Self { place, existed: true, made: Vec::new(), replaces: None });
+        }
         let (located, label) = (Located::new(path)?, path.display().to_string());
         let (found, wanted) = (located.kind()?, requested(path, single_file));
         let is_folder = located.existing.is_dir();

@@ -6,6 +6,8 @@ mod journal;
 pub mod lock;
 pub mod memory;
 pub mod npy;
+#[cfg(feature = "object-store")]
+pub mod object;
 pub mod zip;
 mod zip_format;
 
@@ -38,6 +40,11 @@ pub trait Home: Send + Sync {
     fn is_abandoned(&self) -> bool {
         false
     }
+
+    /// What reaches it, if it is at a URL.
+    fn storage_options(&self) -> Option<&crate::StorageOptions> {
+        None
+    }
 }
 
 /// One state of a home. A `prefix` is empty or ends in a slash.
@@ -50,6 +57,12 @@ pub trait Snapshot: Send + Sync {
     /// The names that follow `prefix` and may have keys below them.
     fn folders(&self, prefix: &str) -> Result<BTreeSet<String>> {
         Ok(first_folders(prefix, self.keys(prefix)?.iter()))
+    }
+
+    /// Itself, if it is so far away that keys should be fetched many at once.
+    #[cfg(feature = "object-store")]
+    fn remote(&self) -> Option<&object::Remote> {
+        None
     }
 }
 

@@ -1,0 +1,448 @@
+"""Arrays at URLs. Every server is on loopback, and every credential is made up."""
+
+import base64
+import os
+import pickle
+import shutil
+import signal
+import ssl
+import subprocess
+import sys
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import nthdim as nd
+import numpy as np
+import pytest
+import trustme
+import xarray as xr
+import zarr
+from servers import BUCKET, READER, WRITER, Web, free_ports, seaweed
+from store_helpers import counting, files, same
+
+CUBE = np.random.default_rng(0).normal(size=(40, 200, 150)).astype("float32")
+KEYS = [..., 7, np.s_[:, 3, 5], np.s_[::-3, 10:170:7], np.s_[[5, 1, 5], :, [0, 149, 3]], np.s_[:0]]
+PATIENCE = 120
+
+
+@pytest.fixture
+def web(tmp_path):
+    (tmp_path / "www").mkdir()
+    with Web(tmp_path / "www") as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def sealed(monkeypatch, tmp_path, web):
+    """No real credentials or proxy, and any search for a metadata service would come to us."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "GOOGLE_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", web.url + "/metadata")
+    for name in ["GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"]:
+        monkeypatch.setenv(name, web.url.removeprefix("http://") + "/metadata")
+    yield
+    assert not [request for request in web.requests if request[1].startswith("metadata")]
+
+
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory):
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS is not installed")
+    with seaweed(tmp_path_factory.mktemp("seaweed")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3(endpoint, monkeypatch):
+    """A prefix of our own, with the credentials in the environment."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", WRITER["key"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", WRITER["secret"])
+    return f"s3://{BUCKET}/{uuid.uuid4()}"
+
+
+@pytest.fixture
+def cube(web):
+    nd.save(web.folder / "cube.zarr", CUBE, chunks=(20, 200, 150), blocks=(5, 20, 30))
+    return web.url + "/cube.zarr"
+
+
+@pytest.fixture
+def google(web):
+    return {"endpoint_url": web.url, "bearer_token": "made-up-token", "retries": 0}
+
+
+class Source:
+    """Ones, in several tiles. `midway` is called after the first."""
+
+    shape, dtype = (3, 4_200_000), np.dtype("float64")
+
+    def __init__(self, midway):
+        self.midway = [midway]
+
+    def __getitem__(self, key):
+        if key[0].start > 1 and self.midway:
+            self.midway.pop()()
+        return np.broadcast_to(1.0, self.shape)[key]
+
+
+def save_slowly(url, midway, **keywords):
+    with nd.options(threads=1):
+        return nd.save(url, nd.wrap(Source(midway)), chunks=(1, 4_200_000), **keywords)
+
+
+def python(code, *arguments):
+    command = [sys.executable, "-c", f"import sys, nthdim as nd\n{code}", *arguments]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.mark.parametrize("layout", [{}, {"chunks": (7, 64, 64), "compression": "zstd"}])
+def test_s3_round_trip(s3, layout):
+    saved = nd.save(f"{s3}/a b+c%.zarr", CUBE, dims=["t", "y", "x"], attrs={"k": 1}, **layout)
+    x = nd.open(f"{s3}/a b+c%.zarr")
+    for key in KEYS:
+        same(x[key], CUBE[key])
+    same(saved, CUBE)
+    same(nd.median(x, axis=0), np.median(CUBE, axis=0))
+    assert (x.dims, dict(x.attrs)) == (("t", "y", "x"), {"k": 1})
+    assert x.info["stored_bytes"] == nd.save(None, CUBE, **layout).info["stored_bytes"]
+    same(nd.save(f"{s3}/twice", x * 2), CUBE * 2)
+
+
+def test_s3_groups(s3, tmp_path):
+    data = xr.Dataset({"v": (("s", "x"), counting(2, 3))}, {"s": ["DJF", "JJA"]}, {"title": "t"})
+    group = nd.save(f"{s3}/g.zarr", data)
+    nd.save(f"{group.path}/sub/w", counting(4), dims=["z"])
+    assert list(nd.open(f"{s3}/g.zarr")) == ["s", "sub", "v"]
+    xr.testing.assert_identical(xr.open_dataset(f"{s3}/g.zarr", engine="nthdim").as_numpy(), data)
+    nd.open(f"{s3}/g.zarr/v", "r+").attrs["units"] = "K"
+    assert nd.open(f"{s3}/g.zarr/v").attrs["units"] == "K"
+    nd.remove(f"{s3}/g.zarr/v")
+    assert list(nd.open(f"{s3}/g.zarr")) == ["s", "sub"]
+    copy = [sys.executable, "-m", "nthdim", "convert", f"{s3}/g.zarr", tmp_path / "g.zarr"]
+    subprocess.run(copy, check=True)
+    same(nd.open(tmp_path / "g.zarr/sub/w"), counting(4))
+
+
+def test_s3_refuses_what_cannot_be_atomic(s3):
+    x = nd.save(f"{s3}/a", counting(6), chunks=2)
+    for edit in [
+        lambda: x.__setitem__(..., 1),
+        lambda: x.__setitem__(..., 0),
+        lambda: x.append([7]),
+        lambda: x.insert(2, [7, 8]),
+        lambda: x.delete(0, 2),
+        lambda: x.resize(8),
+        lambda: nd.save(f"{s3}/a", counting(3), mode="w"),
+        lambda: nd.create(f"{s3}/a", 6, "int32", mode="w", chunks=2),
+    ]:
+        with pytest.raises(ValueError, match="all at once"):
+            edit()
+        same(nd.open(f"{s3}/a"), counting(6))
+    with pytest.raises(FileExistsError):
+        nd.save(f"{s3}/a", counting(3))
+    with pytest.raises(FileExistsError, match="not an array"):
+        nd.save(s3, counting(3))
+
+
+def test_s3_an_array_appears_only_when_complete(s3):
+    def rival():
+        with pytest.raises(FileNotFoundError):
+            nd.open(f"{s3}/a")
+        with pytest.raises(FileExistsError, match="under way"):
+            nd.save(f"{s3}/a", [1])
+        return "checked"
+
+    seen = []
+    with ThreadPoolExecutor() as pool:
+        x = save_slowly(f"{s3}/a", lambda: seen.append(pool.submit(rival).result()))
+    assert seen == ["checked"]
+    assert float(x.sum()) == x.size
+
+
+def test_s3_one_of_several_racing_saves_wins_whole(s3):
+    def save(value):
+        try:
+            return nd.save(f"{s3}/a", np.full(64, value), chunks=4).shape and value
+        except FileExistsError:
+            return None
+
+    with ThreadPoolExecutor(4) as pool:
+        [winner] = filter(None, pool.map(save, range(1, 5)))
+    same(nd.open(f"{s3}/a"), np.full(64, winner))
+
+
+def test_s3_remove_clears_a_killed_save(s3):
+    code = "import os, test_store_remote as t; t.save_slowly(sys.argv[1], lambda: os._exit(9))"
+    child = python(f"sys.path.append({os.path.dirname(__file__)!r}); {code}", f"{s3}/a")
+    assert (child.communicate(timeout=PATIENCE)[1], child.returncode) == ("", 9)
+    with pytest.raises(FileNotFoundError):
+        nd.open(f"{s3}/a")
+    with pytest.raises(FileExistsError, match="remove"):
+        nd.save(f"{s3}/a", [1])
+    nd.remove(f"{s3}/a")
+    same(nd.save(f"{s3}/a", np.zeros((3, 2)), chunks=(1, 2)), np.zeros((3, 2)))
+
+
+def test_s3_credentials(s3, endpoint):
+    nd.save(f"{s3}/a", counting(3))
+    reader = READER | {"client_kwargs": {"endpoint_url": endpoint}}
+    x = nd.open(f"{s3}/a", storage_options=reader)
+    same(pickle.loads(pickle.dumps(x)), counting(3))
+    shown = [repr(x), repr(x.info), x._repr_html_()]
+    for call in [
+        lambda: nd.save(f"{s3}/b", x, storage_options=reader),
+        lambda: nd.remove(f"{s3}/a", storage_options=reader),
+        lambda: nd.open(f"{s3}/a", storage_options=reader | {"secret": "made-up-and-wrong"}),
+        lambda: nd.open(f"{s3}/a", storage_options={"anon": True}),
+    ]:
+        with pytest.raises(PermissionError, match="403") as denied:
+            call()
+        shown.append(str(denied.value))
+    assert "made" not in "".join(shown)
+    same(x, counting(3))
+    with pytest.raises(FileNotFoundError):
+        nd.open("s3://no-such-bucket/a")
+
+
+def test_s3_a_removed_or_replaced_array_is_never_fill_values(s3):
+    nd.save(f"{s3}/a", counting(6))
+    x = nd.open(f"{s3}/a")
+    nd.remove(f"{s3}/a")
+    with pytest.raises(FileNotFoundError):
+        np.asarray(x)
+    nd.save(f"{s3}/a", counting(8), chunks=2)
+    with pytest.raises(OSError, match="another writer"):
+        np.asarray(x)
+    same(x, counting(8))
+
+
+@pytest.mark.parametrize("knows_ranges", [True, False])
+def test_web_reads(web, cube, knows_ranges):
+    web.knows_ranges = knows_ranges
+    for key in KEYS:
+        same(nd.open(cube)[key], CUBE[key])
+    with pytest.raises(ValueError, match="only read"):
+        nd.save(web.url + "/new.zarr", CUBE)
+    with pytest.raises(FileNotFoundError):
+        nd.open(web.url + "/absent.zarr")
+
+
+@pytest.mark.parametrize("where", ["start", "end"])
+def test_web_reads_sparse_shards_of_other_writers(web, where):
+    shards = {"shape": (20, 200, 150), "index_location": where}
+    theirs = zarr.create_array(
+        web.folder / "a", shape=CUBE.shape, dtype="f4", chunks=(5, 20, 30), shards=shards
+    )
+    theirs[:12, :100] = CUBE[:12, :100]
+    for key in KEYS:
+        same(nd.open(web.url + "/a")[key], theirs[...][key])
+
+
+@pytest.mark.parametrize("name", ["sst.zarr", "sst_packed_v2.zarr"])
+def test_web_groups_list_their_consolidated_members(web, data, name):
+    web.folder = data
+    group = nd.open(f"{web.url}/{name}")
+    assert list(group) == list(nd.open(data / name))
+    same(group["sst"], np.asarray(nd.open(data / name / "sst")))
+
+
+def test_few_requests_fetch_few_bytes(web, cube):
+    x = nd.open(cube)
+    web.requests.clear()
+    assert (x.shape, x[3].shape, x.dims, x.chunk_shape[0]) == (CUBE.shape, (200, 150), None, 20)
+    assert web.requests == []
+    same(x[3], CUBE[3])
+    index, blocks = (request[2]["Range"] for request in web.chunk_requests())
+    assert index == f"bytes=-{200 * 16 + 4}"
+    assert int(blocks.removeprefix("bytes=0-")) < CUBE[:5].nbytes * 1.1
+    web.requests.clear()
+    same(x, CUBE)
+    assert len(web.chunk_requests()) == 2
+
+
+def test_many_requests_are_in_flight_on_one_thread(web):
+    nd.save(web.folder / "a", counting(48), chunks=1)
+    together = threading.Barrier(48, timeout=PATIENCE)
+    web.interfere = lambda request: "/c/" in request.key and together.wait() < 0
+    with nd.options(threads=1):
+        same(nd.open(web.url + "/a", storage_options={"retries": 0}), counting(48))
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 405, 410, 429, 500, 503])
+@pytest.mark.parametrize("key", [..., 30])
+def test_a_failed_request_is_an_error(web, cube, status, key):
+    web.fail("c/1/0/0", status)
+    with pytest.raises(OSError, match=f"cube.zarr.*c/1/0/0.*{status}") as failure:
+        np.asarray(nd.open(cube, storage_options={"retries": 1})[key])
+    assert isinstance(failure.value, PermissionError) == (status in (401, 403))
+    attempts = [request for request in web.requests if request[1].endswith("c/1/0/0")]
+    assert len(attempts) == (2 if status >= 429 else 1)
+
+
+def test_passing_failures_are_retried(web, cube):
+    web.fail("c/1/0/0", 503, times=2)
+    same(nd.open(cube), CUBE)
+
+
+def test_damage_is_an_error(web, cube):
+    def hang_up(request):
+        if request.key.endswith("c/1/0/0"):
+            request.answer(200, b"short", **{"Content-Length": 1000})
+            request.close_connection = True
+            return True
+
+    x = nd.open(cube, storage_options={"retries": 0})
+    web.interfere = hang_up
+    with pytest.raises(OSError, match="c/1/0/0"):
+        np.asarray(x)
+    for body in [b"", b"<html>Sign in</html>" * 1000]:
+        web.fail("c/1/0/0", 200, body)
+        with pytest.raises(OSError, match=r"c/1/0/0.*damaged"):
+            np.asarray(x)
+    with pytest.raises(OSError, match="refused"):
+        nd.open(f"http://127.0.0.1:{free_ports(1)[0]}/a", storage_options={"retries": 0})
+
+
+def test_a_chunk_that_changes_between_index_and_blocks_is_an_error(web, cube):
+    def rewrite(request):
+        if request.headers.get("Range", "").startswith("bytes=0-"):
+            nd.open(web.folder / "cube.zarr", "r+")[0] = 1
+
+    web.interfere = rewrite
+    with pytest.raises(OSError, match="another writer"):
+        np.asarray(nd.open(cube)[3])
+
+
+def test_a_bucket_that_denies_what_is_absent(web):
+    zarr.create_array(web.folder / "a", data=counting(4), zarr_format=2)
+    web.interfere = lambda request: (
+        not (web.folder / request.key).exists() and (request.answer(403) or True)
+    )
+    same(nd.open(web.url + "/a"), counting(4))
+    with pytest.raises(PermissionError):
+        nd.open(web.url + "/b")
+
+
+def test_secrets_in_a_url_are_sent_and_never_shown(web):
+    nd.save(web.folder / "g.zarr", xr.Dataset({"v": ("x", counting(3))}))
+    url = web.url.replace("//", "//me:secret%2F1@") + "/g.zarr{}?token=secret2"
+    group, data = nd.open(url.format("")), xr.open_dataset(url.format(""), engine="nthdim")
+    x = pickle.loads(pickle.dumps(group["v"]))
+    same(x, counting(3))
+    basic = "Basic " + base64.b64encode(b"me:secret/1").decode()
+    assert {(r[2]["Authorization"], r[3]) for r in web.requests} == {(basic, "token=secret2")}
+    shown = [repr(group), group.path, repr(x), repr(x.info), x._repr_html_(), str(data.encoding)]
+    web.fail("c/0", 403, b"<Code>Denied</Code> secret2")
+    for call in [
+        lambda: np.asarray(x),
+        lambda: nd.open(url.format("/absent")),
+        lambda: nd.save(url.format("/new"), 1),
+        lambda: nd.remove(url.format("/v")),
+        lambda: nd.open(url.format("").replace("http", "ftp")),
+        lambda: nd.open("s3://id:secret/3@bucket/a", storage_options={"endpoint_url": web.url}),
+        lambda: nd.open("s3://b/a", storage_options={"endpoint_url": url, "anon": True}),
+        lambda: nd.open("s3://b/a", storage_options={"endpoint_url": web.url, "token": "secret\n"}),
+        lambda: nd.open(
+            "gs://b/a", storage_options={"endpoint_url": web.url, "service_account_key": '"secret"'}
+        ),
+    ]:
+        with pytest.raises((OSError, ValueError)) as failure:
+            call()
+        shown.append(str(failure.value))
+    command = [sys.executable, "-m", "nthdim", "stats", url.format("/v")]
+    shown.append(subprocess.run(command, capture_output=True, text=True).stderr)
+    assert "403" in shown[-1]
+    assert "secret" not in "".join(shown)
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+def test_without_credentials_requests_are_anonymous(web, scheme):
+    nd.save(web.folder / "bucket/a", counting(5))
+    options = {"endpoint_url": web.url}
+    same(nd.open(f"{scheme}://bucket/a", storage_options=options), counting(5))
+    assert all("Authorization" not in request[2] for request in web.requests)
+    with pytest.raises(ValueError, match="no storage option"):
+        nd.open(f"{scheme}://bucket/a", storage_options=options | {"regoin": "x"})
+
+
+def test_google_saves_what_other_readers_open(web, google):
+    data = xr.Dataset({"v": (("t", "y", "x"), CUBE)}, {"t": np.arange(40)})
+    nd.save("gs://bucket/g.zarr", data, storage_options=google)
+    nd.save("gs://bucket/g.zarr/w", counting(40), dims=["t"], storage_options=google)
+    saved = xr.open_zarr(web.folder / "bucket/g.zarr", chunks=None)
+    xr.testing.assert_identical(saved, data.assign(w=("t", counting(40))))
+    same(nd.open("gs://bucket/g.zarr", storage_options=google)["v"][3], CUBE[3])
+    assert {request[2]["Authorization"] for request in web.requests} == {"Bearer made-up-token"}
+    written = [key for verb, key, *_ in web.requests if verb == "PUT"]
+    assert written.index("bucket/g.zarr/zarr.json") > written.index("bucket/g.zarr/v/zarr.json")
+
+
+@pytest.mark.parametrize("failing", ["w/c/2", "w/zarr.json", "g.zarr/zarr.json"])
+def test_a_failed_save_leaves_nothing(web, google, failing):
+    nd.create_group("gs://bucket/g.zarr", storage_options=google)
+    before, cleared = files(web.folder / "bucket/g.zarr"), threading.Event()
+
+    def deny(request):
+        if request.command == "DELETE" and request.key.endswith("saving"):
+            (web.folder / request.key).unlink()
+            cleared.set()
+        if request.command == "PUT" and request.key.endswith(failing):
+            request.answer(403)
+            return True
+
+    web.interfere = deny
+    with pytest.raises(PermissionError):
+        nd.save("gs://bucket/g.zarr/w", counting(8), chunks=2, storage_options=google)
+    assert cleared.wait(PATIENCE)
+    assert {
+        key: kept for key, kept in files(web.folder / "bucket/g.zarr").items() if kept
+    } == before
+
+
+def test_https_checks_the_certificate(web, tmp_path, monkeypatch):
+    nd.save(web.folder / "a", counting(3))
+    ours, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    ours.issue_cert("127.0.0.1").configure_cert(tls)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "trusted.pem"))
+    with Web(web.folder, tls) as secure:
+        trustme.CA().cert_pem.write_to_path(tmp_path / "trusted.pem")
+        with pytest.raises(OSError, match="certificate"):
+            nd.open(secure.url + "/a", storage_options={"retries": 0})
+        ours.cert_pem.write_to_path(tmp_path / "trusted.pem")
+        same(nd.open(secure.url + "/a"), counting(3))
+
+
+def test_a_forked_child_and_its_parent_both_read(cube):
+    child = python(
+        "import os\n"
+        "x = nd.open(sys.argv[1]); total = float(x.max())\n"
+        "if os.fork() == 0: os._exit(float(x.max()) != total)\n"
+        "print(os.wait()[1], float(x.max()) == total)",
+        cube,
+    )
+    assert child.communicate(timeout=PATIENCE)[0] == "0 True\n"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "nd.open(sys.argv[1] + '/cube.zarr').tolist()",
+        "nd.save('gs://b/a', nd.arange(99), chunks=1, storage_options={'endpoint_url': sys.argv[1]})",
+    ],
+)
+def test_ctrl_c_ends_the_wait_for_a_silent_server(web, cube, work):
+    asked, done = threading.Event(), threading.Event()
+    web.interfere = lambda request: "/c/" in request.key and (asked.set() or done.wait())
+    child = python(f"import signal; signal.signal(2, signal.default_int_handler); {work}", web.url)
+    try:
+        assert asked.wait(PATIENCE)
+        child.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in child.communicate(timeout=PATIENCE)[1]
+    finally:
+        done.set()
+        child.kill()

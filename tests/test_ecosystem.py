@@ -1,0 +1,248 @@
+"""Our arrays in the hands of NumPy, SciPy, scikit-learn and notebooks."""
+
+import os
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
+
+import nthdim as nd
+import numpy as np
+import pytest
+import xarray as xr
+from nthdim._numpy import _TWINS
+
+X = np.random.default_rng(0).normal(size=(4, 4))
+
+# Arguments are positional where NumPy allows it, so that their order is checked.
+CALLS = {
+    "sum prod mean nansum nanprod nanmean": lambda f, x: f(x, 0, "float32", None, True),
+    "var std nanvar nanstd": lambda f, x: f(x, 1, None, None, 1, True),
+    "min max amin amax nanmin nanmax any all ptp": lambda f, x: f(x, 1, None, True),
+    "argmin argmax nanargmin nanargmax": lambda f, x: f(x, 1, keepdims=True),
+    "cumsum cumprod nancumsum nancumprod": lambda f, x: f(x, 0, "float32"),
+    "median nanmedian": lambda f, x: f(x, 0, None, False, True),
+    "quantile percentile nanquantile nanpercentile": lambda f, x: f(
+        x, [0.2, 0.9], 0, None, False, "lower", True
+    ),
+    "sort argsort": lambda f, x: f(x, None, "stable"),
+    "partition argpartition": lambda f, x: f(x, [0, 1, 2], 0),
+    "searchsorted": lambda f, x: f([-1, 0, 1], x, "right"),
+    "unique": lambda f, x: f(x // 1, True, True, True),
+    "unique_counts unique_inverse unique_all": lambda f, x: f(x * 0),
+    "unique_values": lambda f, x: np.sort(f(x)),
+    "isin": lambda f, x: f(x // 1, [0, 1], False, True),
+    "count_nonzero expand_dims flip tril triu diagonal diff": lambda f, x: f(x, 1),
+    "round around linalg.matrix_power repeat tile roll split array_split": lambda f, x: f(x, 2),
+    "stack concatenate": lambda f, x: f([x, X], 1),
+    "angle": lambda f, x: f(x, True),
+    "transpose": lambda f, x: f(x, (1, 0)),
+    "reshape": lambda f, x: f(x, (2, 8), "F"),
+    "swapaxes moveaxis": lambda f, x: f(x, 0, 1),
+    "broadcast_to": lambda f, x: f(x, shape=(2, 4, 4)),
+    "pad": lambda f, x: f(x, 1, "reflect"),
+    "lib.stride_tricks.sliding_window_view": lambda f, x: f(x, 2, 0),
+    "vstack hstack column_stack": lambda f, x: f([x, X]),
+    "take": lambda f, x: f(x, [3, 0], 1, None, "raise"),
+    "take_along_axis": lambda f, x: f(x, np.argsort(X), 1),
+    "put_along_axis": lambda f, x: [y := x.copy(), f(y, np.argsort(X), X, 1)][0],
+    "compress": lambda f, x: f([True, False, True], x, 1),
+    "empty_like": lambda f, x: f(x, "int8", "K", True, (2, 0)),
+    "zeros_like ones_like astype": lambda f, x: f(x, "int8"),
+    "full_like": lambda f, x: f(x, 7, "int8"),
+    "cumulative_sum cumulative_prod": lambda f, x: f(x, axis=1, include_initial=True),
+    "clip": lambda f, x: f(x, a_min=None, a_max=0.5),
+    "isclose allclose": lambda f, x: f(x, X + 0.1, 0, 0.2),
+    "array_equal dot tensordot linalg.solve append broadcast_arrays": lambda f, x: f(x, X),
+    "bincount": lambda f, x: f([0, 2, 2, 1], x[0], 5),
+    "histogram": lambda f, x: f(x, 3, (-1, 1), True),
+    "digitize": lambda f, x: f(x, [-1, 0, 1], True),
+    "interp": lambda f, x: f(x, [0, 1], [5, 7], -1, 9),
+    "linalg.cholesky": lambda f, x: f(x @ x.T),
+    "linalg.svd": lambda f, x: f(x, False)[1],
+    "linalg.norm": lambda f, x: f(x, 1, 0, True),
+    "fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft": lambda f, x: f(x, 6, 0, "ortho"),
+    "fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn": lambda f, x: (
+        f(x, (2, 6), (1, 0), "forward")
+    ),
+    "where": lambda f, x: f(x > 0, x, 0),
+    "einsum": lambda f, x: f("ij,kj->ik", x, X, optimize=True),
+    "copy ravel squeeze nonzero flatnonzero argwhere matrix_transpose unstack real imag nan_to_num "
+    "linalg.inv linalg.det linalg.slogdet linalg.svdvals linalg.vector_norm linalg.matrix_norm "
+    "fft.fftshift fft.ifftshift shape ndim size iscomplexobj isrealobj": lambda f, x: f(x),
+    "result_type": lambda f, x: f(x, "complex64").itemsize,
+}
+CASES = {name: call for names, call in CALLS.items() for name in names.split()}
+
+
+def function(name):
+    return eval(f"np.{name}")
+
+
+def assert_agree(ours, theirs):
+    if isinstance(theirs, tuple | list):
+        for pair in zip(ours, theirs, strict=True):
+            assert_agree(*pair)
+    else:
+        assert isinstance(ours, nd.Array | int)
+        np.testing.assert_allclose(np.asarray(ours), theirs, 1e-5, 1e-12, strict=True)
+
+
+def test_every_dispatched_function_has_a_case():
+    assert set(map(function, CASES)) == set(_TWINS)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_numpy_functions_run_in_our_engine(name):
+    call = CASES[name]
+    assert_agree(call(function(name), nd.asarray(X.copy())), call(function(name), X))
+
+
+class Unreadable:
+    shape, dtype = (10**6, 10**3), np.dtype("float32")
+
+    def __getitem__(self, key):
+        raise AssertionError("it was read")
+
+
+def test_numpy_functions_stay_deferred():
+    x = nd.lazy(nd.wrap(Unreadable()))
+    assert np.nanquantile(np.sin(x), [0.1, 0.9], axis=0).shape == (2, 1000)
+    assert np.add.reduce(np.deg2rad(x) * np.ones(1000)).shape == (1000,)
+    assert np.shape(np.where(np.isnan(x), 0, np.concatenate([x[:5], x[5:]]))) == x.shape
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: np.sum(x, where=X > 0, initial=3),
+        lambda x: np.max(x, 0, where=x > 9, initial=-1),
+        lambda x: np.take(x, [17, -30], mode="wrap"),
+        lambda x: np.quantile(x, 0.5, 0, weights=abs(X), method="inverted_cdf"),
+        lambda x: np.unique(x // 9, axis=0),
+        lambda x: np.histogram(x, "auto")[0],
+        lambda x: np.pad(x, 1, "mean"),
+        lambda x: np.where(x > 0, "warm", "cold"),
+        lambda x: np.concatenate([x, X], dtype="float32"),
+        lambda x: np.kron(x, x),
+        lambda x: np.insert(x, 1, 0, axis=0),
+        lambda x: np.add.outer(x, x),
+        lambda x: np.exp(x, dtype="float32"),
+        lambda x: np.ma.filled(np.add(x, np.ma.masked_less(X, 0)), 9),
+    ],
+)
+def test_what_we_lack_is_left_to_numpy(call):
+    stored = nd.save(None, X)
+    np.testing.assert_array_equal(call(stored), call(X), strict=True)
+    assert stored.tolist() == X.tolist()
+
+
+def test_numpy_writes_are_never_lost():
+    x, stored = nd.zeros(3), nd.save(None, np.zeros(3))
+    for write in [
+        lambda x: np.copyto(x, 1),
+        lambda x: np.add.at(x, [0], 1),
+        lambda x: np.add(x, 1, out=x, where=[True, False, True]),
+    ]:
+        write(x)
+        with pytest.raises(ValueError):
+            write(stored)
+    assert x.tolist() == [3, 1, 2]
+
+
+def test_wrappers_come_first():
+    result = np.add(nd.lazy(X), xr.DataArray(X))
+    assert isinstance(result, xr.DataArray) and isinstance(result.data, nd.Array)
+
+
+@pytest.mark.parametrize("defer", [nd.asarray, nd.lazy])
+@pytest.mark.parametrize("dtype", ["float64", "int8", "bool"])
+@pytest.mark.parametrize(
+    "text",
+    "ij,jk ji ii ii->i ij-> iij,kj->ki bij,bjk->bik ...j,j ...ij,...j->i... i,j ,i i,i,i->i "
+    "ij,jk,kl->li iu,ij->uj ij,iu->j Ba,aB".split(),
+)
+def test_einsum(text, dtype, defer):
+    rng, lengths = (
+        np.random.default_rng(0),
+        dict(zip("ijklbBau.", [3, 3, 4, 5, 2, 2, 3, 1, 2], strict=True)),
+    )
+    terms = text.split("->")[0].replace("...", "..").split(",")
+    operands = [rng.integers(0, 9, [lengths[c] for c in term]).astype(dtype) for term in terms]
+    assert_agree(nd.einsum(text, *map(defer, operands)), np.einsum(text, *operands))
+
+
+@pytest.mark.parametrize(
+    "text", ["ij", "ij,j,k", "i,j", "ij,i", "ij,j->q", "ij,j->ii", "i1,j", "...j,j->"]
+)
+def test_einsum_refuses_nonsense(text):
+    with pytest.raises(ValueError, match="einsum"):
+        nd.einsum(text, nd.ones((2, 3)), nd.ones(3))
+
+
+def test_scipy_and_scikit_learn():
+    """In a process of its own, since SciPy reads its switch when it is imported."""
+    code = """
+import nthdim as nd, numpy as np, sklearn
+from scipy import fft, special, stats
+from sklearn import decomposition, discriminant_analysis, linear_model, preprocessing
+
+sklearn.set_config(array_api_dispatch=True)
+rng = np.random.default_rng(0)
+X = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6))
+
+def pca(solver, **more):
+    return lambda x: decomposition.PCA(3, svd_solver=solver, **more).fit(x).transform(x)
+
+for work in [
+    stats.zscore, stats.skew, stats.sem, lambda x: stats.ttest_1samp(x, 0).pvalue,
+    lambda x: special.logsumexp(x, axis=0), lambda x: special.softmax(x, axis=1),
+    fft.fft, fft.rfftn, pca("full"), pca("covariance_eigh"), pca("auto"),
+    pca("randomized", power_iteration_normalizer="QR", random_state=0),
+    lambda x: preprocessing.MinMaxScaler().fit_transform(x),
+    lambda x: preprocessing.StandardScaler().fit_transform(x),
+    lambda x: linear_model.Ridge(solver="svd").fit(x, x[:, 0]).predict(x),
+]:
+    ours = work(nd.asarray(X))
+    assert isinstance(ours, nd.Array), work
+    np.testing.assert_allclose(np.asarray(ours), work(X), rtol=1e-7, atol=1e-9)
+"""
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True
+    )
+
+
+def page(x):
+    return ET.fromstring(f"<div>{x._repr_html_()}</div>")
+
+
+def test_a_notebook_shows_a_stored_array_with_its_text_escaped(tmp_path):
+    hostile = '<script>alert("&")</script>'
+    group = nd.create_group(tmp_path / "<i>", attrs={hostile: 1})
+    x = nd.save(
+        group.path / "<u>",
+        np.ones((40, 30, 20)),
+        chunks=10,
+        dims=["<b>", "y", "x"],
+        attrs={hostile: hostile},
+    )
+    text = "".join(page(x).itertext())
+    for part in ["(40, 30, 20)", "float64", "<u>", "24 of (10, 10, 10)", "ratio", hostile * 2]:
+        assert part in text
+    # Each face has an outline, and a rule for each cut along its two axes.
+    assert [face.get("d").count("M") for face in page(x).iter("path")] == [4, 5, 6]
+    for shown in [x, x[0], group]:
+        assert not {tag.tag for tag in page(shown).iter()} & {"script", "i", "u"}
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (7,), (10**9, 10**6), (2, 3, 4, 5, 6)])
+def test_a_notebook_shows_any_shape_briefly(shape):
+    x = nd.create(None, shape, "int8")
+    assert str(shape) in "".join(page(x).itertext())
+    assert len(x._repr_html_()) < 10_000
+
+
+def test_a_notebook_computes_nothing():
+    x = nd.wrap(Unreadable())
+    assert "wrapped" in "".join(page(x).itertext())
+    assert "median" in "".join(page(nd.median(nd.lazy(x), 0)).itertext())
+    assert "[0, 1, 2]" in "".join(page(nd.arange(3)).itertext())
