@@ -1,4 +1,4 @@
-"""The 5th, 50th and 95th percentile over time of each pixel of a stored array."""
+"""The 5th, 50th and 95th percentile over time of each pixel of a stored array, as maps."""
 
 import argparse
 import tempfile
@@ -6,6 +6,9 @@ import time
 from pathlib import Path
 
 import nthdim as nd
+import numpy as np
+
+PERCENTILES = [5, 50, 95]
 
 
 def generate(path: Path) -> Path:
@@ -13,31 +16,58 @@ def generate(path: Path) -> Path:
     rng, shape = nd.random.default_rng(0), (365, 200, 200)
     season = 8 * nd.sin(nd.linspace(0, 2 * nd.pi, shape[0]))[:, None, None]
     latitude = nd.linspace(300, 270, shape[1])[:, None]
-    cube = latitude + season + rng.normal(0, 2, shape)
+    longitude = nd.linspace(0, 2 * nd.pi, shape[2])
+    # Seasons are stronger towards the pole, and over what stands for land.
+    strength = nd.linspace(0.2, 1.5, shape[1])[:, None] * (1 + 0.6 * nd.sin(2 * longitude))
+    cube = latitude + season * strength + rng.normal(0, 2, shape)
     cube[rng.uniform(0, 1, shape) < 0.05] = nd.nan
     nd.save(path, cube.astype("float32"), dims=["time", "y", "x"])
     return path
 
 
-def report(path: Path) -> None:
+def plot(limits: nd.Array, picture: Path) -> None:
+    from matplotlib.figure import Figure
+
+    if limits.ndim != 3:
+        raise ValueError("a map needs an array of three axes: time and two of space")
+    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    panels, scale = (
+        figure.subplots(1, 3),
+        {"vmin": float(nd.nanmin(limits)), "vmax": float(nd.nanmax(limits))},
+    )
+    for panel, percentile, values in zip(panels, PERCENTILES, limits, strict=True):
+        image = panel.imshow(
+            np.asarray(values), origin="lower", aspect="auto", cmap="magma", **scale
+        )
+        panel.set_title(f"{percentile}th percentile")
+    figure.colorbar(image, ax=panels)
+    figure.savefig(picture)
+    print(f"The maps are in {picture}.")
+
+
+def report(path: str | Path) -> nd.Array:
     cube = nd.open(path)
     if not isinstance(cube, nd.Array):
         raise SystemExit(f"{path} is a group; name one of its arrays: {', '.join(cube)}")
     start = time.perf_counter()
-    limits = nd.nanpercentile(cube, [5, 50, 95], axis=0).compute()
+    limits = nd.nanpercentile(cube, PERCENTILES, axis=0).compute()
     milliseconds = 1000 * (time.perf_counter() - start)
     print(limits)
     print(f"Read {cube.dtype} of shape {cube.shape} and took its exact percentiles")
     print(f"along the first axis in {milliseconds:.0f} ms.")
+    return limits
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("array", nargs="?", type=Path, help="a Zarr array or a .npy file")
-    path = parser.parse_args().array
+    parser.add_argument("array", nargs="?", help="the path or URL of a Zarr array, or a .npy file")
+    parser.add_argument("--map", type=Path, metavar="PNG", help="draw the maps, with Matplotlib")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         try:
-            report(path or generate(Path(folder, "cube.zarr")))
+            limits = report(arguments.array or generate(Path(folder, "cube.zarr")))
+            if arguments.map:
+                plot(limits, arguments.map)
         except (OSError, ValueError) as error:
             raise SystemExit(str(error)) from None
 

@@ -1,5 +1,7 @@
 # Sourced by the other scripts. Each keeps a virtual environment of its own in the checkout.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# Where .ci/run installs SeaweedFS, an S3 server.
+seaweed="$root/.venv-seaweedfs"
 
 # use_environment NAME GROUP...: activates .venv-NAME, with these dependency groups installed.
 use_environment() {

@@ -61,9 +61,8 @@ CALLS = {
     "linalg.svd": lambda f, x: f(x, False)[1],
     "linalg.norm": lambda f, x: f(x, 1, 0, True),
     "fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft": lambda f, x: f(x, 6, 0, "ortho"),
-    "fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn": lambda f, x: (
-        f(x, (2, 6), (1, 0), "forward")
-    ),
+    "fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 "
+    "fft.fftn fft.ifftn fft.rfftn fft.irfftn": lambda f, x: f(x, (2, 6), (1, 0), "forward"),
     "where": lambda f, x: f(x > 0, x, 0),
     "einsum": lambda f, x: f("ij,kj->ik", x, X, optimize=True),
     "copy ravel squeeze nonzero flatnonzero argwhere matrix_transpose unstack real imag nan_to_num "
@@ -158,8 +157,24 @@ def test_wrappers_come_first():
 @pytest.mark.parametrize("dtype", ["float64", "int8", "bool"])
 @pytest.mark.parametrize(
     "text",
-    "ij,jk ji ii ii->i ij-> iij,kj->ki bij,bjk->bik ...j,j ...ij,...j->i... i,j ,i i,i,i->i "
-    "ij,jk,kl->li iu,ij->uj ij,iu->j Ba,aB".split(),
+    [
+        "ij,jk",
+        "ji",
+        "ii",
+        "ii->i",
+        "ij->",
+        "iij,kj->ki",
+        "bij,bjk->bik",
+        "...j,j",
+        "...ij,...j->i...",
+        "i,j",
+        ",i",
+        "i,i,i->i",
+        "ij,jk,kl->li",
+        "iu,ij->uj",
+        "ij,iu->j",
+        "Ba,aB",
+    ],
 )
 def test_einsum(text, dtype, defer):
     rng, lengths = (

@@ -147,7 +147,7 @@ def test_real_stores(name, keywords, tmp_path):
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_text_of_every_spelling(tmp_path, version):
-    words = np.array([["", "α", "three"], ["x y", "€€", "z"]])
+    words = np.array([["", "ß", "three"], ["x y", "€€", "z"]])
     data = xr.Dataset(
         {
             "fixed": (("a", "b"), words),

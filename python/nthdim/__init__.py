@@ -1,4 +1,10 @@
-"""N-dimensional arrays with the fastest exact order statistics."""
+"""N-dimensional arrays with the fastest exact order statistics.
+
+>>> import nthdim as nd
+>>> stored = nd.save("cube.zarr", nd.arange(24.0).reshape(4, 2, 3))
+>>> nd.nanquantile(stored, 0.5, axis=0).tolist()
+[[9.0, 10.0, 11.0], [12.0, 13.0, 14.0]]
+"""
 
 from . import lib as lib
 from ._compile import compile as compile

@@ -6,7 +6,7 @@ import functools
 import sys
 from typing import Any
 
-from . import _native  # type: ignore[attr-defined]
+from . import _native
 
 
 def _is_labelled(x: object) -> bool:

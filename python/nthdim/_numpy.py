@@ -87,7 +87,7 @@ _RENAMED = {"a_min": "min", "a_max": "max"}
 # Keywords that only permit or hint, and values that are NumPy's defaults.
 _HINTS = {"overwrite_input", "subok", "assume_unique", "optimize"}
 _DEFAULTS = {"order": "K", "mode": "raise", "kind": "introselect", "casting": "same_kind"}
-_UFUNCS = {
+_UFUNCS: dict[tuple[Any, str], Any] = {
     **{
         (getattr(np, name), "__call__"): getattr(nd, name)
         for name in ["matmul", "vecdot", "deg2rad", "rad2deg"]
@@ -95,7 +95,7 @@ _UFUNCS = {
     (np.radians, "__call__"): nd.deg2rad,
     (np.degrees, "__call__"): nd.rad2deg,
 }
-_FOLDS = {
+_FOLDS: dict[tuple[Any, str], Any] = {
     (np.add, "reduce"): nd.sum,
     (np.multiply, "reduce"): nd.prod,
     (np.minimum, "reduce"): nd.min,
@@ -133,7 +133,7 @@ def _meant(keywords: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in keywords.items():
         is_default = (
             (value is None and name != "axis")
-            or value is np._NoValue  # type: ignore[attr-defined]
+            or value is vars(np)["_NoValue"]
             or (value is True and name == "where")
             or (isinstance(value, str) and _DEFAULTS.get(name) == value)
         )

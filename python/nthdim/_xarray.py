@@ -20,7 +20,7 @@ from xarray.core.nputils import NumpyVIndexAdapter
 
 import nthdim as nd
 
-from . import _native  # type: ignore[attr-defined]
+from . import _native
 
 # What xarray itself calls a DataArray that has no name.
 _UNNAMED = "__xarray_dataarray_variable__"
@@ -33,10 +33,10 @@ def _allow_pointwise_selection() -> None:
 
     def pick(self: Any, indexer: Any) -> Any:
         if isinstance(self.array, nd.Array):
-            return NumpyVIndexAdapter(self.array)[indexer.tuple]  # type: ignore[no-untyped-call]
+            return NumpyVIndexAdapter(self.array)[indexer.tuple]
         return refuse(self, indexer)
 
-    ArrayApiIndexingAdapter._vindex_get = pick  # type: ignore[method-assign]
+    ArrayApiIndexingAdapter._vindex_get = pick
 
 
 _allow_pointwise_selection()
@@ -65,7 +65,7 @@ class Backend(BackendEntrypoint):
         decoded, raw = _open(filename_or_obj, group, storage_options)
         store = _Store(decoded, raw, dropped, bool(mask_and_scale), bool(decode_times))
         dataset = xr.decode_cf(
-            store,  # type: ignore[arg-type]
+            store,
             mask_and_scale=mask_and_scale,
             decode_times=decode_times,
             decode_timedelta=decode_timedelta,
@@ -150,7 +150,7 @@ class _Store(AbstractDataStore):
             is_label = dims == [name] or (is_thin and (is_time or name in coordinates))
             # xarray decodes times along an axis itself, as it knows more calendars and keeps units.
             is_cf_time = is_time and "_nthdim" not in attrs[name] and numbers[name].dtype != x.dtype
-            if is_cf_time and (is_label or not read_times) or not (unpack or is_time):
+            if (is_cf_time and (is_label or not read_times)) or not (unpack or is_time):
                 x, shown = numbers[name], _with_plain_fill(attrs[name], numbers[name].dtype)
             else:
                 shown = dict(x.attrs.items())
@@ -181,7 +181,7 @@ def _with_plain_fill(attrs: dict[str, Any], dtype: np.dtype[Any]) -> dict[str, A
 
 
 def _ours(variable: xr.Variable) -> nd.Array | None:
-    """The array behind a variable, if it is ours. Asking for `.data` would load another engine's."""
+    """The array behind a variable, if it is ours. `.data` would load another engine's."""
     inner = variable._data
     while not isinstance(inner, nd.Array) and hasattr(inner, "array"):
         inner = inner.array
@@ -235,7 +235,7 @@ def save(
         if not isinstance(layout[keyword], Mapping) or not set(layout[keyword]) <= set(x.dims):
             raise ValueError(f"save: {keyword} must map some of {tuple(x.dims)} to lengths")
 
-    variables, attrs = xr.conventions.encode_dataset_coordinates(x)  # type: ignore[no-untyped-call]
+    variables, attrs = xr.conventions.encode_dataset_coordinates(x)
     arrays, labels = [], []
     for name, variable in variables.items():
         if not all(isinstance(each, str) for each in (name, *variable.dims)) or "/" in name:
@@ -286,7 +286,7 @@ class _Parts:
         sides = sides or variable.encoding.get("preferred_chunks", {})
         self.chunks = [sides.get(dim, 1) for dim in variable.dims]
 
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray[Any, Any]:
+    def __getitem__(self, key: tuple[slice, ...]) -> Any:
         return self._variable[key].values
 
 

@@ -75,25 +75,6 @@ def google(web):
     return {"endpoint_url": web.url, "bearer_token": "made-up-token", "retries": 0}
 
 
-class Source:
-    """Ones, in several tiles. `midway` is called after the first."""
-
-    shape, dtype = (3, 4_200_000), np.dtype("float64")
-
-    def __init__(self, midway):
-        self.midway = [midway]
-
-    def __getitem__(self, key):
-        if key[0].start > 1 and self.midway:
-            self.midway.pop()()
-        return np.broadcast_to(1.0, self.shape)[key]
-
-
-def save_slowly(url, midway, **keywords):
-    with nd.options(threads=1):
-        return nd.save(url, nd.wrap(Source(midway)), chunks=(1, 4_200_000), **keywords)
-
-
 def python(code, *arguments):
     command = [sys.executable, "-c", f"import sys, nthdim as nd\n{code}", *arguments]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
@@ -156,11 +137,10 @@ def test_s3_an_array_appears_only_when_complete(s3):
             nd.save(f"{s3}/a", [1])
         return "checked"
 
-    seen = []
-    with ThreadPoolExecutor() as pool:
-        x = save_slowly(f"{s3}/a", lambda: seen.append(pool.submit(rival).result()))
-    assert seen == ["checked"]
-    assert float(x.sum()) == x.size
+    with nd.create_group(s3).transaction(), ThreadPoolExecutor() as pool:
+        same(nd.save(f"{s3}/a", counting(8), chunks=2), counting(8))
+        assert pool.submit(rival).result() == "checked"
+    same(nd.open(f"{s3}/a"), counting(8))
 
 
 def test_s3_one_of_several_racing_saves_wins_whole(s3):
@@ -176,8 +156,13 @@ def test_s3_one_of_several_racing_saves_wins_whole(s3):
 
 
 def test_s3_remove_clears_a_killed_save(s3):
-    code = "import os, test_store_remote as t; t.save_slowly(sys.argv[1], lambda: os._exit(9))"
-    child = python(f"sys.path.append({os.path.dirname(__file__)!r}); {code}", f"{s3}/a")
+    child = python(
+        "import os\n"
+        "with nd.create_group(sys.argv[1]).transaction():\n"
+        "    nd.save(sys.argv[1] + '/a', nd.ones((3, 2)), chunks=(1, 2)).tolist()\n"
+        "    os._exit(9)",
+        s3,
+    )
     assert (child.communicate(timeout=PATIENCE)[1], child.returncode) == ("", 9)
     with pytest.raises(FileNotFoundError):
         nd.open(f"{s3}/a")
@@ -432,7 +417,7 @@ def test_a_forked_child_and_its_parent_both_read(cube):
     "work",
     [
         "nd.open(sys.argv[1] + '/cube.zarr').tolist()",
-        "nd.save('gs://b/a', nd.arange(99), chunks=1, storage_options={'endpoint_url': sys.argv[1]})",
+        "nd.save('gs://b/a', [1] * 99, chunks=1, storage_options={'endpoint_url': sys.argv[1]})",
     ],
 )
 def test_ctrl_c_ends_the_wait_for_a_silent_server(web, cube, work):

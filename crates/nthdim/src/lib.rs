@@ -1,4 +1,23 @@
 //! N-dimensional arrays with the fastest exact order statistics.
+//!
+//! One type, [`Array`], is in memory, in a Zarr [`store`], or part of a [`graph`] that has yet to run.
+//! Its dtype and rank are run-time values, and every operation returns a [`Result`].
+//!
+//! ```
+//! use nthdim::store::{Access, Settings};
+//! use nthdim::{Array, array};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("days.zarr");
+//! let days = array![[1.0, 10.0], [f64::NAN, 30.0], [3.0, 20.0]];
+//! days.save(&path, &Settings::default())?;
+//!
+//! let stored = Array::open(&path, Access::READ)?;
+//! assert_eq!(stored.nanmedian(0)?.compute()?, array![2.0, 20.0]);
+//! # Ok::<(), nthdim::Error>(())
+//! ```
+//!
+//! With the feature `object-store`, a path may be an `s3://`, `gs://` or `https://` URL.
 
 #![forbid(unsafe_code)]
 
@@ -39,3 +58,7 @@ pub use options::Options;
 pub use order::{Along, Quantiles, Rolling};
 pub use scalar::Scalar;
 pub use sets::Unique;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

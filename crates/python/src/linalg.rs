@@ -144,6 +144,9 @@ fn cross(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, axis: isize) -> R
 /// A sum of products in Einstein's notation, such as `einsum("tyx,y->tx", field, weights)`.
 ///
 /// The operands are taken in pairs from the left.
+///
+/// >>> nd.einsum("ty,y->t", [[1, 2], [3, 4]], [10, 1]).tolist()
+/// [12, 34]
 #[pyfunction]
 #[pyo3(signature = (subscripts, /, *operands))]
 fn einsum(subscripts: &str, operands: &Bound<'_, pyo3::types::PyTuple>) -> Result<PyArray> {

@@ -78,6 +78,9 @@ fn axes(axis: Option<Ints>, keepdims: bool) -> Axes {
 ///
 /// NaN and NaT come last, also when descending. The sort is always stable, and keeps every bit of
 /// every element.
+///
+/// >>> nd.sort([4, nd.nan, 1, 9], descending=True).tolist()
+/// [9.0, 4.0, 1.0, nan]
 #[pyfunction]
 #[pyo3(signature = (x, axis=-1, descending=false, stable=true, *, kind=None))]
 fn sort(
@@ -93,6 +96,9 @@ fn sort(
 }
 
 /// The int64 positions that sort `x`. Ties always keep their order, also when descending.
+///
+/// >>> nd.argsort([5, 2, 5, 1]).tolist()
+/// [3, 1, 0, 2]
 #[pyfunction]
 #[pyo3(signature = (x, axis=-1, descending=false, stable=true, *, kind=None))]
 fn argsort(
@@ -130,6 +136,9 @@ fn argpartition(
 /// The element at the 0-based rank `n`, counted from the largest if `reverse`.
 ///
 /// `n` is an int or a 0-d integer array, with `0 <= n < length`. NaN comes last in both directions.
+///
+/// >>> int(nd.nth_element([1, 20, 5, 7], 1, reverse=True))
+/// 7
 #[pyfunction]
 #[pyo3(signature = (x, n, axis=-1, reverse=false, keepdims=false))]
 fn nth_element(
@@ -147,6 +156,10 @@ fn nth_element(
 /// The `k` largest (or smallest) elements and their positions, as `(values, indices)`.
 ///
 /// Of equal values the lowest index wins, and NaN comes last. The results are always in order.
+///
+/// >>> values, indices = nd.top_k([5, 8, nd.nan, 1], 2)
+/// >>> values.tolist(), indices.tolist()
+/// ([8.0, 5.0], [1, 0])
 #[pyfunction]
 #[pyo3(signature = (x, k, axis=-1, largest=true, sorted=true))]
 fn top_k(
@@ -168,6 +181,9 @@ fn top_k(
 /// A 1-D table takes values of any shape. An N-D table is searched row by row along its last axis, and
 /// the leading axes broadcast. A Python float takes a floating table's dtype; all other mixed dtypes
 /// compare exactly. `sorter` holds positions that put the table in order.
+///
+/// >>> nd.searchsorted([[0, 3, 9], [1, 2, 3]], [[2, 9], [0, 6]]).tolist()
+/// [[1, 2], [0, 3]]
 #[pyfunction]
 #[pyo3(signature = (table, values, side="left", sorter=None))]
 fn searchsorted(
@@ -196,6 +212,9 @@ fn searchsorted(
 /// The exact median over `axis` (None, an int or a tuple); NaN where there is a NaN.
 ///
 /// Floats keep their dtype, and integers give float64.
+///
+/// >>> nd.median([[1, 2, 9], [4, 4, 5]], axis=1).tolist()
+/// [2.0, 4.0]
 #[pyfunction]
 #[pyo3(signature = (x, axis=None, *, keepdims=false))]
 fn median(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>, keepdims: bool) -> Result<PyArray> {
@@ -252,6 +271,9 @@ quantile_functions! {
 /// Each element's place in the order, from 1, as float64. NaN is skipped and gives NaN.
 ///
 /// `method` says what ties get: "average", "min", "max", "dense" or "ordinal".
+///
+/// >>> nd.rank([30, 10, 30]).tolist()
+/// [2.5, 1.0, 2.5]
 #[pyfunction]
 #[pyo3(signature = (x, axis=-1, method="average"))]
 fn rank(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, method: &str) -> Result<PyArray> {
@@ -273,6 +295,9 @@ fn rolling(
 ///
 /// The result is NaN where fewer than `min_count` elements (by default `window`) are present. Floats
 /// keep their dtype, and integers give float64.
+///
+/// >>> nd.rolling_median([1, 9, 2, 8, 3], 3).tolist()
+/// [nan, nan, 2.0, 8.0, 3.0]
 #[pyfunction]
 #[pyo3(signature = (x, window, axis=-1, min_count=None))]
 fn rolling_median(

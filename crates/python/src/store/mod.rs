@@ -101,6 +101,10 @@ fn opening<'py>(
 ///
 /// A path may be an s3://, gs:// or https:// URL. `storage_options` then adds to the environment's
 /// credentials and settings: `key`, `secret`, `region`, `endpoint_url`, `anon` and others.
+///
+/// >>> _ = nd.save("days.zarr", [[1, 2], [3, 4]])
+/// >>> nd.open("days.zarr")[:, 1].tolist()
+/// [2, 4]
 #[pyfunction]
 #[pyo3(signature = (path, mode="r", decode=true, storage_options=None))]
 fn open<'py>(
@@ -127,6 +131,9 @@ fn open<'py>(
 ///
 /// An xarray Dataset or DataArray becomes a group that xarray reopens, and the group is returned.
 /// `chunks` and `blocks` then map names of dimensions to lengths.
+///
+/// >>> nd.save("ones.zarr", nd.ones((40, 50)), chunks=(10, -1)).chunk_shape
+/// (10, 50)
 #[pyfunction]
 #[pyo3(signature = (path, x, mode="w-", *, storage_options=None, **layout))]
 fn save(
@@ -146,11 +153,16 @@ fn save(
 ///
 /// `mode` "w-" fails if the path exists, "w" replaces an array, and "a" opens an array of this dtype
 /// and rank if there is one. The layout keywords are those of `save`.
+///
+/// >>> log = nd.create(None, (0, 3), "float32")
+/// >>> log.append([[1, 2, 3], [4, 5, 6]])
+/// (2, 3)
 #[pyfunction]
 #[pyo3(
     signature = (path, shape, dtype, fill_value=None, mode="w-", *, storage_options=None, **layout),
     text_signature = "(path, shape, dtype, fill_value=0, mode='w-', *, storage_options=None, **layout)"
 )]
+#[allow(clippy::too_many_arguments)]
 fn create(
     py: Python<'_>,
     path: Option<PathBuf>,
