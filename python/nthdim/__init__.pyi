@@ -1,3 +1,4 @@
+from . import cuda as cuda
 from . import fft as fft
 from . import lib as lib
 from . import linalg as linalg

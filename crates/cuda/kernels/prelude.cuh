@@ -39,6 +39,23 @@ INLINE u16 narrow_to_half(f32 x) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
     return bits;
 }
+
+// A pointer to global memory that stays in a register. The compiler would work it out anew at each use.
+template <class T> INLINE T* kept(T* pointer) {
+    u64 address = __cvta_generic_to_global(pointer);
+    asm("" : "+l"(address));
+    return static_cast<T*>(__cvta_global_to_generic(address));
+}
+
+// The threads of the warp that agree with this one on a bit of `x`. From C++ it takes twice the instructions.
+INLINE u32 agreeing(u32 x, u32 bit) {
+    u32 threads;
+    asm volatile(
+        "{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
+        "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+        : "=r"(threads) : "r"(x), "r"(bit));
+    return threads;
+}
 #endif
 
 template <bool FIRST, class A, class B> struct Choice { using Type = A; };

@@ -15,6 +15,8 @@ use crate::{Gpu, Tensor};
 /// The threads in a block of any kernel.
 pub(crate) const THREADS: usize = 256;
 
+pub(crate) const WARP: usize = 32;
+
 const PRELUDE: &str = include_str!("../kernels/prelude.cuh");
 
 /// The text of a kernel, after that of the headers that it needs.

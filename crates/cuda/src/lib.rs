@@ -9,8 +9,10 @@
 mod compiler;
 mod driver;
 mod launch;
+mod lookup;
 mod moves;
 mod operand;
+mod order;
 mod program;
 mod reduce;
 mod tensor;
@@ -21,6 +23,7 @@ use nthdim_core::{DType, Error, Result, error};
 
 pub use crate::compiler::set_package_folders;
 pub use crate::driver::{Gpu, count, release_spare_memory};
+pub use crate::lookup::Lookup;
 pub use crate::moves::assign;
 pub use crate::operand::Operand;
 pub use crate::program::{Program, Value};
@@ -44,6 +47,7 @@ pub fn run(
             Ok(Results::from_buf([program.conclude(value, shape, op, &outputs[0])?]))
         }
         Op::Move(op) => moves::run(gpu, op, inputs, &outputs[0]),
+        Op::Order(op) => order::run(gpu, op, inputs, outputs),
         _ => Err(no_kernel("for it")),
     }
 }

@@ -8,6 +8,7 @@ use nthdim_core::op::{MoveOp, Output, Results};
 use nthdim_core::{Layout, Result, Shape};
 
 use crate::launch::{Launch, kernel, word_name};
+use crate::lookup::{Lookup, nonzero};
 use crate::program::{Program, word};
 use crate::walk::Walk;
 use crate::{Gpu, Operand, Tensor, no_kernel};
@@ -24,6 +25,11 @@ pub(crate) fn run(
     Ok(Results::from_buf([match *op {
         MoveOp::Copy => inputs[0].on(gpu)?.copy()?,
         MoveOp::Concat { axis } => concat(gpu, inputs, axis, output)?,
+        MoveOp::Roll { ref shifts } => roll(&*inputs[0].on(gpu)?, shifts)?,
+        MoveOp::Nonzero => return nonzero(gpu, inputs[0]),
+        MoveOp::Gather { .. } | MoveOp::GatherAlong { .. } | MoveOp::Compress { .. } => {
+            Lookup::new(&*inputs[0].on(gpu)?, op, &inputs[1..])?.gather()?
+        }
         _ => return Err(no_kernel("for it")),
     }]))
 }
@@ -93,6 +99,20 @@ fn concat(
         start += len;
     }
     Ok(result)
+}
+
+/// Along each shifted axis in turn, two parts trade places.
+fn roll(x: &Tensor, shifts: &[usize]) -> Result<Tensor> {
+    let Some(axis) = shifts.iter().rposition(|&shift| shift > 0) else { return x.copy() };
+    let (tail, head) = (shifts[axis], x.shape()[axis] - shifts[axis]);
+    let parts = [slab(x, axis, head, tail)?, slab(x, axis, 0, head)?];
+    let output = Output { dtype: x.dtype(), shape: x.shape().into() };
+    let rolled = concat(x.gpu(), &parts.each_ref().map(Operand::from), axis, &output)?;
+    if shifts[..axis].iter().any(|&shift| shift > 0) {
+        roll(&rolled, &shifts[..axis])
+    } else {
+        Ok(rolled)
+    }
 }
 
 /// Writes `values`, converted and broadcast, to all of `target`. They may overlap it, or be the host's.

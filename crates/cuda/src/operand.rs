@@ -46,6 +46,15 @@ impl<'a> Operand<'a> {
             .then(|| &dense.cells()[layout.offset() * size..][..size])
     }
 
+    /// Its real numbers in row-major order, for the host. It waits for a GPU that has them.
+    pub(crate) fn numbers(self, gpu: &'static Gpu) -> Result<Vec<f64>> {
+        let dense = match self {
+            Self::Device(_) => self.on(gpu)?.download()?,
+            Self::Host(dense) => dense.clone(),
+        };
+        Ok(nthdim_cpu::cast(&dense, DType::F64)?.cells()[..dense.size()].to_vec())
+    }
+
     /// The array on `gpu`, which it must be on already unless it is one number.
     pub(crate) fn on(self, gpu: &'static Gpu) -> Result<Cow<'a, Tensor>> {
         match self {

@@ -16,6 +16,8 @@ use crate::{Gpu, Operand, Tensor, moves, no_kernel, reduce};
 
 /// The bytes that a thread loads or stores at once.
 const VECTOR: usize = 16;
+/// With more calls of slow functions in a thread, memory is not the limit, and compiling takes long.
+const MOST_SLOW_CALLS: usize = 16;
 
 /// An input of a [`Program`] or the result of one of its steps.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +37,8 @@ pub struct Program<'a> {
     values: usize,
     /// Whether it has steps besides its inputs.
     computes: bool,
+    /// The steps whose code is long.
+    slow_steps: usize,
     /// Whether a step can meet a negative power of an integer.
     can_fail: bool,
 }
@@ -43,7 +47,16 @@ impl<'a> Program<'a> {
     /// A program with no steps.
     pub fn new(gpu: &'static Gpu) -> Self {
         let (arrays, numbers, steps) = Default::default();
-        Self { gpu, arrays, numbers, steps, values: 0, computes: false, can_fail: false }
+        Self {
+            gpu,
+            arrays,
+            numbers,
+            steps,
+            values: 0,
+            computes: false,
+            slow_steps: 0,
+            can_fail: false,
+        }
     }
 
     fn push(&mut self, dtype: DType, expression: impl std::fmt::Display) -> Value {
@@ -112,6 +125,7 @@ impl<'a> Program<'a> {
             self.can_fail |= signature.output.kind() == Kind::Signed;
             arguments.push("failed".into());
         }
+        self.slow_steps += usize::from(func.is_slow());
         self.computes = true;
         let (output, name, arguments) = (signature.output, func.name(), arguments.join(", "));
         Ok(self
@@ -206,7 +220,9 @@ impl<'a> Program<'a> {
         let widest = arrays().map(|array| array.dtype().size()).fold(2, usize::max);
         let (row, steps) = walk.last().clone();
         // Threads with several elements of a short row would mostly idle.
-        let group = if walk.rank() > 1 && row < 2 * VECTOR / widest { 1 } else { VECTOR / widest };
+        let group =
+            (VECTOR / widest).min(MOST_SLOW_CALLS / self.slow_steps.max(1).next_power_of_two());
+        let group = if walk.rank() > 1 && row < 2 * group { 1 } else { group.max(1) };
         let walk = walk.grouped(group);
 
         let mut launch = self.describe(Launch::new(kernel!("map", "functions", "program")), value);

@@ -86,11 +86,13 @@ impl Tensor {
         Ok(zeros)
     }
 
-    /// A copy of `dense`, which is in native byte order, with the same strides. Any gaps between
-    /// its elements are copied too.
+    /// A copy of `dense`, which is in native byte order. Elements that it repeats are sent once.
     pub fn upload(gpu: &'static Gpu, dense: &Dense) -> Result<Self> {
         debug_assert_eq!(dense.byte_order(), ByteOrder::NATIVE);
         let (span, size) = (dense.layout().span(), dense.dtype().size());
+        if span.len() > dense.size() {
+            return Self::upload(gpu, &nthdim_cpu::fused::snapshot(dense)?);
+        }
         let cells = Self::empty(gpu, dense.dtype(), &[span.len()])?;
         if !span.is_empty() {
             let bytes = &dense.cells()[span.start * size..span.end * size];

@@ -68,7 +68,7 @@ pub(crate) enum LookupKind {
 }
 
 impl LookupKind {
-    fn op(self, axis: usize) -> MoveOp {
+    pub fn op(self, axis: usize) -> MoveOp {
         match self {
             Self::Indices => MoveOp::Gather { axis },
             Self::Along => MoveOp::GatherAlong { axis },

@@ -75,7 +75,7 @@ impl Array {
     fn repeated(&self, axes: impl Iterator<Item = [(usize, usize); 2]> + Clone) -> Result<Self> {
         let shape: Shape = axes.clone().map(|[a, b]| a.1.saturating_mul(b.1)).collect();
         if shape::checked_size(&shape)? == 0 {
-            return Self::empty(self.dtype(), &shape);
+            return Self::empty(self.dtype(), &shape)?.to_device(self.device());
         }
         let (before, after): (Shape, Shape) = axes.flatten().filter(|lens| lens.1 != 1).unzip();
         Self::full(&self.rearrange(&Rearrange::Reshape(before))?, &after)?

@@ -10,7 +10,7 @@ use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
 
 use crate::dtype::Descr;
 use crate::error::{Exception, raise};
-use crate::{PyArray, Result, literal, ndarray};
+use crate::{PyArray, Result, dlpack, literal, ndarray};
 
 /// A Python `bool`, `int`, `float` or `complex`, which adapts to the dtype of the arrays it meets.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,6 +79,11 @@ impl<'a, 'py> FromPyObject<'a, 'py> for ArrayLike<'a> {
             (weak.to_dtype(weak.default_dtype())?, Some(weak))
         } else if let Some(dense) = literal::read(object, None)? {
             (dense, None)
+        } else if dlpack::is_on_gpu(&object) {
+            return Ok(Self {
+                array: Cow::Owned(dlpack::borrow(&object, false, None)?),
+                weak: None,
+            });
         } else {
             let array = ndarray::read(&object, None)?;
             if array.dtype().has_object() {
@@ -102,6 +107,8 @@ impl<'a> ArrayLike<'a> {
             return owned(weak.to_dtype(dtype)?.into());
         } else if let Some(dense) = literal::read(object, Some(dtype))? {
             return owned(dense.into());
+        } else if dlpack::is_on_gpu(&object) {
+            return object.extract();
         }
         let array = ndarray::read(&object, None)?;
         if !matches!(array.dtype().kind(), b'U' | b'S' | b'O' | b'T') {

@@ -79,7 +79,8 @@ fn asarray<'py>(
     let (descr, ours) = (wanted(&x, dtype), obj.is_exact_instance_of::<PyArray>());
     let moves = device.is_some_and(|device| device.0 != x.device());
     let unchanged = descr == Descr::of(&x) && !moves;
-    let borrowed = ours || x.in_memory().is_some_and(|dense| dense.is_aliased());
+    let borrowed =
+        ours || x.on_gpu().is_some() || x.in_memory().is_some_and(|dense| dense.is_aliased());
     if copy == Some(false) && (!unchanged || !borrowed || is_literal(obj)) {
         raise!(
             Value,

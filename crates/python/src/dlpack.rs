@@ -3,11 +3,12 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::{self, NonNull};
 
-use nthdim::{Array, ByteOrder, DType, Kind, Layout, MAX_RANK};
+use nthdim::{Array, ByteOrder, DType, Device, Kind, Layout, MAX_RANK};
 use nthdim_core::{Dense, Shape, Strides};
+use nthdim_cuda::Gpu;
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::IntoPyDict;
+use pyo3::types::PyDict;
 use pyo3::{ffi, intern};
 
 use crate::args::DeviceName;
@@ -16,6 +17,9 @@ use crate::ndarray::Foreign;
 use crate::{PyArray, Result, add_functions, door};
 
 const CPU: (i32, i32) = (1, 0);
+const CUDA: i32 = 2;
+/// What `stream=` calls CUDA's legacy default stream, on which all our work is queued.
+const DEFAULT_STREAM: isize = 1;
 /// The device types whose memory the host can read: its own, pinned by CUDA or ROCm, and managed.
 const HOST_MEMORY: [i32; 4] = [1, 3, 11, 13];
 const READ_ONLY: u64 = 1;
@@ -124,7 +128,7 @@ fn refusal(reason: impl std::fmt::Display) -> Exception {
 struct Export<M> {
     managed: M,
     _axes: Vec<i64>,
-    _dense: Dense,
+    _array: Array,
 }
 
 unsafe extern "C" fn free_export<M>(managed: *mut M) {
@@ -141,83 +145,121 @@ unsafe extern "C" fn free_if_unused<M: Managed>(capsule: *mut ffi::PyObject) {
     }
 }
 
+/// A capsule that lends `array`, which is in memory or on a GPU.
 fn export<M: Managed>(
     py: Python<'_>,
-    dense: Dense,
+    array: Array,
     code: u8,
     flags: u64,
-) -> PyResult<Bound<'_, PyAny>> {
-    let (layout, rank) = (dense.layout(), dense.shape().len());
+) -> Result<Bound<'_, PyAny>> {
+    let (data, layout) = match array.on_gpu() {
+        Some(x) => (ptr::without_provenance_mut(x.address() as usize), x.layout().clone()),
+        None => {
+            let dense = array.dense()?;
+            // SAFETY: the consumer answers for races on the memory that it is lent.
+            unsafe { dense.alias() };
+            (dense.as_ptr(), dense.layout().clone())
+        }
+    };
     let lens = layout.shape().iter().map(|&len| len as i64);
     let axes: Vec<i64> = lens.chain(layout.strides().iter().map(|&stride| stride as i64)).collect();
     let tensor = Tensor {
-        data: dense.as_ptr(),
-        device: CPU.into(),
-        rank: rank as i32,
+        data,
+        device: device_code(array.device()).into(),
+        rank: layout.rank() as i32,
         code,
-        bits: 8 * dense.dtype().size() as u8,
+        bits: 8 * array.itemsize() as u8,
         lanes: 1,
         shape: axes.as_ptr(),
-        strides: axes[rank..].as_ptr(),
+        strides: axes[layout.rank()..].as_ptr(),
         byte_offset: 0,
     };
-    // SAFETY: the consumer answers for races on the memory that it is lent. The capsule owns the box.
-    unsafe {
-        dense.alias();
-        let export = Box::into_raw(Box::new(Export {
-            managed: M::new(tensor, flags),
-            _axes: axes,
-            _dense: dense,
-        }));
-        Bound::from_owned_ptr_or_err(
-            py,
-            ffi::PyCapsule_New(export.cast(), M::NAMES[0].as_ptr(), Some(free_if_unused::<M>)),
-        )
+    let export = Export { managed: M::new(tensor, flags), _axes: axes, _array: array };
+    let (export, name) = (Box::into_raw(Box::new(export)), M::NAMES[0].as_ptr());
+    // SAFETY: the capsule owns the box.
+    Ok(unsafe {
+        let capsule = ffi::PyCapsule_New(export.cast(), name, Some(free_if_unused::<M>));
+        Bound::from_owned_ptr_or_err(py, capsule)?
+    })
+}
+
+fn device_code(device: Device) -> (i32, i32) {
+    match device {
+        Device::Cuda(ordinal) => (CUDA, ordinal as i32),
+        _ => CPU,
+    }
+}
+
+fn device_of(code: (i32, i32)) -> Option<Device> {
+    match code {
+        CPU => Some(Device::Cpu),
+        (CUDA, ordinal) => ordinal.try_into().ok().map(Device::Cuda),
+        _ => None,
     }
 }
 
 #[pymethods]
 impl PyArray {
-    fn __dlpack_device__(&self) -> (i32, i32) {
-        CPU
+    fn __dlpack_device__(&self) -> Result<(i32, i32)> {
+        Ok(device_code(self.array()?.device()))
     }
 
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
     fn __dlpack__<'py>(
         &self,
         py: Python<'py>,
-        stream: Option<Bound<'py, PyAny>>,
+        stream: Option<isize>,
         max_version: Option<(u32, u32)>,
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> Result<Bound<'py, PyAny>> {
         let x = self.array()?;
-        if stream.is_some() {
-            raise!(Value, "DLPack: the CPU has no streams");
-        } else if dl_device.is_some_and(|device| device != CPU) {
-            return Err(refusal("cannot export to another device"));
+        let device = dl_device.map_or(Some(x.device()), device_of);
+        let device = device.ok_or_else(|| refusal("cannot export to this kind of device"))?;
+        match stream {
+            Some(_) if (device, x.device()) == (Device::Cpu, Device::Cpu) => {
+                raise!(Value, "DLPack: the CPU has no streams")
+            }
+            Some(stream) if stream == 0 || stream < -1 => {
+                raise!(Value, "DLPack: there is no stream {stream}")
+            }
+            _ => {}
         }
         let code =
             type_code(x.dtype()).ok_or_else(|| refusal(format!("it has no {}", x.dtype())))?;
         let versioned = max_version.is_some_and(|(major, _)| major >= 1);
-        let shareable = x.in_memory().filter(|dense| {
-            dense.byte_order() == ByteOrder::NATIVE && (versioned || dense.is_writable())
-        });
-        let (dense, flags) = match (shareable, copy) {
-            (Some(dense), None | Some(false)) => {
-                (dense.clone(), if dense.is_writable() { 0 } else { READ_ONLY })
+        let writable = (x.in_memory().map(Dense::is_writable))
+            .or(x.on_gpu().map(|tensor| tensor.is_writable()))
+            .filter(|&writable| versioned || writable)
+            .filter(|_| x.byte_order() == ByteOrder::NATIVE && x.device() == device);
+        let (array, flags) = match (writable, copy) {
+            (Some(writable), None | Some(false)) => {
+                (x.into_owned(), if writable { 0 } else { READ_ONLY })
             }
             (None, Some(false)) => {
                 return Err(refusal("this array cannot be exported without a copy"));
             }
             _ => {
-                let copied =
-                    || Ok(x.to_byte_order(ByteOrder::NATIVE)?.copy()?.dense()?.into_owned());
-                (door::run(py, door::weight([&*x]), copied)?, IS_COPIED)
+                let copied = || match x.to_byte_order(ByteOrder::NATIVE)? {
+                    x if x.device() != device => x.to_device(device)?.compute(),
+                    x => x.copy()?.compute(),
+                };
+                let copy = door::run(py, door::weight([&*x]), copied)?;
+                if copy.is_deferred() && device != Device::Cpu {
+                    return Err(refusal("a traced value on a GPU has no elements yet"));
+                }
+                let is_there = device != Device::Cpu;
+                (if is_there { copy } else { copy.dense()?.into_owned().into() }, IS_COPIED)
             }
         };
+        if let Some(tensor) = array.on_gpu() {
+            // -1 says that the consumer orders its work for itself.
+            let stream = usize::try_from(stream.unwrap_or(DEFAULT_STREAM)).ok();
+            // SAFETY: by the protocol, the consumer names a live stream.
+            unsafe { tensor.lend(stream)? };
+        }
         let export = if versioned { export::<Versioned> } else { export::<Legacy> };
-        Ok(export(py, dense, code, flags)?)
+        export(py, array, code, flags)
     }
 }
 
@@ -237,7 +279,7 @@ impl<M: Managed> Drop for Import<M> {
 }
 
 /// Takes the tensor out of `capsule`, if that holds an unused one of this kind.
-fn import<M: Managed>(capsule: &Bound<'_, PyAny>) -> Result<Option<Dense>> {
+fn import<M: Managed>(capsule: &Bound<'_, PyAny>) -> Result<Option<Array>> {
     let (capsule, [name, used]) = (capsule.as_ptr(), M::NAMES.map(CStr::as_ptr));
     // SAFETY: a capsule of this name holds such a tensor, and renaming it takes the tensor over.
     let (owner, contents) = unsafe {
@@ -254,8 +296,8 @@ fn import<M: Managed>(capsule: &Bound<'_, PyAny>) -> Result<Option<Dense>> {
     };
     let dtype = (DType::NUMERIC.into_iter().find(matches))
         .ok_or_else(|| refusal(format!("nthdim has no dtype with code {code} and {bits} bits")))?;
-    if !HOST_MEMORY.contains(&tensor.device[0]) {
-        return Err(refusal("the tensor is not in the memory of the CPU"));
+    if tensor.device[0] != CUDA && !HOST_MEMORY.contains(&tensor.device[0]) {
+        return Err(refusal("the tensor is on neither the CPU nor an NVIDIA GPU"));
     } else if !(0..=MAX_RANK as i32).contains(&rank) {
         return Err(refusal(format!("an array cannot have {rank} axes")));
     }
@@ -266,31 +308,48 @@ fn import<M: Managed>(capsule: &Bound<'_, PyAny>) -> Result<Option<Dense>> {
         true => Strides::from_slice(Layout::contiguous(&shape)?.strides()),
         false => items(tensor.strides).map(|stride| stride as isize).collect(),
     };
+    let (first, writable) =
+        (tensor.data.wrapping_add(tensor.byte_offset as usize), flags & READ_ONLY == 0);
+    if tensor.device[0] == CUDA {
+        let (gpu, first) = (Gpu::get(tensor.device[1] as usize)?, first.addr() as u64);
+        // SAFETY: the producer keeps the memory valid until the deleter is called.
+        let tensor = unsafe {
+            nthdim_cuda::Tensor::from_foreign(
+                gpu,
+                first,
+                dtype,
+                (&shape, &strides),
+                writable,
+                Box::new(owner),
+            )
+        };
+        return Ok(Some(tensor?.into()));
+    }
     strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(dtype.size() as isize));
-    let foreign = Foreign {
-        first: tensor.data.wrapping_add(tensor.byte_offset as usize),
-        descr: dtype.into(),
-        shape: &shape,
-        byte_strides: &strides,
-        writable: flags & READ_ONLY == 0,
-    };
+    let foreign =
+        Foreign { first, descr: dtype.into(), shape: &shape, byte_strides: &strides, writable };
     // SAFETY: the producer keeps the memory valid until the deleter is called.
-    unsafe { foreign.into_dense(Box::new(owner)) }.map(Some)
+    unsafe { foreign.into_dense(Box::new(owner)) }.map(|dense| Some(dense.into()))
 }
 
-/// An array over the memory of `x`, which is any object with a `__dlpack__` method.
-///
-/// `copy=True` always copies, and `copy=False` never does.
-#[pyfunction]
-#[pyo3(signature = (x, /, *, device=None, copy=None))]
-fn from_dlpack(
-    x: &Bound<'_, PyAny>,
-    device: Option<DeviceName>,
-    copy: Option<bool>,
-) -> Result<PyArray> {
+/// Whether `x` is another library's array on an NVIDIA GPU.
+pub(crate) fn is_on_gpu(x: &Bound<'_, PyAny>) -> bool {
+    let method = x.getattr_opt(intern!(x.py(), "__dlpack_device__")).ok().flatten();
+    let code = method.and_then(|method| method.call0().ok()?.extract::<(i32, i32)>().ok());
+    code.is_some_and(|(kind, _)| kind == CUDA)
+}
+
+/// The array that `x` lends. One on an NVIDIA GPU stays there; others may be asked `for_host`.
+pub(crate) fn borrow(x: &Bound<'_, PyAny>, for_host: bool, copy: Option<bool>) -> Result<Array> {
     let (py, method) = (x.py(), x.getattr(intern!(x.py(), "__dlpack__"))?);
-    let keywords = [(intern!(py, "max_version"), (1, 0))].into_py_dict(py)?;
-    if device.is_some() {
+    let (oldest, on_gpu) = (PyDict::new(py), is_on_gpu(x));
+    if on_gpu {
+        // The producer has our stream wait for its own work on the array.
+        oldest.set_item("stream", DEFAULT_STREAM)?;
+    }
+    let keywords = oldest.copy()?;
+    keywords.set_item(intern!(py, "max_version"), (1, 0))?;
+    if for_host && !on_gpu {
         keywords.set_item("dl_device", CPU)?;
     }
     if copy == Some(false) {
@@ -298,18 +357,35 @@ fn from_dlpack(
     }
     let capsule = match method.call((), Some(&keywords)) {
         // The standard's way to meet a producer from before these keywords.
-        Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call0()?,
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call((), Some(&oldest))?,
         capsule => capsule?,
     };
-    let dense = import::<Versioned>(&capsule)?
+    let array = import::<Versioned>(&capsule)?
         .map_or_else(|| import::<Legacy>(&capsule), |x| Ok(Some(x)))?;
-    let dense = dense.ok_or_else(|| refusal("the capsule holds no tensor"))?;
-    match (copy, dense.is_aliased(), Array::from(dense)) {
-        (Some(false), false, _) => {
+    array.ok_or_else(|| refusal("the capsule holds no tensor"))
+}
+
+/// An array over the memory of `x`, which is any object with a `__dlpack__` method.
+///
+/// It stays on its device unless `device` names another. `copy=True` always copies, and
+/// `copy=False` never does.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, device=None, copy=None))]
+fn from_dlpack(
+    x: &Bound<'_, PyAny>,
+    device: Option<DeviceName>,
+    copy: Option<bool>,
+) -> Result<PyArray> {
+    let array = borrow(x, device.is_some(), copy)?;
+    let is_shared = array.in_memory().is_none_or(Dense::is_aliased);
+    match (copy, device.map(|name| name.0).filter(|&device| device != array.device())) {
+        (Some(false), Some(device)) => Err(refusal(format!("a move to {device} is a copy"))),
+        (_, Some(device)) => door::compute(x.py(), &[&array], || array.to_device(device)),
+        (Some(false), None) if !is_shared => {
             Err(refusal("misaligned memory cannot be imported without a copy"))
         }
-        (Some(true), true, array) => door::compute(py, &[&array], || array.copy()),
-        (_, _, array) => Ok(array.into()),
+        (Some(true), None) if is_shared => door::compute(x.py(), &[&array], || array.copy()),
+        _ => Ok(array.into()),
     }
 }
 

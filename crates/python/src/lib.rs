@@ -4,6 +4,7 @@ mod args;
 mod array;
 mod array_like;
 mod create;
+mod cuda;
 mod dlpack;
 mod door;
 mod dtype;
@@ -69,6 +70,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     door::listen_for_signals();
     array::register(module)?;
     create::register(module)?;
+    cuda::register(module)?;
     dlpack::register(module)?;
     indexing::register(module)?;
     inspection::register(module)?;

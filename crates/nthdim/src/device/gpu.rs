@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use nthdim_core::op::{Op, Output, Results};
-use nthdim_core::{DType, Dense, Layout, Rearrange, Result};
-use nthdim_cuda::{Gpu, Operand, Program, Tensor, no_kernel};
+use nthdim_core::{Dense, Layout, Rearrange, Result};
+use nthdim_cuda::{Gpu, Operand, Program, Tensor};
 use nthdim_plan::{Kind, Pass, Plan, Value};
 use smallvec::SmallVec;
 
-use crate::index::{Lookup, LookupKind, Selection};
-use crate::{Array, math};
+use crate::Array;
+use crate::index::{Lookup, Selection};
 
 /// An input on a GPU, or in the host's memory and in native byte order.
 enum Held<'a> {
@@ -152,30 +152,19 @@ pub(crate) fn write(
         values = values.astype(target.dtype())?;
     }
     let Some(Lookup { order, axis, arrays, kind }) = &selection.lookup else {
-        let fitted =
-            nthdim_cpu::moves::fitted(&Layout::contiguous(values.shape())?, picked.shape());
-        let values = fitted.and_then(|_| trimmed(&values, picked.rank()))?;
+        let values = fitted(&values, picked.shape())?;
         return nthdim_cuda::assign(&target.with_layout(picked)?, Held::of(&values)?.operand());
     };
     let ordered = if let Some(order) = order { order.apply(&picked)? } else { None };
-    let part = Array::from(target.with_layout(ordered.unwrap_or(picked))?);
-    if *kind != LookupKind::Mask || values.size() != 1 || arrays[0].dtype() != DType::Bool {
-        return Err(no_kernel("to assign by indices, or several values by a mask"));
-    }
-    let trailing = (axis + arrays[0].ndim()..part.ndim()).map(|_| 1);
-    let shape: Vec<isize> =
-        arrays[0].shape().iter().map(|&len| len as isize).chain(trailing).collect();
-    let mask = arrays[0].to_device(part.device())?.reshape(&shape)?;
-    let chosen = math::select(&mask, trimmed(&values, 0)?.astype(part.dtype()), &part)?;
-    write(&nthdim_core::index::Picks::default().into(), target, layout_of(&part), &chosen)
+    let (part, held) = (target.with_layout(ordered.unwrap_or(picked))?, Held::all(&arrays[..])?);
+    let indices: SmallVec<[_; 3]> = held.iter().map(Held::operand).collect();
+    let lookup = nthdim_cuda::Lookup::new(&part, &kind.op(*axis), &indices)?;
+    lookup.scatter(Held::of(&fitted(&values, lookup.shape())?)?.operand())
 }
 
-fn layout_of(array: &Array) -> Layout {
-    array.on_gpu().expect("it is a view of a tensor").layout().clone()
-}
-
-/// `values` without the leading axes beyond `rank`, which have length 1.
-fn trimmed(values: &Array, rank: usize) -> Result<Array> {
-    let extra: Vec<isize> = (0..values.ndim().saturating_sub(rank) as isize).collect();
+/// `values`, which must suit an assignment to `shape`, without their extra leading axes.
+fn fitted(values: &Array, shape: &[usize]) -> Result<Array> {
+    nthdim_cpu::moves::fitted(&Layout::contiguous(values.shape())?, shape)?;
+    let extra: Vec<isize> = (0..values.ndim().saturating_sub(shape.len()) as isize).collect();
     values.squeeze(Some(&extra))
 }

@@ -1,5 +1,6 @@
 //! The array type and its borrowed views.
 
+mod devices;
 mod order;
 mod tensors;
 mod views;

@@ -171,6 +171,11 @@ impl PyArray {
         // NumPy would restore read-only memory as such, where a copy should be free to change.
         let read_only = self.array.in_memory().is_some_and(|dense| !dense.is_writable());
         let values = self.__array__(py, None, read_only.then_some(true))?;
+        if self.array.device() != nthdim::Device::Cpu {
+            let on_host = py.import("nthdim")?.call_method1("asarray", (values,))?;
+            let to_device = py.get_type::<Self>().getattr("to_device")?;
+            return Ok((to_device, (on_host, self.device())).into_pyobject(py)?);
+        }
         Ok((py.import("nthdim")?.getattr("asarray")?, (values,)).into_pyobject(py)?)
     }
 
