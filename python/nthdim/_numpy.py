@@ -186,6 +186,8 @@ def _plain(value: Any) -> Any:
         return type(value)(map(_plain, value))
     if not isinstance(value, nd.Array):
         return value
+    if value.device != "cpu":
+        raise TypeError('there is no GPU kernel for it; move the array with to_device("cpu")')
     plain = np.asarray(value)
     if value.flags is None:
         # It is a copy, so what NumPy wrote to it would be lost.

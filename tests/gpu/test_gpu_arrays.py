@@ -69,6 +69,7 @@ def test_values_reach_the_host(gpu, tmp_path):
     assert str(nd.arange(2000, device=gpu)) == str(np.arange(2000))
     assert (float(x[0, 0]), x.item(3), bool(x[1, 1] == 4), x.strides) == (1.5, 4, True, (8, 4))
     assert x.T.tobytes() == np.asarray(x).T.tobytes() and nd.array_equal(x, x)
+    assert np.median(x).device == np.exp(x).device == gpu and gpu in x._repr_html_()
     copy = pickle.loads(pickle.dumps(x))
     assert (copy.device, copy.tolist()) == (gpu, x.tolist())
     stored = nd.save(tmp_path / "x.zarr", x)
@@ -209,6 +210,9 @@ NO_KERNEL = [
     lambda x: x @ x,
     lambda x: nd.cumsum(x),
     nd.compile(lambda x: nd.cumsum(x * 2, axis=0)),
+    lambda x: np.cumsum(x),
+    lambda x: np.gradient(x),
+    lambda x: np.add.outer(x, x),
     lambda x: nd.rank(x),
     lambda x: nd.rolling_median(x, 2),
     lambda x: nd.unique_values(x),

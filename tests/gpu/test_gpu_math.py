@@ -1,6 +1,7 @@
 """Elementwise functions, conversions and reductions on a GPU give what they give on the CPU."""
 
 from collections import defaultdict
+from functools import partial
 
 import nthdim as nd
 import numpy as np
@@ -172,13 +173,6 @@ def test_negative_powers_of_integers(gpu):
     assert (x ** (x - 2)).tolist() == [1, 3, 16]
 
 
-def assert_close(gpu, function, x):
-    """Equal, but for sums of floats, which are added in another order."""
-    ours, expected = (np.asarray(function(nd.asarray(x, device=home))) for home in (gpu, "cpu"))
-    exact = any(word in function.__name__ for word in ("min", "max"))
-    assert_same(ours, expected, 0 if exact else 2 if expected.itemsize < 8 else 500)
-
-
 # Each fold, on each kind of element that it treats differently.
 FOLDS = {
     "sum": "? i1 u4 i8 f2 f4 f8",
@@ -206,17 +200,14 @@ FOLDS = {
     ("name", "dtype"), [(name, dtype) for name in FOLDS for dtype in FOLDS[name].split()]
 )
 def test_reductions(gpu, rng, name, dtype):
-    function = getattr(nd, name)
+    is_exact = "min" in name or "max" in name
     for shape, axis in ((40, 50), 0), ((40, 3), 1), ((3, 700), 1), ((20_000, 2), 0), ((30_000,), 0):
         x = awkward(rng, dtype, shape, missing=0.2 / shape[axis])
-        if is_float(x.dtype) and "min" not in name and "max" not in name:
+        if is_float(x.dtype) and not is_exact:
             x = np.where(np.isnan(x), x, rng.uniform(0.99, 1.01, shape).astype(dtype))
-
-        def along(x):
-            return function(x, axis=axis)  # noqa: B023
-
-        along.__name__ = name
-        assert_close(gpu, along, x)
+        # Floats are added in another order, which shows in double precision.
+        ulps = 0 if is_exact else 2 if dtype in ("f2", "f4") else 500
+        check(gpu, partial(getattr(nd, name), axis=axis), x, ulps=ulps)
 
 
 @pytest.mark.parametrize("seed", range(20))
