@@ -282,3 +282,13 @@ def test_unique_of_few_values_among_many(rng, dtype, count):
             ours = nd.unique(x, True, True, True, equal_nan=equal_nan)
             for part, right in zip(ours, [x.ravel()[expected[0]], *expected], strict=True):
                 assert_same_bits(part, right)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("count", [1, 2, 6, 7, 12])
+def test_either_zero_among_few_members_matches_both(dtype, count):
+    x = np.tile(np.array([0.0, -0.0, np.nan, 1, 5, 11, 99], dtype), 1000)
+    for zero in 0.0, -0.0:
+        members = np.array([*range(1, count), zero], dtype)
+        for invert in False, True:
+            assert_same_bits(nd.isin(x, members, invert=invert), np.isin(x, members, invert=invert))

@@ -167,18 +167,35 @@ pub fn match_few<S: Simd, K: Word>(
     invert: bool,
     matches: &mut [u8],
 ) {
-    const BLOCK: usize = 512;
-    let codec = *codec;
+    const BLOCK: usize = 2048;
+    // The members of one pass. Only the zeros tie with other bits, which take the last place.
+    const GROUP: usize = 6;
+
+    let twin = |member: K| {
+        let key = codec.encode(member);
+        let (low, high) = (codec.lowest_tie(key), codec.highest_tie(key));
+        (low != high).then(|| codec.decode(if key == low { high } else { low }))
+    };
     for (bits, matches) in bits.chunks(BLOCK).zip(matches.chunks_mut(BLOCK)) {
-        matches.fill(0);
-        for key in members.iter().map(|&member| codec.encode(member)) {
-            let (low, high) =
-                (codec.decode(codec.lowest_tie(key)), codec.decode(codec.highest_tie(key)));
-            for (matches, &bits) in matches.iter_mut().zip(bits) {
-                *matches |= u8::from((bits == low) | (bits == high));
+        matches.fill(invert.into());
+        for group in members.chunks(GROUP) {
+            let zero = group.iter().find_map(|&member| twin(member)).unwrap_or(group[0]);
+            let mut patterns = [zero; GROUP + 1];
+            patterns[..group.len()].copy_from_slice(group);
+            match group {
+                &[member] => mark_equal([member, zero], bits, !invert, matches),
+                _ => mark_equal(patterns, bits, !invert, matches),
             }
         }
-        matches.iter_mut().for_each(|matches| *matches ^= u8::from(invert));
+    }
+}
+
+/// Writes `mark` where an element has the bits of one of `patterns`.
+#[inline(always)]
+fn mark_equal<K: Word, const N: usize>(patterns: [K; N], bits: &[K], mark: bool, marks: &mut [u8]) {
+    for (cell, &bits) in marks.iter_mut().zip(bits) {
+        let is_equal = patterns.iter().fold(false, |any, &pattern| any | (bits == pattern));
+        *cell = std::hint::select_unpredictable(is_equal, mark.into(), *cell);
     }
 }
 
