@@ -74,6 +74,7 @@ ARGUMENTS = {
     "'i4'": "iinfo",
     "x.dtype, 'numeric'": "isdtype",
     "1": "random.default_rng",
+    "'ij,jk', a, a": "einsum",
 }
 CALLS = {name: arguments for arguments, names in ARGUMENTS.items() for name in names.split()}
 

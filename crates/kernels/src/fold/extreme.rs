@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use nthdim_core::op::Reduction;
 use nthdim_core::{Complex64, DType, Kind, Result, bail};
 
+use super::sum::prefetch_ahead;
 use super::{Choice, Code, Fold, Settings, code};
 
 /// How elements become keys. Each field is a key widened to 64 bits.
@@ -80,6 +81,7 @@ trait Key: Pod + Ord + Into<i64> {
     fn element<const FLOAT: bool>(self, keys: &Keys) -> Self;
 
     /// The least and the greatest of these bits as signed integers, and the greatest as unsigned.
+    /// There is a multiple of 64 of them.
     fn bounds(xs: &[Self]) -> [Self; 3];
 }
 
@@ -108,12 +110,23 @@ macro_rules! keys {
 
             #[inline(always)]
             fn bounds(xs: &[Self]) -> [Self; 3] {
-                let (mut least, mut greatest, mut unsigned) = (Self::MAX, Self::MIN, 0);
-                for &x in xs {
-                    (least, greatest) = (least.min(x), greatest.max(x));
-                    unsigned = x.cast_unsigned().max(unsigned);
+                const LANES: usize = 128 / size_of::<$type>();
+                let (mut least, mut greatest) = ([Self::MAX; LANES], [Self::MIN; LANES]);
+                let mut unsigned = [0; LANES];
+                for chunk in xs.as_chunks::<LANES>().0 {
+                    prefetch_ahead(chunk);
+                    for i in 0..LANES {
+                        (least[i], greatest[i]) = (least[i].min(chunk[i]), greatest[i].max(chunk[i]));
+                        unsigned[i] = chunk[i].cast_unsigned().max(unsigned[i]);
+                    }
                 }
-                [least, greatest, unsigned.cast_signed()]
+                // Seeing the comparisons across lanes below, the compiler would use narrow vectors above.
+                let (least, greatest, unsigned) = std::hint::black_box((least, greatest, unsigned));
+                [
+                    least.into_iter().fold(Self::MAX, Ord::min),
+                    greatest.into_iter().fold(Self::MIN, Ord::max),
+                    unsigned.into_iter().fold(0, Ord::max).cast_signed(),
+                ]
             }
 
             #[inline(always)]

@@ -35,8 +35,12 @@ fn about_first<T: Copy + Into<f64>>(chunks: &[[T; 32]]) -> [f64; 3] {
             squares[i] += gap * gap;
         }
     }
-    let ([sum], [squares]) =
-        (add_up::<_, _, false>(&sums, |x| x), add_up::<_, _, false>(&squares, |x| x));
+    let across = |parts: [f64; 32]| {
+        let eight: [f64; 8] =
+            std::array::from_fn(|i| (parts[i] + parts[i + 8]) + (parts[i + 16] + parts[i + 24]));
+        add_up::<_, 1>(&eight, |x| x)[0]
+    };
+    let (sum, squares) = (across(sums), across(squares));
     let count = 32.0 * chunks.len() as f64;
     [count, first + sum / count, squares - sum * (sum / count)]
 }
@@ -73,9 +77,9 @@ impl<T: Pod + Into<f64> + PartialEq> Fold<3> for Moments<T> {
         let mean = sum / count;
         let square = |x: T| (x.into() - mean) * (x.into() - mean);
         let [squares] = if count < xs.len() as f64 {
-            add_up::<_, _, true>(xs, |x| if x.into().is_nan() { 0.0 } else { square(x) })
+            add_up(xs, |x| if x.into().is_nan() { 0.0 } else { square(x) })
         } else {
-            add_up::<_, _, true>(xs, square)
+            add_up(xs, square)
         };
         Self::merge(s, state, [count, mean, squares])
     }

@@ -35,7 +35,8 @@ pub(super) fn product(dtype: DType) -> Choice {
     }
 }
 
-/// Asks for as many bytes as `chunk` has, one block of 1024 elements further on.
+/// Asks for as many bytes as `chunk` has, 1024 elements further on. Otherwise memory would idle
+/// while a block's result is gathered.
 #[inline(always)]
 pub(super) fn prefetch_ahead<T, const N: usize>(chunk: &[T; N]) {
     for line in 0..size_of_val(chunk) / 64 {
@@ -44,22 +45,15 @@ pub(super) fn prefetch_ahead<T, const N: usize>(chunk: &[T; N]) {
 }
 
 /// The sum of `f(x)`, as `W` sums of every `W`th element. `W` is 1 or 2.
-///
-/// `AHEAD` prefetches what follows, for an `f` so slow that memory would otherwise idle.
 #[inline(always)]
-pub(super) fn add_up<T: Copy, const W: usize, const AHEAD: bool>(
-    xs: &[T],
-    f: impl Fn(T) -> f64,
-) -> [f64; W] {
+pub(super) fn add_up<T: Copy, const W: usize>(xs: &[T], f: impl Fn(T) -> f64) -> [f64; W] {
     let (wide, rest) = xs.as_chunks::<32>();
     let (narrow, tail) = rest.as_chunks::<8>();
     let mut eight = [0.0; 8];
     if !wide.is_empty() {
         let mut parts = [0.0; 32];
         for chunk in wide {
-            if AHEAD {
-                prefetch_ahead(chunk);
-            }
+            prefetch_ahead(chunk);
             for i in 0..32 {
                 parts[i] += f(chunk[i]);
             }
@@ -91,12 +85,10 @@ pub(super) fn add_up<T: Copy, const W: usize, const AHEAD: bool>(
 pub(super) fn total<T: Copy + Into<f64> + PartialEq>(s: &Settings, xs: &[T]) -> (f64, f64) {
     #[expect(clippy::eq_op, reason = "the test for NaN")]
     if s.skip_nan {
-        let [sum] = add_up::<_, _, true>(xs, |x| if x == x { x.into() } else { 0.0 });
+        let [sum] = add_up(xs, |x| if x == x { x.into() } else { 0.0 });
         (sum, xs.iter().fold(0, |count, x| count + u32::from(x == x)).into())
-    } else if size_of::<T>() < 8 {
-        (add_up::<T, 1, true>(xs, T::into)[0], xs.len() as f64)
     } else {
-        (add_up::<T, 1, false>(xs, T::into)[0], xs.len() as f64)
+        (add_up::<T, 1>(xs, T::into)[0], xs.len() as f64)
     }
 }
 
@@ -213,7 +205,7 @@ impl Fold<5> for ComplexSum {
 
     #[inline(always)]
     fn row(s: &Settings, state: [f64; 5], xs: &[Complex64], _: usize) -> [f64; 5] {
-        let [re, im] = add_up::<_, _, false>(bytemuck::cast_slice::<_, f64>(xs), |x| x);
+        let [re, im] = add_up(bytemuck::cast_slice::<_, f64>(xs), |x| x);
         if s.skip_nan && (re.is_nan() || im.is_nan()) {
             return xs.iter().fold(state, |state, &x| Self::push(s, state, x, 0));
         }
