@@ -3,11 +3,14 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use nthdim_core::op::{Factors, LinalgOp};
 use nthdim_core::{Complex64, DType, Dense, Result, bail, error, parallel};
-use nthdim_numerics::{Decomposition, Job, Precision};
+use nthdim_numerics::{Decomposition, Job, Par, Precision};
 use smallvec::SmallVec;
 
 use crate::small;
 use crate::stack::Schedule;
+
+/// Threads that factor one matrix wait for each other so often that they pay only from about 500 rows.
+const SHARED_FACTORING: usize = 30_000_000;
 
 type Parts<'a> = SmallVec<[&'a mut [u8]; 4]>;
 
@@ -42,7 +45,10 @@ pub fn run(
     let sizes: SmallVec<[usize; 4]> = parts.iter().map(|part| part.len() / count.max(1)).collect();
     let columns = if op == Decomposition::Solve { sizes[1] / dtype.size() / n.max(1) } else { 0 };
     let steps = ((m * n).saturating_mul(m.min(n) + columns) / 4).saturating_add(1024);
-    let schedule = Schedule::new(count, steps.saturating_mul(passes));
+    let mut schedule = Schedule::new(count, steps.saturating_mul(passes));
+    if passes == 1 && steps < SHARED_FACTORING >> usize::from(op == Decomposition::Inverse) {
+        schedule.par = Par::Seq;
+    }
     let precision = match dtype {
         DType::F32 => Precision::Single,
         DType::C128 => Precision::Complex,
