@@ -70,7 +70,8 @@ template <class T> constexpr bool is_signed = is<T, i8> || is<T, i16> || is<T, i
 
 // The unsigned integer of a type's size, and the one of at least 32 bits that registers hold it in.
 template <class T>
-using Bits = Either<sizeof(T) == 1, u8, Either<sizeof(T) == 2, u16, Either<sizeof(T) == 4, u32, u64>>>;
+using Bits =
+    Either<sizeof(T) == 1, u8, Either<sizeof(T) == 2, u16, Either<sizeof(T) == 4, u32, u64>>>;
 template <class T> using Register = Either<sizeof(T) <= 4, u32, u64>;
 
 template <class T> constexpr Register<T> SIGN = Register<T>(1) << (8 * sizeof(T) - 1);

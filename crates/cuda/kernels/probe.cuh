@@ -25,7 +25,8 @@ template <class Element, class Value> INLINE Element neighbour(Value value) {
     if constexpr (is_float<Element>) {
         return convert<Element>(x);
     } else {
-        constexpr u64 most = is<Element, boolean> ? 1 : is_signed<Element> ? SIGN<Element> - 1 : ONES<Element>;
+        constexpr u64 most =
+            is<Element, boolean> ? 1 : is_signed<Element> ? SIGN<Element> - 1 : ONES<Element>;
         constexpr i64 least = is_signed<Element> ? ~i64(most) : 0;
         if (!(Exact::of(x) < Exact::of(most))) return from_bits<Element>(most);
         if (!(Exact::of(least) < Exact::of(x))) return from_bits<Element>(least);

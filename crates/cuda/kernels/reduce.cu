@@ -39,8 +39,8 @@ KERNEL {
     __shared__ Fold folded[THREADS];
     const u32 team = a.team, teams = THREADS / team, tiles = gridDim.x / u32(a.parts);
     const u32 member = a.across ? threadIdx.x / teams : threadIdx.x % team;
-    const i64 lane = i64(blockIdx.x % tiles) * teams + (a.across ? threadIdx.x % teams : threadIdx.x / team);
-    const i64 part = blockIdx.x / tiles;
+    const u32 own = a.across ? threadIdx.x % teams : threadIdx.x / team;
+    const i64 lane = i64(blockIdx.x % tiles) * teams + own, part = blockIdx.x / tiles;
 
     Fold state = {};
     i64 at[ARRAYS + 1] = {};

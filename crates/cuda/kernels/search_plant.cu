@@ -6,5 +6,6 @@ KERNEL {
     i64 level = 0, covered = 1;
     while (global_thread() >= a.levels[level + 1]) level++, covered *= NODE;
     const i64 last = (global_thread() - a.levels[level] + 1) * covered - 1;
-    reinterpret_cast<Key*>(a.tree)[global_thread()] = last < a.len ? key_of(a.table[last * a.stride], false) : PADDING;
+    Key* const tree = reinterpret_cast<Key*>(a.tree);
+    tree[global_thread()] = last < a.len ? key_of(a.table[last * a.stride], false) : PADDING;
 }

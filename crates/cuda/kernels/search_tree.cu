@@ -20,7 +20,8 @@ KERNEL {
     for (u32 i = threadIdx.x; i < top_len; i += THREADS) top[staggered(i)] = tree[a.levels[a.depth] + i];
     __syncthreads();
 
-    for (i64 tile = i64(blockIdx.x) * (THREADS * AHEAD); tile < a.count; tile += i64(gridDim.x) * (THREADS * AHEAD)) {
+    constexpr i64 TILE = THREADS * AHEAD;
+    for (i64 tile = blockIdx.x * TILE; tile < a.count; tile += gridDim.x * TILE) {
         Probe wanted[AHEAD];
         Key theirs[AHEAD];
         Place place[AHEAD] = {};
@@ -44,7 +45,8 @@ KERNEL {
             UNROLL for (int i = 0; i < AHEAD; i++) {
                 const u32 for_even = below(of_even[i], odd ? theirs[i] : wanted[i].bound);
                 const u32 for_odd = below(of_odd[i], odd ? wanted[i].bound : theirs[i]);
-                place[i] = place[i] * NODE + (odd ? for_odd : for_even) + from_partner(odd ? for_even : for_odd, 1);
+                const u32 given = from_partner(odd ? for_even : for_odd, 1);
+                place[i] = place[i] * NODE + (odd ? for_odd : for_even) + given;
             }
         }
         UNROLL for (int i = 0; i < AHEAD; i++) {

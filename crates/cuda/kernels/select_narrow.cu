@@ -17,14 +17,17 @@ INLINE Search begin_search(const Args& a, i64 lane, u32 which, u32 next) {
 }
 
 template <class Stored, class ToKey>
-INLINE void count(u32* bins, const Search& search, int shift, u32 part, u32 parts, const Stored* x, ToKey key) {
+INLINE void count(
+    u32* bins, const Search& search, int shift, u32 part, u32 parts, const Stored* x, ToKey key) {
     constexpr int AHEAD = 8;
     const Key low = search.low, span = search.high - search.low;
     const u64 step = u64(parts) * (THREADS * AHEAD);
     for (u64 first = part * (THREADS * AHEAD) + threadIdx.x; first < search.len; first += step) {
         const u32 left = lesser<u64>(search.len - first, THREADS * AHEAD);
         Stored ahead[AHEAD];
-        UNROLL for (int i = 0; i < AHEAD; i++) ahead[i] = i * THREADS < left ? x[first + i * THREADS] : Stored{};
+        UNROLL for (int i = 0; i < AHEAD; i++) {
+            ahead[i] = i * THREADS < left ? x[first + i * THREADS] : Stored{};
+        }
         UNROLL for (int i = 0; i < AHEAD; i++) {
             const Key distance = key(ahead[i]) - low;
             if (i * THREADS < left && distance <= span) atomicAdd(&bins[distance >> shift], 1u);
@@ -84,7 +87,9 @@ KERNEL {
         if (threadIdx.x == 0) chosen[0] = chosen[1] = 0;
         u64 before = block_scan(sum, total);
         UNROLL for (int i = 0; i < OWN_BINS; i++) {
-            if (search.rank - before < counts[i]) chosen[0] = threadIdx.x * OWN_BINS + i, chosen[1] = before;
+            if (search.rank - before < counts[i]) {
+                chosen[0] = threadIdx.x * OWN_BINS + i, chosen[1] = before;
+            }
             before += counts[i];
         }
         __syncthreads();

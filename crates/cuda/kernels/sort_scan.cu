@@ -1,4 +1,5 @@
-// Replaces each count in a row with the sum of the earlier ones, and notes the row's total. A warp has a row.
+// Replaces each count in a row with the sum of the earlier ones, and notes the row's total.
+// Each warp has a row.
 
 KERNEL {
     const i64 row = global_thread() / WARP;

@@ -23,12 +23,15 @@ KERNEL {
     // What lies past the end of the lane has the last key, and so stays there.
     const T padding = element_of(ONES<T>, a.descending);
 
-    Place len, next = a.parts > 1 ? part.counter(a) : 0;
-    next += block_scan<Place>(a.parts > 1 ? a.totals[part.lane * DIGITS + threadIdx.x] : part.counter(a), len);
+    // Where the next element with this thread's digit goes. A lone part has had no scan.
+    const Place in_lane = a.parts > 1 ? a.totals[part.lane * DIGITS + threadIdx.x] : part.counter(a);
+    Place len, next = block_scan(in_lane, len) + (a.parts > 1 ? part.counter(a) : 0);
     for (i64 tile = part.begin; tile < part.end; tile += TILE) {
         const int left = lesser<i64>(part.end - tile, TILE) - own;
         T elements[ITEMS];
-        UNROLL for (int i = 0; i < ITEMS; i++) elements[i] = i * WARP < left ? x[tile + own + i * WARP] : padding;
+        UNROLL for (int i = 0; i < ITEMS; i++) {
+            elements[i] = i * WARP < left ? x[tile + own + i * WARP] : padding;
+        }
         UNROLL for (int digit = 0; digit < DIGITS; digit += WARP) slots[warp][digit + seat] = 0;
         __syncwarp();
 

@@ -25,7 +25,8 @@ KERNEL {
         const i64 word = tile + threadIdx.x, first = word * WARP;
         u32 marks = 0, before = 0, tied = 0, total;
         if (word < end) {
-            marks = marks_suffice ? a.marks[lane * words + word] : (1ull << lesser<i64>(a.len - first, WARP)) - 1;
+            const u32 all = (1ull << lesser<i64>(a.len - first, WARP)) - 1;
+            marks = marks_suffice ? a.marks[lane * words + word] : all;
         }
         for (; marks; marks &= marks - 1) {
             const Key key = key_of(x[first + __ffs(marks) - 1], a.descending);
@@ -39,7 +40,10 @@ KERNEL {
                 a.values[lane * a.k + at] = x[place], a.places[lane * a.k + at] = place;
             }
         };
-        if (a.writes) write(before, next_before + (earlier & 0xffff)), write(tied, next_tied + (earlier >> 16));
+        if (a.writes) {
+            write(before, next_before + (earlier & 0xffff));
+            write(tied, next_tied + (earlier >> 16));
+        }
         next_before += total & 0xffff, next_tied += total >> 16;
     }
     if (!a.writes && threadIdx.x == 0) counts[2 * part] = next_before, counts[2 * part + 1] = next_tied;

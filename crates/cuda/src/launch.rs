@@ -53,9 +53,9 @@ pub(crate) fn type_name(dtype: DType) -> &'static str {
     dtype.numeric_index().map_or("ticks", |index| NAMES[index])
 }
 
-/// The type that kernels move elements of `dtype` as.
-pub(crate) fn word_name(dtype: DType) -> &'static str {
-    ["u8", "u16", "u32", "u64", "u128"][dtype.size().ilog2() as usize]
+/// The dtype that elements of `dtype` are moved as, so that one kernel serves each size.
+pub(crate) fn word(dtype: DType) -> DType {
+    [DType::U8, DType::U16, DType::U32, DType::U64, DType::C128][dtype.size().ilog2() as usize]
 }
 
 /// One run of a kernel. It borrows the arrays that the kernel touches.

@@ -5,9 +5,9 @@ use std::fmt::Write;
 
 use nthdim_core::index::{Pick, Picks, out_of_bounds};
 use nthdim_core::op::{self, Input, MoveOp, Results};
-use nthdim_core::{DType, Dense, Kind, Layout, Result, Shape, Strides, bail};
+use nthdim_core::{DType, Kind, Layout, Result, Shape, Strides, bail};
 
-use crate::launch::{Launch, THREADS, kernel, parts, type_name, word_name};
+use crate::launch::{Launch, THREADS, kernel, parts, type_name, word};
 use crate::walk::Walk;
 use crate::{Gpu, Operand, Tensor, moves, order};
 
@@ -30,7 +30,8 @@ impl<'a> Lookup<'a> {
     pub fn new(x: &'a Tensor, op: &MoveOp, inputs: &[Operand<'_>]) -> Result<Self> {
         match *op {
             MoveOp::Gather { axis } => {
-                let indices = inputs.iter().map(|x1| x1.moved_to(x.gpu()).map(Cow::into_owned));
+                let indices =
+                    inputs.iter().map(|input| input.moved_to(x.gpu()).map(Cow::into_owned));
                 Self::by_indices(x, axis, &indices.collect::<Result<Vec<_>>>()?)
             }
             MoveOp::GatherAlong { axis } => {
@@ -99,7 +100,7 @@ impl<'a> Lookup<'a> {
         (launch
             .define(format_args!("#define EACH_INDEX(F){each}"))
             .constant("INDICES", axes.len()))
-        .alias("Word", word_name(self.x.dtype()))
+        .alias("Word", type_name(word(self.x.dtype())))
         .field(format_args!("i64 indexed[{}][2]", axes.len()), axes.flat_map(indexed))
         .walk("results", &walk)
         .int("count", walk.size())
@@ -144,13 +145,15 @@ impl<'a> Lookup<'a> {
         }
         let spread = copy.layout().broadcast_to(&self.shape)?;
         let walk = Walk::new(&self.shape, 0..self.shape.len(), &[spread.strides()]).padded(2);
-        (Launch::new(kernel!("scatter")).alias("Word", word_name(dtype)).walk("results", &walk))
-            .int("count", offsets.size())
-            .array("const Word* values", &copy)
-            .array("const i64* offsets", &offsets)
-            .array("const i64* order", order.as_ref())
-            .array("Word* out", self.x)
-            .run(gpu, offsets.size().div_ceil(THREADS))
+        (Launch::new(kernel!("scatter"))
+            .alias("Word", type_name(word(dtype)))
+            .walk("results", &walk))
+        .int("count", offsets.size())
+        .array("const Word* values", &copy)
+        .array("const i64* offsets", &offsets)
+        .array("const i64* order", order.as_ref())
+        .array("Word* out", self.x)
+        .run(gpu, offsets.size().div_ceil(THREADS))
     }
 }
 
@@ -180,7 +183,7 @@ pub(crate) fn nonzero(gpu: &'static Gpu, x: Operand<'_>) -> Result<Results<Tenso
     };
     let counts = Tensor::empty(gpu, DType::U64, &[parts])?;
     run(&counts, None)?;
-    let (mut counts, mut total): (Dense, u64) = (counts.download()?, 0);
+    let (mut counts, mut total) = (counts.download()?, 0);
     for count in counts.cells_mut::<u64>()? {
         (*count, total) = (total, total + *count);
     }

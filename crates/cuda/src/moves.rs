@@ -7,9 +7,9 @@ use nthdim_core::index::{Pick, Picks};
 use nthdim_core::op::{MoveOp, Output, Results};
 use nthdim_core::{Layout, Result, Shape};
 
-use crate::launch::{Launch, kernel, word_name};
+use crate::launch::{Launch, kernel, type_name, word};
 use crate::lookup::{Lookup, nonzero};
-use crate::program::{Program, word};
+use crate::program::Program;
 use crate::walk::Walk;
 use crate::{Gpu, Operand, Tensor, no_kernel};
 
@@ -71,7 +71,7 @@ pub(crate) fn copy_into(target: &Tensor, source: Operand<'_>) -> Result<()> {
     let planes = Walk::new(shape, others, &strides).padded(2);
     let sides = [read, written].map(|axis| Walk::new(shape, [axis], &strides));
     let tiles: usize = sides.iter().map(|side| side.size().div_ceil(TILE)).product();
-    (Launch::new(kernel!("transpose")).alias("Word", word_name(dtype)).constant("TILE", TILE))
+    (Launch::new(kernel!("transpose")).alias("Word", type_name(word(dtype))).constant("TILE", TILE))
         .array("const Word* x", &*source)
         .array("Word* out", target)
         .walk("planes", &planes)

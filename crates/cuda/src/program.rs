@@ -10,7 +10,7 @@ use std::fmt::Write;
 use nthdim_core::op::{Func, Op, Output};
 use nthdim_core::{DType, Kind, Layout, Result, TimeCast, bail};
 
-use crate::launch::{Launch, THREADS, kernel, type_name, word_name};
+use crate::launch::{Launch, THREADS, kernel, type_name};
 use crate::walk::Walk;
 use crate::{Gpu, Operand, Tensor, moves, no_kernel, reduce};
 
@@ -246,10 +246,4 @@ impl<'a> Program<'a> {
 /// Whether kernels can compute on `dtype`, besides moving it.
 pub(crate) fn is_real(dtype: DType) -> bool {
     dtype.kind() != Kind::Complex && dtype.time_unit().is_none()
-}
-
-/// The dtype that has the size of `dtype` and serves for moving it.
-pub(crate) fn word(dtype: DType) -> DType {
-    let same = |word: &DType| type_name(*word) == word_name(dtype);
-    DType::NUMERIC.into_iter().find(same).unwrap_or(dtype)
 }

@@ -55,7 +55,9 @@ template <class T> T atomicCAS(T* at, T expected, T x) { return *at == expected 
 
 inline void __syncwarp() { meet_warp(~0u, 0); }
 inline unsigned __ballot_sync(unsigned mask, int vote) { return meet_warp(mask, vote != 0)[32]; }
-inline unsigned agreeing(unsigned x, unsigned bit) { return __ballot_sync(~0u, x & bit) ^ (x & bit ? 0 : ~0u); }
+inline unsigned agreeing(unsigned x, unsigned bit) {
+    return __ballot_sync(~0u, x & bit) ^ (x & bit ? 0 : ~0u);
+}
 template <class T> T __shfl_sync(unsigned mask, T x, int seat) { return meet_warp(mask, x)[seat % 32]; }
 template <class T> T __shfl_xor_sync(unsigned mask, T x, int bits) {
     return __shfl_sync(mask, x, threadIdx.x % 32 ^ bits);

@@ -1,8 +1,7 @@
 //! An array as lanes, each with one stride.
 
-use nthdim_core::Result;
 use nthdim_core::shape::AxisSet;
-use nthdim_core::{DType, Layout};
+use nthdim_core::{DType, Result};
 
 use crate::launch::{Kernel, Launch, THREADS, type_name};
 use crate::walk::Walk;
@@ -93,8 +92,7 @@ impl Lanes {
 
     /// The first `len` columns of such an array, without gaps.
     pub fn trimmed(&self, matrix: Tensor, len: usize) -> Result<Tensor> {
-        let first =
-            matrix.with_layout(Layout::window(matrix.layout(), &[0, 0], &[self.count, len])?)?;
+        let first = matrix.with_layout(matrix.layout().window(&[0, 0], &[self.count, len])?)?;
         if len == matrix.shape()[1] { Ok(matrix) } else { first.copy() }
     }
 
