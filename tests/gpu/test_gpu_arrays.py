@@ -253,6 +253,13 @@ def test_devices_do_not_mix(gpu, function):
             function(*pair)
 
 
+def test_a_list_of_arrays_is_not_brought_to_the_host(gpu):
+    x = nd.ones(3, "f4", device=gpu)
+    with pytest.raises(TypeError, match="join them with stack"):
+        nd.median([x, x], axis=0)
+    assert nd.asarray([x[0], x[1]]).tolist() == [1, 1]
+
+
 def test_a_stored_array_does_not_mix(gpu, tmp_path):
     stored = nd.save(tmp_path / "x.zarr", np.ones(3, "f4"))
     with pytest.raises(ValueError, match="to_device"):

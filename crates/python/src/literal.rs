@@ -179,6 +179,13 @@ pub(crate) fn read(
         shape.push(items.len());
         first = (items.len() > 0).then(|| items.get(0)).transpose()?;
     }
+    if let Some(ours) = first.as_ref().and_then(|first| first.cast_exact::<crate::PyArray>().ok()) {
+        let x = ours.get().array()?;
+        // NumPy would read them, and the work would go to the CPU unasked.
+        if x.ndim() > 0 && x.device() != nthdim::Device::Cpu {
+            raise!(Type, "a list of arrays on {} is no array; join them with stack", x.device());
+        }
+    }
     let first = first.map_or(Ok(Some(Weak::Float(0.0))), |first| Weak::of(first.as_borrowed()))?;
     let (Some(first), Some((&len, inner))) = (first, shape.split_first()) else { return Ok(None) };
     let own = if first.default_dtype() == DType::U64 { DType::I64 } else { first.default_dtype() };
