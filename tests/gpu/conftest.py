@@ -1,5 +1,6 @@
 """The tests here run on the emulator, or on the real device that NTHDIM_TEST_DEVICE names."""
 
+import gc
 import os
 import sys
 
@@ -10,7 +11,7 @@ REAL_DEVICE = os.environ.get("NTHDIM_TEST_DEVICE")
 
 
 @pytest.fixture(scope="session")
-def emulator(pytestconfig):
+def loaded_emulator(pytestconfig):
     if REAL_DEVICE:
         pytest.skip("only the emulator shows this")
     if sys.platform != "linux":
@@ -18,11 +19,18 @@ def emulator(pytestconfig):
     return Emulator(pytestconfig.cache.mkdir("emulator"))
 
 
+@pytest.fixture
+def emulator(loaded_emulator):
+    # Arrays that earlier tests left in cycles would show in its log and its count of bytes.
+    gc.collect()
+    return loaded_emulator
+
+
 @pytest.fixture(scope="session")
 def gpu(request):
     """The name of the device under test."""
     if not REAL_DEVICE:
-        request.getfixturevalue("emulator")
+        request.getfixturevalue("loaded_emulator")
     return REAL_DEVICE or "cuda:0"
 
 

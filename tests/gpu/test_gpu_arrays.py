@@ -1,6 +1,5 @@
 """Moving arrays to a GPU, their views, indexing and graphs there, and what is refused."""
 
-import gc
 import os
 import pickle
 import subprocess
@@ -293,7 +292,6 @@ def test_exhausted_memory(gpu):
 
 
 def test_memory_is_freed_and_the_host_does_not_wait(gpu, emulator):
-    gc.collect()
     before, x = emulator.bytes_in_use(), nd.arange(20_000, dtype="f4", device=gpu)
     emulator.events()
     nd.quantile(x, [0.1, 0.9]), nd.nth_element(x, 3), nd.sort(x), nd.top_k(x, 5), nd.sum(x)
