@@ -475,4 +475,6 @@ def test_stored_arrays_as_inputs():
     early = nd.lazy(np.zeros(3)) + stored
     assert fast(stored).tolist() == [2] * 3
     stored[...] = 2
-    assert (fast(stored).tolist(), late.item(), early.tolist()) == ([6] * 3, 6, [1] * 3)
+    assert (fast(stored).tolist(), late.item()) == ([6] * 3, 6)
+    with pytest.raises(ValueError, match="has changed since"):
+        early.tolist()

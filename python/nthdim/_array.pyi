@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
 from types import EllipsisType, ModuleType
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, Unpack
 
@@ -97,6 +98,8 @@ class Array(_MathMethods, _OrderMethods, _StoreMethods):
 
 class _Options(TypedDict, total=False):
     threads: int | None
+    memory: int | float | str | None
+    spill_dir: str | PathLike[str] | None
 
 class options:
     def __init__(self, **options: Unpack[_Options]) -> None: ...

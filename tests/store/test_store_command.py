@@ -81,7 +81,11 @@ def test_coordinates_that_others_rely_on_are_not_replaced(run, cube, tmp_path):
 
 
 def test_stats(run, cube):
-    printed = dict(line.split() for line in run("stats in.zarr/v").splitlines())
+    numbers, bars = run("stats in.zarr/v --memory 1MB").split("\n\n")
+    counts = np.histogram(cube.values[np.isfinite(cube.values)].astype("f8"), 16)[0]
+    assert [int(line.split()[-1]) for line in bars.splitlines()] == counts.tolist()
+    assert "█" * 48 in bars.splitlines()[counts.argmax()]
+    printed = dict(line.split() for line in numbers.splitlines())
     expected = [73, 11, cube.min(), cube.max(), cube.mean(), cube.std(), cube.median()]
     assert list(printed) == ["count", "missing", "min", "max", "mean", "std", "median"]
     np.testing.assert_allclose(np.array([*printed.values()], float), expected, rtol=1e-6)

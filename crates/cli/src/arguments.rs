@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use nthdim::store::{self, Access, Compression, Member, Mode, Settings};
-use nthdim::{QuantileMethod, Result};
+use nthdim::{Options, QuantileMethod, Result};
 
 /// Exact order statistics of Zarr arrays and .npy files.
 ///
@@ -17,6 +17,12 @@ pub struct Arguments {
     /// The most threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<usize>,
+    /// The most memory to use, such as 512MB [default: half of what there is]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = Options::parse_memory)]
+    pub memory: Option<usize>,
+    /// The folder for what does not fit in memory [default: the temporary folder, if it is on a disk]
+    #[arg(long, global = true, value_name = "PATH")]
+    pub spill_dir: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -39,7 +45,7 @@ pub enum Command {
         #[command(flatten)]
         layout: Layout,
     },
-    /// Count, minimum, maximum, mean, standard deviation and median
+    /// Count, minimum, maximum, mean, standard deviation, median and a histogram
     Stats {
         #[command(flatten)]
         input: Input,

@@ -2,17 +2,18 @@
 
 use clap::ValueEnum;
 use nthdim::store::{self, Member};
-use nthdim::{Along, Array, DType, Kind, Options, Quantiles, Result};
+use nthdim::{Along, Array, DType, Kind, Options, Quantiles, Result, graph};
 use nthdim_core::bail;
 use nthdim_core::shape::Tuple;
 
 use crate::arguments::{Arguments, Command, Output, Statistic};
-use crate::info;
 use crate::output::{Labelled, Source, table};
+use crate::{histogram, info};
 
 /// Does the work, and returns what is to be printed.
 pub fn execute(arguments: Arguments) -> Result<String> {
-    Options::default().threads(arguments.threads)?.scope(|| run(arguments.command))
+    let options = Options::default().threads(arguments.threads)?.memory(arguments.memory)?;
+    options.spill_dir(arguments.spill_dir.as_deref())?.scope(|| run(arguments.command))
 }
 
 fn run(command: Command) -> Result<String> {
@@ -75,6 +76,8 @@ fn is_present(values: &Array) -> Result<Array> {
 
 /// A line for each value that is not missing, with its coordinates.
 fn located(values: &Array, positions: &Array, shape: &[usize]) -> Result<String> {
+    let both = graph::compute(&[values, positions])?;
+    let (values, positions) = (&both[0], &both[1]);
     let (mut rows, present) = (Vec::new(), is_present(values)?.to_vec::<bool>()?);
     let places = positions.unravel_index(shape)?;
     for (rank, value) in values.unstack(0)?.iter().enumerate().filter(|(rank, _)| present[*rank]) {
@@ -91,30 +94,40 @@ fn stats(
     axes: &[isize],
     output: &Output,
 ) -> Result<String> {
-    let (x, over) = (source.array.copy()?, Some(axes));
+    let (x, over, is_summary) = (&source.array, Some(axes), wanted.is_empty());
     let is_time = x.dtype().time_unit().is_some();
-    if wanted.is_empty() {
+    if is_summary {
         wanted.extend(Statistic::value_variants());
         wanted.retain(|&each| !is_time || !matches!(each, Statistic::Mean | Statistic::Std));
     }
     let compute = |statistic: &Statistic| match statistic {
-        Statistic::Count => is_present(&x)?.count_nonzero(over),
-        Statistic::Missing => x.not_equal(&x)?.count_nonzero(over),
+        Statistic::Count => is_present(x)?.count_nonzero(over),
+        Statistic::Missing => x.not_equal(x)?.count_nonzero(over),
         Statistic::Min => x.nanmin(over),
         Statistic::Max => x.nanmax(over),
         Statistic::Mean => x.nanmean(over),
         Statistic::Std => x.nanstd(over, 0.0),
         Statistic::Median => x.nanmedian(over),
     };
-    let mut results = wanted.iter().map(compute).collect::<Result<Vec<_>>>()?;
+    let results = wanted.iter().map(compute).collect::<Result<Vec<_>>>()?;
+    let mut results =
+        if output.path.is_some() { results } else { graph::persist(&Vec::from_iter(&results))? };
     let names: Vec<_> = wanted.iter().map(|statistic| statistic.name()).collect();
     if output.path.is_none() {
         let is_short = results[0].ndim() == 0;
-        let entry = |(name, result): (&String, &Array)| match result.to_text()? {
+        let entry = |(name, result): (&String, &Array)| match result.values_to_text()? {
             text if is_short => Ok(format!("{name:9}{text}\n")),
             text => Ok(format!("{name}\n{text}\n")),
         };
-        return names.iter().zip(&results).map(entry).collect();
+        let text = names.iter().zip(&results).map(entry).collect::<Result<String>>()?;
+        let found =
+            |statistic| wanted.iter().position(|&each| each == statistic).map(|at| &results[at]);
+        return match (found(Statistic::Min), found(Statistic::Max)) {
+            (Some(least), Some(most)) if is_summary && is_short => {
+                Ok(text + &histogram::draw(x, [least, most])?)
+            }
+            _ => Ok(text),
+        };
     }
     if let [statistic] = wanted[..] {
         let keeps_attrs = !matches!(statistic, Statistic::Count | Statistic::Missing);

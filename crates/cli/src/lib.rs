@@ -4,6 +4,7 @@
 
 mod arguments;
 mod commands;
+mod histogram;
 mod info;
 mod output;
 

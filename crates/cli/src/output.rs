@@ -157,11 +157,12 @@ impl Labelled {
     }
 
     fn text(&self) -> Result<String> {
-        let (Some(labels), 1) = (&self.coordinate, self.values.ndim()) else {
-            return self.values.to_text();
+        let values = nthdim::graph::persist(&[&self.values])?.swap_remove(0);
+        let (Some(labels), 1) = (&self.coordinate, values.ndim()) else {
+            return values.values_to_text();
         };
         let row = |(label, value): (Array, Array)| Ok(vec![label.to_text()?, value.to_text()?]);
-        let rows = labels.unstack(0)?.into_iter().zip(self.values.unstack(0)?).map(row);
+        let rows = labels.unstack(0)?.into_iter().zip(values.compute()?.unstack(0)?).map(row);
         Ok(table(&rows.collect::<Result<Vec<_>>>()?))
     }
 

@@ -11,12 +11,14 @@ mod order;
 use nthdim_core::op::{Op, Output, Results};
 use nthdim_core::{Dense, Result};
 
+pub use nthdim_kernels::copy::strided as copy_strided;
 pub use nthdim_kernels::random::{absorb, entropy};
 pub use nthdim_kernels::sequence;
 
 pub use crate::copy::{contiguous, copy, copy_bytes, copy_into, copy_into_part, to_byte_order};
 pub use crate::few::Few;
 pub use crate::fused::cast;
+pub use crate::order::{Catch, Mesh, Ranking, Sieve};
 
 /// Computes `op` into new arrays. They have no gaps, but elementwise results, decompositions and
 /// transforms may have their axes in any order in memory.

@@ -232,7 +232,7 @@ impl Array {
     ///
     /// A dtype of another size changes the length of the last axis, which must be contiguous.
     pub fn view_as(&self, dtype: DType) -> Result<Self> {
-        if let Some(deferred) = self.deferred() {
+        if let Some(deferred) = self.deferred_view()? {
             return Ok(deferred
                 .adopt(self.bits(dtype)?, |place| self.layout_as(place, dtype))
                 .into());
@@ -240,7 +240,7 @@ impl Array {
         if let Some(tensor) = self.on_gpu() {
             return Ok(tensor.reinterpret(dtype, self.layout_as(tensor.layout(), dtype)?)?.into());
         }
-        let dense = self.dense_to_view()?;
+        let dense = self.dense()?;
         let layout = self.layout_as(dense.layout(), dtype)?;
         Ok(dense.reinterpret(dtype, layout)?.with_byte_order(ByteOrder::NATIVE).into())
     }

@@ -106,10 +106,17 @@ impl Array {
     }
 
     /// A deep copy, contiguous and in the same byte order. `clone` shares memory until a write.
+    ///
+    /// The copy of a stored array that is larger than the memory budget is kept in a spill file.
     pub fn copy(&self) -> Result<Self> {
         match &self.state {
             State::Memory(dense) if !self.defers() => Ok(nthdim_cpu::copy(dense)?.into()),
-            State::Stored(stored) if !self.defers() => Ok(stored.load()?.into()),
+            State::Stored(stored) if !self.defers() => {
+                match Self::is_too_large(stored.dtype(), stored.shape()) {
+                    true => graph::persist(&[self])?[0].unmade(),
+                    false => Ok(store::load(stored)?.into()),
+                }
+            }
             _ => self.moved(MoveOp::Copy, &[]),
         }
     }
@@ -155,16 +162,6 @@ impl Array {
             }
             None => run(self),
         }
-    }
-
-    /// The elements, to make a view of. Those of a stored array are a copy, so they refuse writes.
-    pub(crate) fn dense_to_view(&self) -> Result<Cow<'_, Dense>> {
-        let dense = self.dense()?;
-        Ok(if self.as_stored().is_some() {
-            Cow::Owned(dense.into_owned().read_only())
-        } else {
-            dense
-        })
     }
 
     /// The elements for writing in place, copied first if another array shares them.
@@ -230,7 +227,7 @@ impl Array {
         match &self.state {
             State::Memory(dense) => Ok(Cow::Borrowed(dense)),
             State::Deferred(deferred) => deferred.compute().map(Cow::Owned),
-            State::Stored(stored) => stored.load().map(Cow::Owned),
+            State::Stored(stored) => store::load(stored).map(Cow::Owned),
             State::Device(tensor) => tensor.download().map(Cow::Owned),
         }
     }

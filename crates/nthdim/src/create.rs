@@ -1,4 +1,4 @@
-//! Making arrays.
+//! Making arrays. One that is larger than the memory budget is deferred, so that it can be saved.
 
 use nthdim_core::index::{Pick, Picks};
 use nthdim_core::{Complex32, Complex64, DType, Dense, Element, Kind, Layout, Nested, Rearrange};
@@ -37,7 +37,10 @@ impl Array {
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
         // Fresh pages are free until they are touched, and then cost more than clearing used ones.
         const CLEARED: std::ops::RangeInclusive<usize> = 128 << 10..=32 << 20;
-        if CLEARED.contains(&nthdim_core::shape::checked_size(shape)?.saturating_mul(dtype.size()))
+        if Self::is_too_large(dtype, shape) {
+            return Self::full(&Dense::zeros(dtype, &[])?.into(), shape);
+        } else if CLEARED
+            .contains(&nthdim_core::shape::checked_size(shape)?.saturating_mul(dtype.size()))
         {
             let mut dense = Dense::empty(dtype, shape)?;
             nthdim_cpu::copy_into(&mut dense, &Dense::zeros(dtype, &[])?)?;
@@ -53,6 +56,9 @@ impl Array {
 
     /// An array of `value`, which broadcasts to `shape` and gives the dtype.
     pub fn full(value: &Self, shape: &[usize]) -> Result<Self> {
+        if value.in_memory().is_some() && Self::is_too_large(value.dtype(), shape) {
+            return value.unmade()?.broadcast_to(shape)?.copy()?.unmade();
+        }
         value.broadcast_to(shape)?.copy()
     }
 
@@ -105,8 +111,7 @@ impl Array {
         let bits = 8 * dtype.size() as u32;
         let held = match dtype.kind() {
             Kind::Float | Kind::Complex => {
-                let values = sequence::floats(dtype, len, start as f64, step as f64)?;
-                return Self::from(values).to_dtype(dtype);
+                return Self::spaced(dtype, len, start as f64, step as f64);
             }
             Kind::Bool => 0..2,
             Kind::Unsigned => 0..1 << bits,
@@ -116,7 +121,18 @@ impl Array {
         if len > 0 && !(held.contains(&start) && held.contains(&last)) {
             bail!(Overflow, "arange: the values from {start} to {last} do not fit {dtype}");
         }
+        if Self::is_too_large(dtype, &[len]) {
+            return ((Self::iota(len)? * step as i64)? + start as i64)?.to_dtype(dtype)?.unmade();
+        }
         Ok(sequence::integers(dtype, len, start as i64, step as i64)?.into())
+    }
+
+    /// `start + i * step` for each `i` below `len`.
+    fn spaced(dtype: DType, len: usize, start: f64, step: f64) -> Result<Self> {
+        if Self::is_too_large(dtype, &[len]) {
+            return ((Self::iota(len)? * step)? + start)?.to_dtype(dtype)?.unmade();
+        }
+        Self::from(sequence::floats(dtype, len, start, step)?).to_dtype(dtype)
     }
 
     /// As [`Array::arange`], for fractional bounds or steps.
@@ -130,7 +146,7 @@ impl Array {
             (steps.ceil() as usize).max(usize::from(stop != start && steps.is_sign_positive()));
         // NumPy steps by the rounded distance between the first two values.
         let step = if len > 1 { (start + step) - start } else { 0.0 };
-        Self::from(sequence::floats(dtype, len, start, step)?).to_dtype(dtype)
+        Self::spaced(dtype, len, start, step)
     }
 
     /// `len` evenly spaced values from `start`, to `stop` itself if `endpoint` and else short of it.
@@ -143,6 +159,13 @@ impl Array {
     ) -> Result<Self> {
         let steps = len.saturating_sub(usize::from(endpoint)).max(1) as f64;
         let (step, wide) = ((stop - start) / steps, (stop - start).is_infinite());
+        if Self::is_too_large(dtype, &[len]) && !wide {
+            let is_last = Self::iota(len)?.equal(if endpoint { len as i64 - 1 } else { -1 })?;
+            let values = crate::math::select(is_last, stop, ((Self::iota(len)? * step)? + start)?)?;
+            return if dtype.is_integer() { values.floor()? } else { values }
+                .to_dtype(dtype)?
+                .unmade();
+        }
         let mut values = Self::from(if wide {
             let mut halves =
                 sequence::floats(DType::F64, len, start / 2.0, (stop / 2.0 - start / 2.0) / steps)?;
@@ -167,6 +190,10 @@ impl Array {
 
     /// A matrix of zeros with ones on diagonal `k`; positive ones lie above the main one.
     pub fn eye(dtype: DType, rows: usize, columns: usize, k: isize) -> Result<Self> {
+        if Self::is_too_large(dtype, &[rows, columns]) {
+            let diagonal = (Self::iota(columns)? - Self::iota(rows)?.reshape(&[-1, 1]))?;
+            return diagonal.equal(k as i64)?.to_dtype(dtype)?.unmade();
+        }
         let mut dense = Self::zeros(dtype, &[rows, columns])?.dense()?.into_owned();
         let corner = diagonal_corner(&[rows, columns], k).apply(dense.layout())?;
         if let Some(diagonal) = Rearrange::Diagonal.apply(&corner)? {

@@ -8,16 +8,20 @@ use crate::Array;
 
 type Few<T> = SmallVec<[T; 3]>;
 
-/// Checks `op` against its inputs and computes it, or records it if one is deferred. Errors start with its name.
+/// Checks `op` against its inputs and computes it, or records it if one is deferred or stored. Errors start with its name.
 pub(crate) fn apply_many(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
     let run = || {
-        if inputs.iter().any(|input| input.defers()) {
+        let gpu = crate::device::gpu::among(inputs.iter().copied());
+        if inputs
+            .iter()
+            .any(|input| input.defers() || (gpu.is_none() && input.as_stored().is_some()))
+        {
             return crate::graph::record(op, inputs);
         }
         let described: Few<Input<'_>> =
             inputs.iter().map(|x| Input { dtype: x.dtype(), shape: x.shape() }).collect();
-        let mut outputs = op.infer(&described)?;
-        if let Some(gpu) = crate::device::gpu::among(inputs.iter().copied()) {
+        let outputs = op.infer(&described)?;
+        if let Some(gpu) = gpu {
             return crate::device::gpu::apply(gpu, op, inputs, &outputs);
         }
         let mut operands = Few::new();
@@ -25,10 +29,6 @@ pub(crate) fn apply_many(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
             operands.push(input.operand()?);
         }
         let operands: Few<&Dense> = operands.iter().map(|operand| &**operand).collect();
-        if inputs.iter().any(|input| input.as_stored().is_some()) {
-            // Another writer may have resized it since it was described.
-            outputs = op.infer(&operands.iter().map(|&x| x.into()).collect::<Few<_>>())?;
-        }
         Ok(nthdim_cpu::run(op, &operands, &outputs)?.into_iter().map(Array::from).collect())
     };
     run().map_err(|error: nthdim_core::Error| error.within(op.name()))

@@ -40,6 +40,7 @@ pub mod random;
 mod scalar;
 mod sets;
 pub mod store;
+mod stream;
 mod typed;
 
 pub use array::Array;

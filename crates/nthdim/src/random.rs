@@ -82,17 +82,21 @@ impl Generator {
         }
         let (draw, shape) =
             (self.draws.fetch_add(1, Ordering::Relaxed), shape.map(Shape::from_slice));
-        exec::apply(
-            &Op::Random(RandomOp {
-                distribution,
-                seed: self.seed,
-                draw,
-                first_block: 0,
-                dtype,
-                shape,
-            }),
-            parameters,
-        )
+        let is_deferred = shape.as_ref().is_some_and(|shape| Array::is_too_large(dtype, shape));
+        let op = Op::Random(RandomOp {
+            distribution,
+            seed: self.seed,
+            draw,
+            first_block: 0,
+            dtype,
+            shape,
+        });
+        if is_deferred && distribution != Distribution::Permutation {
+            return crate::graph::record(&op, parameters)
+                .map_err(|error| error.within(op.name()))?[0]
+                .unmade();
+        }
+        exec::apply(&op, parameters)
     }
 
     distributions! {

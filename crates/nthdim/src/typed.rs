@@ -148,7 +148,7 @@ impl<T: Element> TryFrom<View<'_, T>> for Array {
     type Error = Error;
 
     fn try_from(view: View<'_, T>) -> Result<Self> {
-        let mut array = Self::zeros(T::DTYPE, view.shape())?;
+        let mut array = Self::empty(T::DTYPE, view.shape())?;
         array.view_mut()?.assign(&view)?;
         Ok(array)
     }

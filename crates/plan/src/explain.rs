@@ -7,13 +7,19 @@ use nthdim_core::op::{Lengths, Output, UNKNOWN_LEN};
 use crate::{Kind, Pass, Plan};
 
 /// Of a longer plan, only the first passes are listed.
-const LISTED: usize = 100;
+pub(crate) const LISTED: usize = 100;
 
 /// A number of bytes. Lengths that depend on the data are left out, which makes it a lower bound.
 #[derive(Clone, Copy, Default)]
-struct Bytes {
+pub(crate) struct Bytes {
     known: f64,
     more: bool,
+}
+
+impl From<usize> for Bytes {
+    fn from(bytes: usize) -> Self {
+        Self { known: bytes as f64, more: false }
+    }
 }
 
 impl Bytes {
@@ -47,7 +53,8 @@ impl Plan {
     pub fn names(&self, pass: &Pass) -> Vec<&'static str> {
         let name = |&step: &usize| match &self.steps[step].kind {
             Kind::Op(op) => Some(op.name()),
-            Kind::Source(_) => Some("load"),
+            Kind::Tiled(tiled) => tiled.name(),
+            Kind::Source(source) => (source.blocks.weight > 0.0).then_some("load"),
             Kind::Assign(..) => Some("assign"),
             _ => None,
         };
@@ -55,32 +62,39 @@ impl Plan {
     }
 }
 
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut count, mut read, mut held, mut peak) =
-            (0, Bytes::default(), 0.0, Bytes::default());
+/// What running a plan in memory takes.
+#[derive(Default)]
+struct Account {
+    passes: usize,
+    read: Bytes,
+    peak: Bytes,
+}
+
+impl Plan {
+    /// Shows `note` each pass that computes, with the account so far and the bytes that it reads.
+    fn account(&self, mut note: impl FnMut(&Account, &Pass, Bytes)) -> Account {
+        let (mut account, mut held) = (Account::default(), 0.0);
         // For each step, the step that made its memory; for that one, its size and its holders.
         let mut maker: Vec<usize> = (0..self.steps.len()).collect();
         let mut made = vec![(0.0, 0usize); self.steps.len()];
         for pass in &self.passes {
-            let (names, last) = (self.names(pass), pass.last());
-            let outputs = &self.steps[last].outputs;
-            if names.is_empty() {
-                maker[last] = pass.inputs.first().map_or(last, |input| maker[input.step]);
-            } else {
-                let reads = match self.steps[last].kind {
-                    Kind::Source(_) => Bytes::of(outputs),
+            let (last, step) = (pass.last(), &self.steps[pass.last()]);
+            if let Kind::Op(_) | Kind::Source(_) | Kind::Assign(..) | Kind::Tiled(_) = step.kind {
+                let reads = match step.kind {
+                    Kind::Source(_) => Bytes::of(&step.outputs),
                     _ => Bytes::of(pass.inputs.iter().map(|&input| self.output(input))),
                 };
-                let writes = Bytes::of(outputs);
-                (count, read, held) = (count + 1, read.plus(reads), held + writes.known);
-                peak = Bytes { known: peak.known.max(held), more: peak.more || writes.more };
+                let (writes, peak) = (Bytes::of(&step.outputs), account.peak);
+                held += writes.known;
+                account = Account {
+                    passes: account.passes + 1,
+                    read: account.read.plus(reads),
+                    peak: Bytes { known: peak.known.max(held), more: peak.more || writes.more },
+                };
                 made[last].0 = writes.known;
-                if count <= LISTED {
-                    let shape = Lengths(&outputs[0].shape);
-                    let (names, dtype) = (names.join(", "), outputs[0].dtype);
-                    writeln!(f, "{count}. {names} -> {dtype} {shape}; reads {reads}")?;
-                }
+                note(&account, pass, reads);
+            } else {
+                maker[last] = pass.inputs.first().map_or(last, |input| maker[input.step]);
             }
             made[maker[last]].1 += 1;
             for &step in &pass.releases {
@@ -89,6 +103,28 @@ impl fmt::Display for Plan {
                 held -= if *holders == 0 { *bytes } else { 0.0 };
             }
         }
+        account
+    }
+
+    /// The most bytes that its arrays take up at once if it runs in memory, and the bytes of its
+    /// results. Those whose length depends on the data are left out.
+    pub fn footprint(&self) -> (f64, f64) {
+        let results = Bytes::of(self.results.iter().map(|&result| self.output(result)));
+        (self.account(|_, _, _| {}).peak.known, results.known)
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = Vec::new();
+        let Account { passes: count, read, peak } = self.account(|account, pass, reads| {
+            if let count @ ..=LISTED = account.passes {
+                let Output { dtype, shape } = &self.steps[pass.last()].outputs[0];
+                let (names, shape) = (self.names(pass).join(", "), Lengths(shape));
+                lines.push(format!("{count}. {names} -> {dtype} {shape}; reads {reads}"));
+            }
+        });
+        lines.iter().try_for_each(|line| writeln!(f, "{line}"))?;
         if count > LISTED {
             writeln!(f, "...")?;
         }

@@ -4,6 +4,7 @@
 //! shape. So nothing is computed twice, and what is broadcast is computed at its own smaller size.
 
 use nthdim_core::op::{Op, UNKNOWN_LEN};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{Kind, Slot, Step};
@@ -12,7 +13,7 @@ use crate::{Kind, Slot, Step};
 const LONGEST: usize = 64;
 
 /// Steps that run together. Only the last one's results are stored.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pass {
     /// The steps in order.
     pub steps: SmallVec<[usize; 2]>,

@@ -1,27 +1,23 @@
 //! Work that has been written down but not done.
 
-use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 
 use nthdim_core::op::{Input, MoveOp, Op, Output, Results, UNKNOWN_LEN};
-use nthdim_core::{Dense, Error, Layout, Rearrange, Result};
+use nthdim_core::{DType, Dense, Error, Layout, Rearrange, Result};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-/// Elements outside memory, read whenever a plan runs.
-pub trait Source: Debug + Send + Sync {
-    /// The elements as they are now.
-    fn load(&self) -> Result<Dense>;
-}
+use crate::Source;
+use crate::stream::Tiled;
 
 /// What a node of the graph does.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Kind {
     /// Elements that never change.
     Constant(Dense),
     /// Memory that others may write to, read whenever a plan runs.
     Memory(Dense),
-    /// Elements outside memory.
-    Source(Arc<dyn Source>),
+
     /// An argument of a traced function.
     Argument {
         /// Which tracing it belongs to.
@@ -40,10 +36,23 @@ pub enum Kind {
     /// A contiguous copy of the first input, with the second written to the part that the layout
     /// places. With an operation, only to what that would take of the part by the other inputs.
     Assign(Layout, Option<MoveOp>),
-    /// An array on the GPU with this number, read whenever a plan runs.
-    Resident(usize, Arc<dyn std::any::Any + Send + Sync>),
     /// The input on the GPU with this number, or else on the host.
     Transfer(Option<usize>),
+    /// A step for arrays that are too large to be worked on whole.
+    Tiled(Tiled),
+    // The kinds that are not plain data have to come last: formats number the variants.
+    /// Elements outside the graph.
+    #[serde(skip)]
+    Source(Arc<Source>),
+    /// An array on the GPU with this number, read whenever a plan runs.
+    #[serde(skip)]
+    Resident(usize, Arc<dyn std::any::Any + Send + Sync>),
+}
+
+impl Kind {
+    pub(crate) fn is_concatenation(&self) -> bool {
+        matches!(self, Self::Op(Op::Move(MoveOp::Concat { .. })))
+    }
 }
 
 pub(crate) struct Node {
@@ -138,6 +147,33 @@ impl Value {
     /// Its dtype and shape.
     pub fn output(&self) -> &Output {
         &self.node.outputs[self.index]
+    }
+
+    /// The same result, whose length along `axis` turns out to be known.
+    #[must_use]
+    pub fn with_length(&self, axis: usize, len: usize) -> Self {
+        let mut output = self.output().clone();
+        output.shape[axis] = len;
+        Self::new(self.node.kind.clone(), self.node.inputs.iter().cloned(), output)
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.output().dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.output().shape
+    }
+
+    /// What its node does.
+    pub fn kind(&self) -> &Kind {
+        &self.node.kind
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.shape().iter().fold(1, |size, &len| size.saturating_mul(len))
     }
 
     fn describe(&self) -> Input<'_> {

@@ -2,7 +2,8 @@
 //!
 //! A graph of [`Value`]s records work without doing it. A [`Plan`] is that graph in order, with
 //! repeated work merged, sorts turned into selections where that is enough, and elementwise steps
-//! fused into passes. Nothing here recurses, so the depth of a graph is limited only by memory.
+//! fused into passes. None of that recurses, so the depth of a graph is limited only by memory.
+//! [`stream`] cuts a plan into tiles, for arrays that do not fit in it.
 
 #![forbid(unsafe_code)]
 
@@ -10,8 +11,14 @@ mod explain;
 mod fuse;
 mod graph;
 mod plan;
+mod region;
 mod rewrite;
+mod source;
+pub mod stream;
 
 pub use fuse::Pass;
-pub use graph::{Kind, Source, Value};
+pub use graph::{Kind, Value};
 pub use plan::{Plan, Slot, Step};
+pub use region::{Cut, Cuts, Grid, Region, Span, unravel};
+pub use rewrite::for_true_length;
+pub use source::{Blocks, Source};

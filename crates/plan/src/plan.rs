@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use nthdim_core::op::{Op, Output, Results};
 use nthdim_core::{Dense, Layout, Result};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::graph::Node;
 use crate::{Kind, Pass, Value, fuse, rewrite};
 
 /// One result of one step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Slot {
     pub step: usize,
@@ -20,7 +21,7 @@ pub struct Slot {
 }
 
 /// A node whose inputs are results of earlier steps.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Step {
     pub kind: Kind,
@@ -29,7 +30,7 @@ pub struct Step {
 }
 
 /// How to compute some values. It displays as an account of its passes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// Every step, each after its inputs.
     pub steps: Vec<Step>,
@@ -46,7 +47,21 @@ impl Plan {
         let mut results: Vec<Slot> = values.iter().map(|value| order.visit(value)).collect();
         let mut steps = order.steps;
         rewrite::sorts_to_selections(&mut steps, &mut results)?;
-        Ok(Self { passes: fuse::passes(&steps, &results), steps, results })
+        Ok(Self::of_steps(steps, results))
+    }
+
+    pub(crate) fn of_steps(steps: Vec<Step>, results: Vec<Slot>) -> Self {
+        Self { passes: fuse::passes(&steps, &results), steps, results }
+    }
+
+    /// Its results, as a graph again.
+    pub fn values(&self) -> Vec<Value> {
+        let mut values: Vec<Results<Value>> = Vec::with_capacity(self.steps.len());
+        for step in &self.steps {
+            let inputs = step.inputs.iter().map(|x| values[x.step][x.index].clone()).collect();
+            values.push(Value::many(step.kind.clone(), inputs, step.outputs.clone()));
+        }
+        self.results.iter().map(|x| values[x.step][x.index].clone()).collect()
     }
 
     /// The dtype and shape of a result.
@@ -120,6 +135,7 @@ enum Identity<'a> {
     Op(String),
     View(&'a nthdim_core::Rearrange),
     Part(&'a Layout),
+    Source(u64),
 }
 
 impl<'a> Identity<'a> {
@@ -136,7 +152,10 @@ impl<'a> Identity<'a> {
             Kind::View(change) => Self::View(change),
             Kind::Part(layout) => Self::Part(layout),
             Kind::Resident(..) | Kind::Transfer(_) => return None,
-            Kind::Bits | Kind::Source(_) | Kind::Argument { .. } | Kind::Assign(..) => return None,
+
+            Kind::Tiled(tiled) => Self::Op(format!("{tiled:?}")),
+            Kind::Source(source) => Self::Source(source.identity?),
+            Kind::Bits | Kind::Argument { .. } | Kind::Assign(..) => return None,
         })
     }
 }

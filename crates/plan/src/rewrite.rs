@@ -1,7 +1,7 @@
 //! Cheaper ways to the same values.
 
-use nthdim_core::index::{Pick, Picks};
-use nthdim_core::op::{Op, OrderOp, Output};
+use nthdim_core::index::{Pick, Picks, out_of_bounds};
+use nthdim_core::op::{Op, OrderOp, Output, UNKNOWN_LEN};
 use nthdim_core::{DType, Dense, Rearrange, Result, Shape, shape};
 use smallvec::smallvec;
 
@@ -75,4 +75,27 @@ pub(crate) fn sorts_to_selections(steps: &mut Vec<Step>, results: &mut [Slot]) -
     }
     results.iter_mut().for_each(|result| result.step = moved_to[result.step]);
     Ok(())
+}
+
+/// A change that was resolved for a stand-in length, now that the shape is known.
+pub fn for_true_length(change: &Rearrange, from: &[usize]) -> Result<Rearrange> {
+    match change {
+        Rearrange::Reshape(to) => {
+            let open = |&len: &usize| if len >= UNKNOWN_LEN { -1 } else { len as isize };
+            Rearrange::reshape(from, &to.iter().map(open).collect::<Vec<_>>())
+        }
+        Rearrange::Pick(Picks(picks)) => {
+            let mut picks = picks.clone();
+            let axes = picks.iter_mut().filter(|pick| **pick != Pick::NewAxis).zip(from);
+            for (axis, (pick, &len)) in axes.enumerate() {
+                match *pick {
+                    Pick::At(at) if at >= len => return Err(out_of_bounds(at as isize, axis, len)),
+                    Pick::Range { len: UNKNOWN_LEN, .. } => *pick = Pick::all(len),
+                    _ => {}
+                }
+            }
+            Ok(Rearrange::Pick(Picks(picks)))
+        }
+        _ => Ok(change.clone()),
+    }
 }

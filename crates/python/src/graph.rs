@@ -25,11 +25,26 @@ fn compute<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
     args::tuple(py, with_arrays(&args::items(arrays)?, run)?)
 }
 
+/// A tuple of the arrays as they are now, computed in shared passes and kept within the memory budget.
+///
+/// Small ones are kept in memory and large ones in spill files, for as long as the results live. The
+/// results are deferred arrays that later edits of a store do not affect.
+#[pyfunction]
+#[pyo3(signature = (*arrays))]
+fn persist<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
+    let py = arrays.py();
+    let run = |arrays: &[&Array]| door::run(py, usize::MAX, || graph::persist(arrays));
+    args::tuple(py, with_arrays(&args::items(arrays)?, run)?)
+}
+
 /// What `compute` would do, as text: its passes, the bytes that they read, and the peak memory.
 #[pyfunction]
 #[pyo3(signature = (*arrays))]
 fn explain(arrays: &Bound<'_, PyTuple>) -> Result<String> {
-    with_arrays(&args::items(arrays)?, |arrays| Ok(graph::explain(arrays)?))
+    let py = arrays.py();
+    with_arrays(&args::items(arrays)?, |arrays| {
+        door::run(py, usize::MAX, || graph::explain(arrays))
+    })
 }
 
 #[pymethods]
@@ -102,13 +117,15 @@ impl Trace {
     #[staticmethod]
     fn is_nested(arguments: Vec<Bound<'_, PyAny>>) -> bool {
         let is_deferred = |x: &Bound<'_, PyAny>| {
-            x.cast_exact::<PyArray>().is_ok_and(|x| x.get().array().is_ok_and(|x| x.is_deferred()))
+            x.cast_exact::<PyArray>().is_ok_and(|x| {
+                x.get().array().is_ok_and(|x| x.is_deferred() || x.as_stored().is_some())
+            })
         };
         graph::is_tracing() || arguments.iter().any(is_deferred)
     }
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module, lazy, compute, explain);
+    add_functions!(module, lazy, compute, persist, explain);
     module.setattr("_Trace", module.py().get_type::<Trace>())
 }

@@ -1,5 +1,6 @@
 //! `nd.options` and `nd.set_options`.
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -49,6 +50,19 @@ pub(crate) fn current(py: Python<'_>) -> Result<Option<Options>> {
     Ok(value.cast::<InForce>().ok().map(|in_force| in_force.get().0.clone()))
 }
 
+/// A number of bytes, or text such as "512MB".
+fn bytes(size: &Bound<'_, PyAny>) -> Result<Option<usize>> {
+    if let Ok(text) = size.extract::<&str>() {
+        return Ok(Some(Options::parse_memory(text)?));
+    }
+    match size.extract::<Option<f64>>()? {
+        Some(bytes) if bytes.is_nan() || bytes < 1.0 => {
+            raise!(Value, "memory must be positive, not {bytes}")
+        }
+        bytes => Ok(bytes.map(|bytes| bytes as usize)),
+    }
+}
+
 fn amend(mut options: Options, keywords: Option<&Bound<'_, PyDict>>) -> Result<Options> {
     for (name, value) in keywords.into_iter().flatten() {
         options = match name.extract::<&str>()? {
@@ -59,6 +73,8 @@ fn amend(mut options: Options, keywords: Option<&Bound<'_, PyDict>>) -> Result<O
                 }
                 options.threads(threads.map(isize::unsigned_abs))?
             }
+            "memory" => options.memory(bytes(&value)?)?,
+            "spill_dir" => options.spill_dir(value.extract::<Option<PathBuf>>()?.as_deref())?,
             name => raise!(Type, "there is no option {name:?}"),
         };
     }
@@ -67,7 +83,12 @@ fn amend(mut options: Options, keywords: Option<&Bound<'_, PyDict>>) -> Result<O
 
 /// Options for the work inside a `with` block, on this thread or asyncio task.
 ///
-/// `threads` is the most threads that a call uses; `None` means the default.
+/// - `threads`: the most threads that a call uses.
+/// - `memory`: the budget for work on stored and deferred arrays, in bytes or as text such as "512MB".
+///   By default it is half of what the process may use.
+/// - `spill_dir`: the folder for what does not fit in memory between passes.
+///
+/// `None` means the default. A deferred result keeps the options that it was written under.
 #[pyclass(frozen, module = "nthdim", name = "options")]
 struct Block {
     keywords: Option<Py<PyDict>>,

@@ -81,7 +81,7 @@ impl State {
     }
 
     pub fn chunks<'a>(&'a self, snapshot: &'a dyn Snapshot, prefix: &'a str) -> Chunks<'a> {
-        Chunks { snapshot, prefix, meta: &self.meta }
+        Chunks { snapshot, prefix, meta: &self.meta, cache: 0 }
     }
 }
 

@@ -46,7 +46,7 @@ impl Stored {
     /// The shapes of a chunk and of a block of the whole array, if it has such.
     pub fn grid(&self) -> Result<Option<(Shape, Shape)>> {
         let reader = self.reader()?;
-        Ok(match &reader.opened {
+        Ok(match &*reader.opened {
             Opened::Zarr { handle, .. } if handle.place.kind == Kind::Npy => None,
             Opened::Zarr { state, .. } => {
                 Some((state.meta.chunk.clone(), state.meta.block().into()))
@@ -76,7 +76,7 @@ impl Stored {
             checksums: false,
             stored_bytes: None,
         };
-        let Opened::Zarr { handle, snapshot, state } = &reader.opened else { return Ok(info) };
+        let Opened::Zarr { handle, snapshot, state } = &*reader.opened else { return Ok(info) };
         let (meta, place) = (&state.meta, &handle.place);
         info.format = match place.kind {
             Kind::Npy => return Ok(Info { format: ".npy".into(), ..info }),

@@ -19,6 +19,7 @@ mod consolidate;
 mod crash_tests;
 mod create;
 mod encoding;
+mod feed;
 mod ffi;
 mod group;
 mod handle;
@@ -30,23 +31,24 @@ mod place;
 mod reader;
 mod scratch;
 mod selection;
+mod stamp;
 mod stored;
 mod text;
 mod transaction;
 mod url;
 mod view;
 
-pub use self::assign::Values;
 pub use self::chunking::Compression;
 pub use self::create::{
     Mode, Settings, create, create_group, remove, save, save_group, update_group,
 };
 pub use self::encoding::convert;
+pub use self::feed::{Funnel, Pending, Stream, Streamer, Values, Write};
 pub use self::group::{Group, Member, open};
 pub use self::handle::Access;
 pub use self::info::Info;
 pub use self::meta::dtype::parse_dtype;
-pub use self::reader::{Reader, Source};
+pub use self::reader::{Grain, Reader, Source};
 pub use self::stored::Stored;
 pub use self::text::Text;
 pub use self::transaction::Transaction;

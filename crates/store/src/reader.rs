@@ -6,6 +6,8 @@ use nthdim_core::index::{Pick, Picks};
 use nthdim_core::shape::Tuple;
 use nthdim_core::{ByteOrder, DType, Dense, Layout, Result, Shape, Strides, bail};
 
+use crate::chunking::slab;
+use crate::chunks::Chunks;
 use crate::handle::{Handle, State};
 use crate::kv::Snapshot;
 use crate::stored::{Origin, Window};
@@ -36,25 +38,136 @@ pub(crate) enum Opened {
 /// A stored array as of one commit. Any number of threads can read it at once.
 ///
 /// No commit to the same folder can finish while it lives, so drop it before making one.
+#[derive(Clone)]
 pub struct Reader {
-    pub(crate) opened: Opened,
+    pub(crate) opened: Arc<Opened>,
     pub(crate) view: View,
+    /// Whether it gives values, and not the numbers that they are stored as.
+    pub(crate) decodes: bool,
+    /// The most bytes that decoded blocks may take up in the cache.
+    pub(crate) cache: usize,
+}
+
+/// The blocks that a reader decodes whole, and what that takes.
+pub struct Grain {
+    /// Their sides along the axes of [`Reader::view`].
+    pub block: Shape,
+    /// How much the first along each axis lacks.
+    pub lead: Shape,
+    /// The bytes that are decoded for each element of one that is in the view.
+    pub element_bytes: usize,
+    /// About how many times as long as copying those it takes to decode them.
+    pub slowness: f64,
+    /// The bytes that a thread needs for that.
+    pub scratch: usize,
+    /// How many buffers of a result's size a read takes.
+    pub copies: usize,
+    /// Whether each read waits for a network.
+    pub is_distant: bool,
 }
 
 impl Reader {
+    pub(crate) fn new(opened: Arc<Opened>, stored: &Stored) -> Result<Self> {
+        let view = match &*opened {
+            Opened::Zarr { handle, state, .. } => handle.place.blame(|| stored.view_in(state))?,
+            Opened::Foreign(source) => {
+                stored.window().cloned().unwrap_or_else(|| View::whole(source.shape()))
+            }
+        };
+        Ok(Self { opened, view, decodes: true, cache: usize::MAX })
+    }
+
+    /// The same commit, for `stored`, which has the same [`Stored::identity`].
+    pub fn of(&self, stored: &Stored) -> Result<Self> {
+        Self::new(self.opened.clone(), stored)
+    }
+
+    /// The same, keeping at most so many bytes of decoded blocks for later reads.
+    #[must_use]
+    pub fn caching(self, cache: usize) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// The type of what it reads.
+    pub fn dtype(&self) -> DType {
+        match &*self.opened {
+            Opened::Zarr { state, .. } if self.decodes => state.encoding.dtype,
+            Opened::Zarr { state, .. } => state.meta.dtype,
+            Opened::Foreign(source) => source.dtype().0,
+        }
+    }
+
+    /// Whether it reads from another library's array.
+    pub fn is_wrapped(&self) -> bool {
+        self.state().is_none()
+    }
+
     /// The elements that the array stood for when this was opened. Views to read derive from it.
     pub fn view(&self) -> &View {
         &self.view
     }
 
-    /// The shape of a block along the axes of [`Reader::view`]. Tiles made of these decode once.
-    pub fn block_shape(&self) -> Shape {
-        match &self.opened {
-            Opened::Zarr { state, .. } => self.view.spans(state.meta.block()),
-            Opened::Foreign(source) => match source.block_shape() {
-                Some(block) => self.view.spans(block),
-                None => Shape::from_elem(1, self.view.shape().len()),
-            },
+    pub(crate) fn is_distant(&self) -> bool {
+        matches!(&*self.opened, Opened::Zarr { handle, .. } if handle.place.store.home.storage_options().is_some())
+    }
+
+    /// How its elements are best read.
+    pub fn grain(&self) -> Grain {
+        /// Of bytes that are stored as they are, reading fewer than this saves no time.
+        const RUN: usize = 16 << 10;
+        let size = self.dtype().size();
+        let (block, size, slowness, scratch, copies): (Shape, _, _, _, usize) = match &*self.opened
+        {
+            Opened::Zarr { state, .. } => {
+                let (meta, encoding) = (&state.meta, &state.encoding);
+                let is_converted = self.decodes
+                    && (!encoding.is_identity() || encoding.byte_order != ByteOrder::NATIVE);
+                let block = match meta.chain.is_plain() && meta.chain.layout.is_contiguous() {
+                    true => slab(meta.block(), RUN / size)
+                        .iter()
+                        .zip(meta.block())
+                        .map(|(a, b)| *a.min(b))
+                        .collect(),
+                    false => meta.block().into(),
+                };
+                (
+                    block,
+                    meta.dtype.size(),
+                    meta.chain.slowness(),
+                    meta.chain.scratch(),
+                    if is_converted { 3 } else { 1 },
+                )
+            }
+            Opened::Foreign(source) => {
+                let block = source
+                    .block_shape()
+                    .map_or_else(|| slab(source.shape(), RUN / size), Shape::from);
+                let scratch =
+                    block.iter().fold(2 * size, |bytes, side| bytes.saturating_mul(*side));
+                (block, size, 4.0, scratch, 3)
+            }
+        };
+        let spans = self.view.spans(&block);
+        let share = block.iter().map(|&side| side as f64).product::<f64>()
+            / spans.iter().map(|&side| side as f64).product::<f64>();
+        let is_distant = self.is_distant();
+        let (element_bytes, lead) = ((share * size as f64) as usize, self.view.leads(&block));
+        Grain {
+            block: spans,
+            lead,
+            element_bytes,
+            slowness,
+            scratch,
+            copies: copies + usize::from(is_distant),
+            is_distant,
+        }
+    }
+
+    /// Where it is, for messages.
+    pub fn label(&self) -> &str {
+        match &*self.opened {
+            Opened::Zarr { handle, .. } => &handle.place.label,
+            Opened::Foreign(_) => "<wrapped>",
         }
     }
 
@@ -66,7 +179,7 @@ impl Reader {
 
     /// A handle to these elements that goes on showing their present values.
     pub fn live(&self, view: View) -> Stored {
-        let (origin, shape, epoch) = match &self.opened {
+        let (origin, shape, epoch) = match &*self.opened {
             Opened::Zarr { handle, state, .. } => {
                 (Origin::Zarr(handle.clone()), state.meta.shape.clone(), state.epoch.clone())
             }
@@ -79,32 +192,29 @@ impl Reader {
 
     /// The values in `view`, contiguous in a buffer of their own.
     pub fn read(&self, view: &View) -> Result<Dense> {
-        self.fetch(view, None, true)
+        self.fetch(view, None)
     }
 
     /// The values at `points` of `view`.
     pub fn read_points(&self, view: &View, points: &Points) -> Result<Dense> {
         points.check(view)?;
-        self.fetch(view, Some(points), true)
+        self.fetch(view, Some(points))
     }
 
     pub(crate) fn state(&self) -> Option<&State> {
-        match &self.opened {
+        match &*self.opened {
             Opened::Zarr { state, .. } => Some(state),
             Opened::Foreign(_) => None,
         }
     }
 
-    pub(crate) fn fetch(
-        &self,
-        view: &View,
-        points: Option<&Points>,
-        decode: bool,
-    ) -> Result<Dense> {
-        match (&self.opened, points) {
+    fn fetch(&self, view: &View, points: Option<&Points>) -> Result<Dense> {
+        match (&*self.opened, points) {
             (Opened::Zarr { handle, snapshot, state }, _) => handle.place.blame(|| {
-                let numbers = state.chunks(&**snapshot, &handle.place.prefix).read(view, points)?;
-                if decode { state.encoding.decode(numbers) } else { Ok(numbers) }
+                let chunks =
+                    Chunks { cache: self.cache, ..state.chunks(&**snapshot, &handle.place.prefix) };
+                let numbers = chunks.read(view, points)?;
+                if self.decodes { state.encoding.decode(numbers) } else { Ok(numbers) }
             }),
             (Opened::Foreign(source), None) => read_foreign(&**source, view),
             (Opened::Foreign(source), Some(points)) => read_foreign_points(&**source, view, points),

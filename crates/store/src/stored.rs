@@ -8,9 +8,10 @@ use nthdim_core::index::{Pick, Picks};
 use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{ByteOrder, DType, Dense, Result, Shape, bail, error};
 
-use crate::assign::{Feed, Target};
+use crate::assign::Target;
 use crate::chunks::Splice;
 use crate::encoding::Encoding;
+use crate::feed::Feed;
 use crate::handle::{Handle, State, advance_epoch};
 use crate::json::{self, Object};
 use crate::meta::{Meta, V3};
@@ -124,7 +125,25 @@ impl Stored {
         self.window.is_some()
     }
 
-    fn view_in(&self, state: &State) -> Result<View> {
+    /// Whether it reads from another library's array.
+    pub fn is_wrapped(&self) -> bool {
+        self.handle().is_none()
+    }
+
+    /// A number that is the same for all the views that were taken through one handle, while it lives.
+    pub fn identity(&self) -> usize {
+        match &self.origin {
+            Origin::Zarr(handle) => Arc::as_ptr(handle).addr(),
+            Origin::Foreign(source) => Arc::as_ptr(source).addr(),
+        }
+    }
+
+    /// The part of the array that it stands for, unless that is all of it.
+    pub fn window(&self) -> Option<&View> {
+        self.window.as_ref().map(|window| &window.view)
+    }
+
+    pub(crate) fn view_in(&self, state: &State) -> Result<View> {
         let Some(window) = &self.window else { return Ok(View::whole(&state.meta.shape)) };
         if (&window.shape, &window.epoch) != (&state.meta.shape, &state.epoch) {
             bail!(Value, "the array was resized or replaced after this view of it was taken");
@@ -134,22 +153,15 @@ impl Stored {
 
     /// Opens the array as it is now.
     pub fn reader(&self) -> Result<Reader> {
-        match &self.origin {
+        let opened = match &self.origin {
             Origin::Zarr(handle) => handle.place.blame(|| {
                 let snapshot = handle.snapshot()?;
                 let state = handle.state(&*snapshot)?;
-                let view = self.view_in(&state)?;
-                Ok(Reader {
-                    opened: Opened::Zarr { handle: handle.clone(), snapshot, state },
-                    view,
-                })
-            }),
-            Origin::Foreign(source) => {
-                let view =
-                    self.window.as_ref().map_or(View::whole(source.shape()), |w| w.view.clone());
-                Ok(Reader { opened: Opened::Foreign(source.clone()), view })
-            }
-        }
+                Ok(Opened::Zarr { handle: handle.clone(), snapshot, state })
+            })?,
+            Origin::Foreign(source) => Opened::Foreign(source.clone()),
+        };
+        Reader::new(opened.into(), self)
     }
 
     /// All its values, contiguous in a buffer of their own.
@@ -215,7 +227,7 @@ impl Stored {
         self.edit_with(values, |transaction, state, feed| {
             let view = self.view_in(state)?;
             // Python ends `a[key] += 1` by assigning the view to itself.
-            if matches!(values, Values::Stored(source) if self.is(source)) {
+            if matches!(values, Values::Stored(source, _) if self.is(source)) {
                 return Ok(());
             }
             self.target(&state.meta, &state.encoding)?.write(transaction, &view, feed)

@@ -114,6 +114,14 @@ impl Layers {
 }
 
 impl Snapshot for Layers {
+    fn version(&self, key: &str) -> Result<Option<u64>> {
+        self.with(|edited| edited.version(key))
+    }
+
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        self.with(|edited| edited.generation(prefix))
+    }
+
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         self.with(|edited| edited.get(key))
     }

@@ -6,7 +6,7 @@ use nthdim_core::{Result, Shape, bail};
 use smallvec::SmallVec;
 
 /// Evenly spaced elements of a stored array, with their axes in any order.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
     /// Where the first element is in the array.
     pub(crate) origin: Shape,
@@ -110,6 +110,15 @@ impl View {
     pub(crate) fn spans(&self, sides: &[usize]) -> Shape {
         let span = |(axis, step): (usize, isize)| sides[axis].div_ceil(step.unsigned_abs());
         self.axes.iter().map(|walk| walk.map_or(1, span)).collect()
+    }
+
+    /// How many elements along each axis the first of those cells lacks.
+    pub(crate) fn leads(&self, sides: &[usize]) -> Shape {
+        let lead = |(axis, step): (usize, isize)| {
+            let within = self.origin[axis] % sides[axis];
+            (if step > 0 { within } else { sides[axis] - 1 - within }) / step.unsigned_abs()
+        };
+        self.axes.iter().map(|walk| walk.map_or(0, lead)).collect()
     }
 
     /// Cuts the view into blocks of at most `tile`, along lines that are multiples of it in the

@@ -7,6 +7,7 @@
 
 mod machine;
 mod order;
+mod partial;
 mod program;
 mod reduce;
 mod scan;
@@ -22,6 +23,7 @@ use smallvec::SmallVec;
 
 use self::machine::Machine;
 pub use self::order::Loop;
+pub use self::partial::Folding;
 pub use self::program::{Program, Value};
 use self::source::sources;
 pub(crate) use self::tally::tally;

@@ -13,24 +13,27 @@ mod labels;
 mod lanes;
 mod mixed;
 mod rank;
+mod ranking;
 mod rolling;
 mod sample;
 mod scratch;
 mod search;
 mod select;
 mod sets;
+mod sieve;
 mod sort;
 mod statistic;
 mod top_k;
 
 use std::borrow::Cow;
 
-use nthdim_core::op::{Fractions, OrderOp, Output, Results, partition_ranks};
+use nthdim_core::op::{OrderOp, Output, Results, partition_ranks};
 use nthdim_core::shape::{self, AxisSet};
-use nthdim_core::{DType, Dense, Kind, Layout, Result, bail, f16};
+use nthdim_core::{DType, Dense, Kind, Layout, Result, f16};
 use nthdim_order::{Codec, Encoding, Wanted, Word};
-use smallvec::{SmallVec, smallvec};
 
+pub use self::ranking::Ranking;
+pub use self::sieve::{Catch, Mesh, Sieve};
 use self::statistic::Statistic;
 use crate::{cast, contiguous};
 
@@ -80,23 +83,15 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
     }
     let (result, is_complex) = (&mut results[0], x.dtype().kind() == Kind::Complex);
     match *op {
-        OrderOp::Nth { axis, reverse, .. } => {
-            let axes = AxisSet::new(axis.as_ref().map(std::slice::from_ref), x.shape().len())?;
-            let statistic =
-                Statistic::Nth { rank: checked_rank(inputs[1], axes.count(x.shape()))?, reverse };
-            statistic::reduce(x, axes, &statistic, result)?;
-        }
-        OrderOp::Quantile { ref axes, fractions, method, skip_missing, .. } => {
-            let q =
-                inputs.get(1).map_or(Ok(smallvec![0.5]), |q| checked_fractions(q, fractions))?;
-            let is_median = fractions == Fractions::Median;
-            let statistic = Statistic::Quantiles { q: &q, method, skip_missing, is_median };
-            statistic::reduce(
-                x,
-                AxisSet::new(axes.as_deref(), x.shape().len())?,
-                &statistic,
-                result,
-            )?;
+        OrderOp::Nth { .. } | OrderOp::Quantile { .. } => {
+            let axes = match op {
+                OrderOp::Nth { axis, .. } => axis.as_ref().map(std::slice::from_ref),
+                OrderOp::Quantile { axes, .. } => axes.as_deref(),
+                _ => None,
+            };
+            let axes = AxisSet::new(axes, x.shape().len())?;
+            let ranking = Ranking::new(op, inputs.get(1).copied(), axes.count(x.shape()))?;
+            statistic::reduce(x, axes, &ranking.statistic(), result)?;
         }
         _ if result.size() == 0 => {}
         OrderOp::Sort { axis, descending, indices } => {
@@ -190,19 +185,4 @@ fn dense_as(x: &Dense, dtype: DType) -> Result<Cow<'_, Dense>> {
 #[inline]
 fn elements<T: bytemuck::Pod>(x: &Dense) -> &[T] {
     &x.cells()[x.layout().offset()..][..x.size()]
-}
-
-fn checked_rank(n: &Dense, len: usize) -> Result<usize> {
-    let n = match n.dtype() {
-        DType::U64 => i128::from(elements::<u64>(n)[0]),
-        _ => i128::from(elements::<i64>(&*dense_as(n, DType::I64)?)[0]),
-    };
-    if !(0..len as i128).contains(&n) {
-        bail!(Value, "n = {n} is outside 0 <= n < {len}");
-    }
-    Ok(n as usize)
-}
-
-fn checked_fractions(q: &Dense, fractions: Fractions) -> Result<SmallVec<[f64; 4]>> {
-    elements(&*dense_as(q, DType::F64)?).iter().map(|&q| fractions.of(q)).collect()
 }

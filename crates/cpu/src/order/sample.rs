@@ -19,7 +19,7 @@ pub fn draw<K: Key>(
 ) -> Result<Vec<K>> {
     const BATCH: usize = 256;
     let (mut sample, stretch) = (vec![K::default(); count], len as f64 / count as f64);
-    let task = if count < 8192 { count } else { 8 * BATCH };
+    let task = if count < 8192 { count.max(1) } else { 8 * BATCH };
     parallel::for_each(
         (0..).step_by(task).zip(sample.chunks_mut(task)),
         |(first, keys): (u64, _)| {

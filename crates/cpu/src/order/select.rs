@@ -18,7 +18,7 @@ use super::{LONG_LANE, sample, sort};
 /// From this length on, sifting beats partitioning a copy.
 pub const SIFTED_LANE: usize = 48 << 10;
 const ATTEMPTS: u64 = 3;
-const BLOCK_BYTES: usize = 16 << 10;
+pub const BLOCK_BYTES: usize = 16 << 10;
 /// What a thread sifts before it hands in what it has found.
 const STRETCH_BYTES: usize = 512 << 10;
 const MOST_TASKS: usize = 1 << 12;
@@ -41,24 +41,25 @@ impl<K: Key> Selected<K> {
 
 /// What a pass learns about the keys from `low` to `high`.
 #[derive(Clone, Default)]
-struct Band<K> {
-    low: K,
-    high: K,
-    below: usize,
-    at_low: usize,
-    between: Vec<K>,
-    inside: usize,
+pub struct Band<K> {
+    pub low: K,
+    pub high: K,
+    pub below: usize,
+    pub at_low: usize,
+    pub between: Vec<K>,
+    pub inside: usize,
 }
 
 /// What a pass learns about a lane.
 #[derive(Clone)]
-struct Tally<K> {
-    bands: Vec<Band<K>>,
-    missing: usize,
+pub struct Tally<K> {
+    pub bands: Vec<Band<K>>,
+    pub missing: usize,
 }
 
 impl<K: Key> Tally<K> {
-    fn sift(&mut self, codec: &Codec<K>, bits: &[K], scratch: &mut [K]) {
+    /// `scratch` is twice as long as `bits`.
+    pub fn sift(&mut self, codec: &Codec<K>, bits: &[K], scratch: &mut [K]) {
         let (inside, between) = scratch.split_at_mut(bits.len());
         let mut missing = 0;
         for band in &mut self.bands {
@@ -96,7 +97,7 @@ impl<K: Key> Tally<K> {
     }
 
     /// The keys at `ranks`, unless one of them is in no band.
-    fn keys(self, mut ranks: &[usize]) -> Result<Option<Vec<K>>> {
+    pub fn keys(self, mut ranks: &[usize]) -> Result<Option<Vec<K>>> {
         let mut keys = Vec::with_capacity(ranks.len());
         for mut band in self.bands {
             let (first, len) = (band.below + band.at_low, band.between.len());

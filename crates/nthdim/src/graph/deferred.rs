@@ -12,18 +12,28 @@ use nthdim_core::op::{MoveOp, Op, Output, UNKNOWN_LEN};
 use nthdim_core::{DType, Dense, Layout, Rearrange, Result, Shape, bail};
 use nthdim_plan::{Kind, Plan, Value};
 
-use super::{run, trace};
+use super::trace;
 use crate::array::State;
-use crate::{Array, Options};
+use crate::{Array, Options, stream};
 
 struct Family {
     whole: Mutex<Whole>,
     /// Whether members see each other's writes, as with [`Dense::alias`]. If not, a writer leaves.
     aliased: AtomicBool,
-    /// Whether it stands for an array that a traced function captures, which no write would reach.
-    captured: bool,
+    writing: Writing,
     /// Those in force when it was written down.
     options: Option<Options>,
+}
+
+/// What an assignment to a family does.
+#[derive(Clone, Copy, PartialEq)]
+enum Writing {
+    Recorded,
+    /// It fails, since the family stands for an array that a traced function captures.
+    Captured,
+    Refused,
+    /// It is done at once, in memory. The family was too large to be made unasked.
+    Made,
 }
 
 struct Whole {
@@ -54,23 +64,39 @@ impl fmt::Debug for Deferred {
 
 impl Deferred {
     pub fn new(value: Value) -> Self {
-        Self::found(value, false)
+        Self::under(value, Options::in_scope())
+    }
+
+    pub fn under(value: Value, options: Option<Options>) -> Self {
+        Self::found(value, Writing::Recorded, options)
     }
 
     /// Stands for an array that a traced function captures.
     pub fn captured(value: Value) -> Self {
-        Self::found(value, true)
+        Self::found(value, Writing::Captured, Options::in_scope())
     }
 
-    fn found(value: Value, captured: bool) -> Self {
+    pub fn read_only(value: Value) -> Self {
+        Self::found(value, Writing::Refused, Options::in_scope())
+    }
+
+    pub fn unmade(value: Value) -> Self {
+        Self::found(value, Writing::Made, Options::in_scope())
+    }
+
+    fn found(value: Value, writing: Writing, options: Option<Options>) -> Self {
         let whole = Mutex::new(Whole { value: value.clone(), assignments: 0 });
-        let family = Family {
-            whole,
-            aliased: AtomicBool::new(false),
-            captured,
-            options: Options::in_scope(),
-        };
+        let family = Family { whole, aliased: AtomicBool::new(false), writing, options };
         Self { first: value, family: Arc::new(family), place: None }
+    }
+
+    pub fn options(&self) -> Option<&Options> {
+        self.family.options.as_ref()
+    }
+
+    /// A new array of this value, under the same options.
+    fn beside(&self, value: Value, writing: Writing) -> Self {
+        Self::found(value, writing, self.family.options.clone().or_else(Options::in_scope))
     }
 
     #[inline]
@@ -121,7 +147,7 @@ impl Deferred {
             Some(place) => {
                 Self { first: view, family: self.family.clone(), place: Some(Arc::new(place)) }
             }
-            None => Self::new(view),
+            None => self.beside(view, Writing::Recorded),
         })
     }
 
@@ -135,13 +161,13 @@ impl Deferred {
             Ok(place) if divides && !shape.contains(&UNKNOWN_LEN) => {
                 Self { first: part, family: self.family.clone(), place: Some(Arc::new(place)) }
             }
-            _ => Self::new(part),
+            _ => self.beside(part, Writing::Recorded),
         }
     }
 
     /// Leaves a family whose other members must not see a write.
     pub fn prepare_to_write(&mut self) -> Result<()> {
-        if self.place()?.may_overlap_itself() {
+        if self.family.writing == Writing::Refused || self.place()?.may_overlap_itself() {
             bail!(Value, "the array is read-only");
         } else if self.whole().value.output().shape.contains(&UNKNOWN_LEN) {
             bail!(
@@ -149,8 +175,10 @@ impl Deferred {
                 "an array whose length depends on the data must be computed before it is assigned to"
             );
         } else if !self.family.aliased.load(Ordering::Relaxed) {
-            *self = Self::new(self.value());
-        } else if self.family.captured {
+            let is_made = self.family.writing == Writing::Made;
+            *self =
+                self.beside(self.value(), if is_made { Writing::Made } else { Writing::Recorded });
+        } else if self.family.writing == Writing::Captured {
             bail!(Value, "a compiled function cannot write to an array that it captures");
         }
         Ok(())
@@ -169,6 +197,12 @@ impl Deferred {
         if !target.shape.contains(&UNKNOWN_LEN) && !operands[0].shape().contains(&UNKNOWN_LEN) {
             nthdim_cpu::moves::fitted(&Layout::contiguous(operands[0].shape())?, &target.shape)?;
         }
+        if self.family.writing == Writing::Made
+            && !trace::is_tracing()
+            && self.dtype_is_the_wholes()
+        {
+            return self.write_now(part, lookup, operands);
+        }
         let mut whole = self.whole();
         let (old, output) = (read_as(&whole.value, self.output().dtype), whole.value.output());
         inputs.insert(0, old.clone());
@@ -178,6 +212,36 @@ impl Deferred {
         }
         *whole = Whole { value, assignments: whole.assignments + 1 };
         Ok(())
+    }
+
+    fn dtype_is_the_wholes(&self) -> bool {
+        self.whole().value.dtype() == self.output().dtype
+    }
+
+    /// As [`Deferred::assign`], in place unless a deferred result still needs the old elements.
+    fn write_now(&self, part: Layout, lookup: Option<MoveOp>, operands: &[&Array]) -> Result<()> {
+        let (operands, value) = (super::compute(operands)?, self.whole().value.clone());
+        let mut target = match value.kind() {
+            Kind::Constant(dense) => dense.clone(),
+            _ => self.beside(value.clone(), Writing::Recorded).compute()?,
+        };
+        if *target.layout() != Layout::contiguous(target.shape())? {
+            target = nthdim_cpu::copy(&target)?;
+        }
+        let (mut whole, output, mut target) =
+            (self.whole(), value.output().clone(), Array::from(target));
+        drop(value);
+        whole.value = Value::iota(0);
+        let written = crate::index::write_part(
+            &mut target,
+            part,
+            lookup.as_ref(),
+            &operands[1..],
+            &operands[0],
+        );
+        let value = Value::new(Kind::Constant(target.dense()?.into_owned()), [], output);
+        *whole = Whole { value, assignments: whole.assignments + 1 };
+        written
     }
 
     /// The elements, which stay with the array if they are few.
@@ -234,9 +298,7 @@ fn check_suits_any_length(change: &Rearrange, from: &[usize]) -> Result<()> {
     Ok(())
 }
 
-/// The elements of each array, in memory of its own.
-pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Array>> {
-    let values: Vec<Value> = arrays.iter().map(|array| array.value()).collect();
+pub(crate) fn check_untraced(values: &[Value]) -> Result<()> {
     if values.iter().any(Value::is_traced) {
         bail!(
             Type,
@@ -244,19 +306,23 @@ pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Array>> {
              it to a number or another kind of array; choose between values with `where`"
         );
     }
+    Ok(())
+}
+
+/// The elements of each array, in memory of its own.
+pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Array>> {
+    let values: Vec<Value> = arrays.iter().map(|array| array.value()).collect();
+    check_untraced(&values)?;
     let plan = Plan::new(&values)?;
     trace::pin_inputs(&plan)?;
-    let run = || run::run(&plan, &[]);
-    match arrays.iter().find_map(|array| array.family.options.as_ref()) {
-        Some(options) if Options::in_scope().is_none() => options.scope(run),
-        _ => run(),
-    }
+    stream::compute(plan)
 }
 
 impl Deferred {
     /// The elements, in memory of their own.
     pub fn compute(&self) -> Result<Dense> {
-        let array = compute(&[self])?.swap_remove(0);
+        let array =
+            super::under_options(&[&self.clone().into()], || compute(&[self]))?.swap_remove(0);
         let _untraced = trace::suspend();
         Ok(array.dense()?.into_owned())
     }

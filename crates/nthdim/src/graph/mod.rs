@@ -14,22 +14,18 @@ mod deferred;
 mod run;
 mod trace;
 
-use nthdim_core::op::{Lengths, Op, Output, Results, UNKNOWN_LEN};
-use nthdim_core::{DType, Dense, Result, Shape, bail};
-use nthdim_plan::{Kind, Plan, Source, Value};
+use nthdim_core::op::{Lengths, MoveOp, Op, Output, Results, UNKNOWN_LEN};
+use nthdim_core::{DType, Result, Shape, bail};
+use nthdim_plan::{Kind, Plan, Value};
 
-pub(crate) use self::deferred::Deferred;
+pub(crate) use self::deferred::{Deferred, check_untraced};
+pub(crate) use self::run::{apart, run, run_pass};
 pub use self::trace::{Compiled, Trace, is_tracing};
-pub(crate) use self::trace::{hides, pin};
-use crate::Array;
+pub(crate) use self::trace::{hides, pin, suspend};
 use crate::array::State;
 use crate::device::gpu;
-
-impl Source for Array {
-    fn load(&self) -> Result<Dense> {
-        Ok(self.dense()?.into_owned())
-    }
-}
+use crate::stream::{self, leaf};
+use crate::{Array, Options};
 
 impl Array {
     /// A deferred array that reads this one whenever it is computed.
@@ -68,6 +64,42 @@ impl Array {
             State::Deferred(deferred) => Some(deferred.clone()),
             _ => self.defers().then(|| Deferred::captured(self.live_value())),
         }
+    }
+
+    /// As [`Array::deferred`], for making a view that a store cannot keep live. Such a view of a stored
+    /// array refuses writes, which would never reach the store.
+    #[inline]
+    pub(crate) fn deferred_view(&self) -> Result<Option<Deferred>> {
+        match self.as_stored().filter(|_| !is_tracing()) {
+            Some(stored) => Ok(Some(Deferred::read_only(leaf::as_it_is(stored)?))),
+            None => Ok(self.deferred()),
+        }
+    }
+
+    /// Whether an array of this dtype and shape is too large for the budget, so that making it is
+    /// deferred. One that is too large for any disk is not, so that it fails at once.
+    #[inline]
+    pub(crate) fn is_too_large(dtype: DType, shape: &[usize]) -> bool {
+        /// No budget is smaller than the start of this, so small arrays need not look it up.
+        const DEFERRED: std::ops::Range<usize> = 32 << 10..1 << 50;
+        let bytes = shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len));
+        DEFERRED.contains(&bytes) && bytes > Options::in_force().budget()
+    }
+
+    /// A deferred array, as one that was too large to make. It is made if it is ever assigned to.
+    pub(crate) fn unmade(&self) -> Result<Self> {
+        Ok(Deferred::unmade(self.value()?).into())
+    }
+
+    /// The deferred int64 numbers below `len`.
+    pub(crate) fn iota(len: usize) -> Result<Self> {
+        nthdim_core::shape::checked_size(&[len])?;
+        Ok(Deferred::new(Value::iota(len)).into())
+    }
+
+    /// The options that it keeps, if it is deferred.
+    pub(crate) fn options(&self) -> Option<&Options> {
+        if let State::Deferred(deferred) = &self.state { deferred.options() } else { None }
     }
 
     /// The array as Python holds it. Once its memory is aliased, every clone and view sees its writes.
@@ -135,7 +167,7 @@ impl Array {
             State::Device(tensor) => return gpu::live_value(tensor),
             State::Memory(dense) if dense.is_aliased() => Kind::Memory(dense.clone()),
             State::Memory(dense) => Kind::Constant(dense.clone()),
-            State::Stored(_) => Kind::Source(std::sync::Arc::new(self.clone())),
+            State::Stored(stored) => leaf::as_it_will_be(stored),
         };
         Value::new(kind, [], self.describe())
     }
@@ -147,6 +179,8 @@ impl Array {
             return Ok(self.live_value());
         } else if let Some(tensor) = self.on_gpu() {
             return Ok(gpu::live_value(&gpu::snapshot(tensor)?));
+        } else if let Some(stored) = self.as_stored() {
+            return leaf::as_it_is(stored);
         }
         let dense = self.dense()?;
         let snapshot = if dense.is_aliased() {
@@ -160,8 +194,27 @@ impl Array {
 
 /// Records `op`, whose inputs are checked now.
 pub(crate) fn record(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
-    let inputs = inputs.iter().map(|input| input.value()).collect::<Result<_>>()?;
-    Ok(Value::apply(op, inputs)?.into_iter().map(|value| Deferred::new(value).into()).collect())
+    let values = inputs.iter().map(|input| input.value()).collect::<Result<_>>()?;
+    let mut results = Value::apply(op, values)?;
+    if let (Op::Move(MoveOp::Compress { axis }), [_, mask]) = (op, inputs)
+        && mask.in_memory().is_some()
+    {
+        results[0] =
+            results[0].with_length(*axis, nthdim_cpu::moves::count_true(&*mask.operand()?)?);
+    }
+    let options = options_for(inputs);
+    Ok(results.into_iter().map(|value| Deferred::under(value, options.clone()).into()).collect())
+}
+
+/// The options in scope, with those that `arrays` keep for what they leave open.
+pub(crate) fn options_for(arrays: &[&Array]) -> Option<Options> {
+    let kept = arrays.iter().filter_map(|array| array.options());
+    kept.fold(Options::in_scope(), |all, kept| Some(all.unwrap_or_default().or(kept)))
+}
+
+/// Runs `work` under [`options_for`] these arrays.
+fn under_options<R>(arrays: &[&Array], work: impl FnOnce() -> R) -> R {
+    options_for(arrays).unwrap_or_default().scope(work)
 }
 
 /// The arrays in memory. Work that they have in common is done once.
@@ -171,8 +224,12 @@ pub fn compute(arrays: &[&Array]) -> Result<Vec<Array>> {
         _ => None,
     });
     let deferred: Vec<_> = deferred.collect();
-    let mut computed =
-        if deferred.is_empty() { Vec::new() } else { deferred::compute(&deferred)? }.into_iter();
+    let mut computed = if deferred.is_empty() {
+        Vec::new()
+    } else {
+        under_options(arrays, || deferred::compute(&deferred))?
+    }
+    .into_iter();
     let in_memory = |array: &&Array| match &array.state {
         // Inside a traced function nothing can be computed yet, and nothing needs to be.
         _ if is_tracing() => Ok((*array).clone()),
@@ -188,5 +245,41 @@ pub fn explain(arrays: &[&Array]) -> Result<String> {
     if arrays.is_empty() {
         bail!(Value, "explain: there are no arrays");
     }
-    Ok(Plan::new(&arrays.iter().map(|array| array.live_value()).collect::<Vec<_>>())?.to_string())
+    under_options(arrays, || stream::explain(plan_of(arrays)?))
+}
+
+fn plan_of(arrays: &[&Array]) -> Result<Plan> {
+    Plan::new(&arrays.iter().map(|array| array.live_value()).collect::<Vec<_>>())
+}
+
+/// The same arrays, for saving one by one without reading what they are made from again for each:
+/// those that are far smaller than that are [persisted](persist) together.
+pub fn share_passes(arrays: &[&Array]) -> Result<Vec<Array>> {
+    let is_summary = |array: &Array| {
+        let (peak, result) = plan_of(&[array])?.footprint();
+        Ok(array.is_deferred() && result <= peak / 4.0)
+    };
+    let chosen = arrays.iter().map(|array| is_summary(array)).collect::<Result<Vec<bool>>>()?;
+    let summaries: Vec<&Array> =
+        arrays.iter().zip(&chosen).filter(|x| *x.1).map(|x| *x.0).collect();
+    let mut kept = if summaries.len() > 1 { persist(&summaries)? } else { Vec::new() }.into_iter();
+    let each = |(&array, is_chosen): (&&Array, bool)| {
+        is_chosen.then(|| kept.next()).flatten().unwrap_or_else(|| array.clone())
+    };
+    Ok(arrays.iter().zip(chosen).map(each).collect())
+}
+
+/// The arrays as they are now, computed in passes that they share, and kept within the memory budget:
+/// in memory if they are small, and otherwise in spill files that last as long as the results do.
+///
+/// The results are deferred arrays that no later edit of a store affects.
+pub fn persist(arrays: &[&Array]) -> Result<Vec<Array>> {
+    if is_tracing() {
+        return Ok(arrays.iter().copied().cloned().collect());
+    }
+    under_options(arrays, || {
+        let plan = plan_of(arrays)?;
+        deferred::check_untraced(&plan.values())?;
+        Ok(stream::keep(plan)?.into_iter().map(|value| Deferred::new(value).into()).collect())
+    })
 }

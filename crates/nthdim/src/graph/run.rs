@@ -1,18 +1,17 @@
 //! Runs a plan, pass by pass.
 
-use nthdim_core::index::{Pick, Picks, out_of_bounds};
-use nthdim_core::op::{Op, Results, UNKNOWN_LEN};
-use nthdim_core::{ByteOrder, Dense, Layout, Rearrange, Result, bail, parallel};
+use nthdim_core::op::{Op, Output, Results, UNKNOWN_LEN};
+use nthdim_core::{ByteOrder, DType, Dense, Layout, Result, Shape, parallel, shape};
 use nthdim_cpu::fused::{self, Loop, Program};
-use nthdim_plan::{Kind, Pass, Plan, Slot};
+use nthdim_plan::{Kind, Pass, Plan, Slot, for_true_length};
 use smallvec::{SmallVec, smallvec};
 
 use super::trace;
 use crate::device::gpu;
-use crate::{Array, Device, exec};
+use crate::{Array, Device, exec, stream};
 
 /// The results of `plan`, each in memory of its own and in native byte order.
-pub(super) fn run(plan: &Plan, arguments: &[Array]) -> Result<Vec<Array>> {
+pub(crate) fn run(plan: &Plan, arguments: &[Array]) -> Result<Vec<Array>> {
     let _untraced = trace::suspend();
     let mut stored: Vec<Results<Array>> = vec![Results::new(); plan.steps.len()];
     for (count, pass) in plan.passes.iter().enumerate() {
@@ -23,15 +22,7 @@ pub(super) fn run(plan: &Plan, arguments: &[Array]) -> Result<Vec<Array>> {
             pass.inputs.iter().map(|input| stored[input.step][input.index].clone()).collect();
         // Released first, so that an assignment finds its target unshared and need not copy it.
         pass.releases.iter().for_each(|&step| stored[step].clear());
-        stored[pass.last()] = if pass.steps.len() > 1 {
-            let result = match gpu::among(&inputs) {
-                Some(gpu) => gpu::run_fused(gpu, plan, pass, &inputs),
-                None => run_fused(plan, pass, &inputs).map(Array::from),
-            };
-            smallvec![result.map_err(|error| error.within(plan.names(pass).join(", ")))?]
-        } else {
-            run_step(plan, pass, &mut inputs, arguments)?
-        };
+        stored[pass.last()] = run_pass(plan, pass, &mut inputs, arguments)?;
     }
     let results: Vec<Array> =
         plan.results.iter().map(|slot| stored[slot.step][slot.index].clone()).collect();
@@ -40,7 +31,7 @@ pub(super) fn run(plan: &Plan, arguments: &[Array]) -> Result<Vec<Array>> {
 }
 
 /// `result` in native byte order, and in memory that no other array shares.
-fn apart(result: Array) -> Result<Array> {
+pub(crate) fn apart(result: Array) -> Result<Array> {
     if let Some(tensor) = result.on_gpu() {
         return Ok(gpu::snapshot(tensor)?.into());
     }
@@ -51,6 +42,23 @@ fn apart(result: Array) -> Result<Array> {
     }
     debug_assert_eq!(dense.byte_order(), ByteOrder::NATIVE);
     Ok(dense.into())
+}
+
+/// Runs one pass on its inputs, or on matching tiles of them.
+pub(crate) fn run_pass(
+    plan: &Plan,
+    pass: &Pass,
+    inputs: &mut [Array],
+    arguments: &[Array],
+) -> Result<Results<Array>> {
+    if pass.steps.len() == 1 {
+        return run_step(plan, pass, inputs, arguments);
+    }
+    let result = match gpu::among(&*inputs) {
+        Some(gpu) => gpu::run_fused(gpu, plan, pass, inputs),
+        None => run_fused(plan, pass, inputs).map(Array::from),
+    };
+    Ok(smallvec![result.map_err(|error| error.within(plan.names(pass).join(", ")))?])
 }
 
 fn run_step(
@@ -64,16 +72,10 @@ fn run_step(
         Kind::Op(op) => return exec::apply_many(op, &inputs.iter().collect::<SmallVec<[_; 4]>>()),
         Kind::Constant(dense) | Kind::Memory(dense) => dense.clone().into(),
         Kind::Argument { position, .. } => arguments[*position].clone(),
-        Kind::Source(source) => {
-            let dense = source.load()?;
-            if dense.shape() != &step.outputs[0].shape[..] {
-                bail!(
-                    Value,
-                    "a stored array was resized after a deferred result was written on it"
-                );
-            }
-            dense.into()
-        }
+        Kind::Source(source) => stream::load(source, &step.outputs[0].shape)?.into(),
+        // The only one that a graph can have before it is cut into tiles counts up.
+        Kind::Tiled(_) =>
+            nthdim_cpu::sequence::integers(DType::I64, step.outputs[0].shape[0], 0, 1)?.into(),
         Kind::View(change) if plan.output(pass.inputs[0]).shape.contains(&UNKNOWN_LEN) => {
             inputs[0].rearrange(&for_true_length(change, inputs[0].shape())?)?
         }
@@ -86,7 +88,13 @@ fn run_step(
         Kind::Transfer(gpu) => inputs[0].to_device(Device::numbered(*gpu))?,
         Kind::Part(layout) => match inputs[0].on_gpu() {
             Some(tensor) => tensor.with_layout(layout.clone())?.into(),
-            None => inputs[0].dense()?.with_layout(layout.clone())?.into(),
+            None => {
+                let mut whole = inputs[0].dense()?.into_owned();
+                if !whole.layout().is_contiguous() || whole.layout().offset() > 0 {
+                    whole = nthdim_cpu::copy(&whole)?;
+                }
+                whole.with_layout(layout.clone())?.into()
+            }
         },
         Kind::Assign(part, lookup) => {
             let (whole, operands) = inputs.split_at_mut(1);
@@ -116,34 +124,12 @@ fn run_step(
     }])
 }
 
-/// A change that was resolved for a stand-in length, now that the shape is known.
-fn for_true_length(change: &Rearrange, from: &[usize]) -> Result<Rearrange> {
-    match change {
-        Rearrange::Reshape(to) => {
-            let open = |&len: &usize| if len >= UNKNOWN_LEN { -1 } else { len as isize };
-            Rearrange::reshape(from, &to.iter().map(open).collect::<Vec<_>>())
-        }
-        Rearrange::Pick(Picks(picks)) => {
-            let mut picks = picks.clone();
-            let axes = picks.iter_mut().filter(|pick| **pick != Pick::NewAxis).zip(from);
-            for (axis, (pick, &len)) in axes.enumerate() {
-                match *pick {
-                    Pick::At(at) if at >= len => return Err(out_of_bounds(at as isize, axis, len)),
-                    Pick::Range { len: UNKNOWN_LEN, .. } => *pick = Pick::all(len),
-                    _ => {}
-                }
-            }
-            Ok(Rearrange::Pick(Picks(picks)))
-        }
-        _ => Ok(change.clone()),
-    }
-}
-
 /// Runs elementwise steps, and perhaps a reduction or scan of the last, as one program.
 fn run_fused(plan: &Plan, pass: &Pass, inputs: &[Array]) -> Result<Dense> {
     let operands = inputs.iter().map(Array::operand).collect::<Result<SmallVec<[_; 4]>>>()?;
     let operands: SmallVec<[&Dense; 4]> = operands.iter().map(|operand| &**operand).collect();
-    let shape = &plan.steps[pass.steps[0]].outputs[0].shape;
+    let shape =
+        &operands.iter().try_fold(Shape::new(), |all, x| shape::broadcast(&all, x.shape()))?;
     let mut program = Program::default();
     // Each value goes with the layout that it would have had in memory. The order of the loop, and so
     // the rounding of a sum, then comes out as it does when the steps run one by one.
@@ -165,7 +151,12 @@ fn run_fused(plan: &Plan, pass: &Pass, inputs: &[Array]) -> Result<Dense> {
             _ => args[0].1,
         };
         if position == pass.last() {
-            return fused::conclude(&mut program, value, &operands, &walk, op, &step.outputs[0]);
+            let shape = match op {
+                Op::Reduce(op) => op.axes.reduce(shape, op.keepdims),
+                _ => shape.clone(),
+            };
+            let output = Output { dtype: step.outputs[0].dtype, shape };
+            return fused::conclude(&mut program, value, &operands, &walk, op, &output);
         }
         let layout = walk.layout()?;
         drop(args);

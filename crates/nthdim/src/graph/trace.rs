@@ -76,7 +76,7 @@ pub(super) fn pin_inputs(plan: &Plan) -> Result<()> {
 }
 
 /// Puts this thread's tracing back as it was.
-pub(super) struct Restore(Option<Vec<Pin>>);
+pub(crate) struct Restore(Option<Vec<Pin>>);
 
 impl Drop for Restore {
     fn drop(&mut self) {
@@ -87,7 +87,7 @@ impl Drop for Restore {
 }
 
 /// Lets this thread compute until the result is dropped.
-pub(super) fn suspend() -> Restore {
+pub(crate) fn suspend() -> Restore {
     Restore(if is_tracing() { PINS.take() } else { None })
 }
 
@@ -95,6 +95,8 @@ pub(super) fn suspend() -> Restore {
 #[derive(Debug)]
 pub struct Trace {
     plan: Plan,
+    /// Whether the plan reads arrays that are not in memory.
+    reaches_out: bool,
     signature: Vec<Output>,
     devices: Vec<crate::Device>,
     /// The arguments that the function assigned to. Their new values follow its results.
@@ -146,7 +148,14 @@ impl Trace {
                 "compile: a traced value has escaped from another call"
             ))?;
         }
-        Ok(Self { plan, signature, devices, assigned, pins })
+        Ok(Self {
+            reaches_out: crate::stream::reaches_out(&plan),
+            plan,
+            signature,
+            devices,
+            assigned,
+            pins,
+        })
     }
 
     /// Whether it was recorded for such arguments, and every captured array whose elements the
@@ -191,13 +200,27 @@ impl Trace {
                 );
             }
         }
-        let mut results = run::run(&self.plan, &loaded)?;
+        let mut results = self.run_plan(&loaded)?;
         let new_values = results.split_off(results.len() - self.assigned.len());
         for (&position, values) in self.assigned.iter().zip(new_values) {
             // Only Python can assign to a stand-in, and there a clone writes in place.
             arguments[position].clone().assign(&[], &values)?;
         }
         Ok(results)
+    }
+
+    /// A function that captures stored arrays streams them.
+    fn run_plan(&self, arguments: &[Array]) -> Result<Vec<Array>> {
+        if !self.reaches_out {
+            return run::run(&self.plan, arguments);
+        }
+        let mut plan = self.plan.clone();
+        for step in &mut plan.steps {
+            if let Kind::Argument { position, .. } = step.kind {
+                step.kind = arguments[position].live_value().kind().clone();
+            }
+        }
+        crate::stream::compute(plan)
     }
 
     /// The positions of the arguments that the function assigns to.
@@ -246,9 +269,9 @@ impl<F: Fn(&[Array]) -> Result<Vec<Array>>> Compiled<F> {
         Self { function, traces: Mutex::default() }
     }
 
-    /// The function's results. If an argument is deferred, so are they.
+    /// The function's results. If an argument is deferred or stored, they are deferred.
     pub fn call(&self, arguments: &[&Array]) -> Result<Vec<Array>> {
-        if is_tracing() || arguments.iter().any(|x| x.is_deferred()) {
+        if is_tracing() || arguments.iter().any(|x| x.is_deferred() || x.as_stored().is_some()) {
             return (self.function)(&arguments.iter().copied().cloned().collect::<Vec<_>>());
         }
         let traces = || self.traces.lock().expect("nothing panics under this lock");

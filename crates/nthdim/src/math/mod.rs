@@ -191,7 +191,7 @@ impl Array {
                 layout.strides().iter().map(|stride| stride.wrapping_mul(2)).collect();
             Layout::new(layout.shape(), &strides, 2 * layout.offset() + usize::from(imaginary))
         };
-        if let Some(deferred) = self.deferred() {
+        if let Some(deferred) = self.deferred_view()? {
             let part =
                 exec::apply(&Op::Map(if imaginary { Func::Imag } else { Func::Real }), &[self])?;
             return Ok(Some(deferred.adopt(part.live_value(), locate).into()));
@@ -200,7 +200,7 @@ impl Array {
             let part = tensor.reinterpret(self.dtype().to_real(), locate(tensor.layout())?)?;
             return Ok(Some(part.into()));
         }
-        let dense = self.dense_to_view()?;
+        let dense = self.dense()?;
         let layout = locate(dense.layout())?;
         Ok(Some(dense.reinterpret(dense.dtype().to_real(), layout)?.into()))
     }

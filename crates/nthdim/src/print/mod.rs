@@ -86,6 +86,11 @@ impl Array {
             return shown
                 .map_or_else(|| Ok(format!("{self:?}")), |dense| Self::from(dense).to_text());
         }
+        self.values_to_text()
+    }
+
+    /// As [`Array::to_text`], except that a deferred array always has what is shown of it computed.
+    pub fn values_to_text(&self) -> Result<String> {
         if self.ndim() == 0 {
             return Ok(lone(self.dtype(), self.to_scalar()?));
         }

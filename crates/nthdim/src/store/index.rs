@@ -2,16 +2,19 @@
 
 use nthdim_core::index::{Picks, out_of_bounds};
 use nthdim_core::op::{self, Input};
-use nthdim_core::{DType, Rearrange, Result, Shape, shape};
+use nthdim_core::{DType, Dense, Rearrange, Result, Shape, bail, shape};
 use nthdim_cpu::moves;
 use nthdim_store::{Points, Stored, View};
 
-use crate::Array;
+use crate::graph::Deferred;
 use crate::index::{Lookup, LookupKind, Selection};
+use crate::stream::leaf;
+use crate::{Array, Options};
 
 /// What the store spends on each point, beside its coordinates.
 const POINT_BYTES: usize = 48;
 const FEW_POINTS: usize = 1 << 20;
+const MOST_READ_AT_ONCE: usize = 64 << 20;
 
 /// Resolves a key against a shape.
 pub type Resolve<'a> = &'a dyn Fn(&[usize]) -> Result<Selection>;
@@ -21,27 +24,33 @@ pub fn rearranged(stored: &Stored, change: &Rearrange) -> Result<Array> {
     match change {
         Rearrange::Pick(picks) => stored.select(|view| view.pick(picks)).map(Array::from),
         Rearrange::Permute(order) => stored.select(|view| view.permute(order)).map(Array::from),
-        // A write to this copy would never reach the store, so it takes none.
-        _ => Ok(Array::from(stored.load()?)
-            .rearrange(change)?
-            .dense()?
-            .into_owned()
-            .read_only()
-            .into()),
+        _ => Ok(Deferred::read_only(leaf::as_it_is(stored)?).rearrange(change)?.into()),
     }
 }
 
 /// What a key selects: a live view, unless it holds arrays or `copies_element` and it names one.
+///
+/// What arrays select is read at once if it is little, and is otherwise deferred.
 pub fn read(stored: &Stored, resolve: Resolve<'_>, copies_element: bool) -> Result<Array> {
-    let reader = stored.reader()?;
+    let reader = super::reader(stored)?;
     let Selection { picks, lookup } = resolve(reader.view().shape())?;
     let view = reader.view().pick(&picks)?;
     let Some(lookup) = lookup else {
         let is_copy = copies_element && view.shape().is_empty();
         return Ok(if is_copy { reader.read(&view)?.into() } else { reader.live(view).into() });
     };
-    let Some(scattered) = Scattered::new(&view, &lookup, stored.dtype())? else {
-        return in_memory(&view, lookup).read(&reader.read(&view)?.into());
+    let most = MOST_READ_AT_ONCE.min(Options::in_force().budget() / 8);
+    let is_little = |shape: &[usize]| bytes(shape, stored.dtype()) <= most;
+    let is_known = lookup.arrays.iter().all(|x| x.in_memory().is_some());
+    let scattered =
+        if is_known { Scattered::new(&view, &lookup, stored.dtype(), most)? } else { None };
+    let Some(scattered) = scattered.filter(|scattered| is_little(&scattered.shape)) else {
+        let whole = match is_known && is_little(view.shape()) {
+            true => reader.read(&view)?.into(),
+            false => Array::from(reader.live(view.clone())),
+        };
+        drop(reader);
+        return in_memory(&view, lookup).read(&whole);
     };
     let rows = Array::from(reader.read_points(&scattered.view, &scattered.points)?);
     let (order, shape) = scattered.with_points_first();
@@ -60,26 +69,77 @@ pub fn write(stored: &Stored, resolve: Resolve<'_>, values: &Array) -> Result<()
         |values: &Array| values.with_values(|values| reader.live(view.clone()).assign(values));
     match lookup {
         None => assign(values)?,
-        Some(lookup) => match Scattered::new(&view, &lookup, stored.dtype())? {
-            Some(scattered) => {
-                let (values, (order, _)) = (values.dense()?, scattered.with_points_first());
-                let fitted =
-                    moves::fitted(values.layout(), &scattered.shape)?.select_axes(order)?;
-                let rows =
-                    Rearrange::Reshape(scattered.view.selected_shape(Some(&scattered.points)));
-                let rows = Array::from(values.with_layout(fitted)?).rearrange(&rows)?;
-                reader.live(scattered.view).assign_points(&scattered.points, &*rows.dense()?)?;
+        Some(lookup) if is_masking(&lookup, values, &view, stored.dtype()) => {
+            let (order, mask) = (
+                lookup
+                    .order
+                    .unwrap_or_else(|| Rearrange::Permute((0..view.shape().len()).collect())),
+                &lookup.arrays[0],
+            );
+            let mut target = Array::from(reader.live(view)).rearrange(&order)?;
+            let mut shape = Shape::from_slice(mask.shape());
+            shape.resize(target.ndim() - lookup.axis, 1);
+            let value =
+                Array::from(nthdim_store::convert(&*values.ravel()?.dense()?, stored.dtype())?);
+            let masked =
+                crate::math::select(mask.rearrange(&Rearrange::Reshape(shape))?, &value, &target)?;
+            target.assign(&[], &masked)?;
+        }
+        Some(lookup) => {
+            match Scattered::new(&view, &lookup.computed()?, stored.dtype(), usize::MAX)? {
+                Some(scattered) => {
+                    let (values, (order, _)) = (values.dense()?, scattered.with_points_first());
+                    let fitted =
+                        moves::fitted(values.layout(), &scattered.shape)?.select_axes(order)?;
+                    let rows =
+                        Rearrange::Reshape(scattered.view.selected_shape(Some(&scattered.points)));
+                    let rows = Array::from(values.with_layout(fitted)?).rearrange(&rows)?;
+                    reader
+                        .live(scattered.view)
+                        .assign_points(&scattered.points, &*rows.dense()?)?;
+                }
+                None => {
+                    if Array::is_too_large(stored.dtype(), view.shape()) {
+                        let shape = shape::Tuple(view.shape());
+                        bail!(
+                            Memory,
+                            "this assignment needs all of shape {shape} in memory; assign in parts, or raise the option `memory`"
+                        );
+                    }
+                    let mut whole = reader.read(&view)?;
+                    let values = nthdim_store::convert(&*values.dense()?, stored.dtype())?.into();
+                    let layout = whole.layout().clone();
+                    in_memory(&view, lookup).write(&mut whole, layout, &values)?;
+                    assign(&whole.into())?;
+                }
             }
-            None => {
-                let mut whole = reader.read(&view)?;
-                let values = nthdim_store::convert(&*values.dense()?, stored.dtype())?.into();
-                let layout = whole.layout().clone();
-                in_memory(&view, lookup).write(&mut whole, layout, &values)?;
-                assign(&whole.into())?;
-            }
-        },
+        }
     }
     transaction.commit()
+}
+
+fn bytes(shape: &[usize], dtype: DType) -> usize {
+    shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len))
+}
+
+/// Whether one value is written through a mask that is best streamed with the array.
+fn is_masking(lookup: &Lookup, values: &Array, view: &View, dtype: DType) -> bool {
+    let (mask, most) = (&lookup.arrays[0], Options::in_force().budget() / 8);
+    let is_dense =
+        |mask: &Dense| moves::count_true(mask).is_ok_and(|count| count > most / POINT_BYTES);
+    lookup.kind == LookupKind::Mask
+        && matches!(values.shape(), [] | [1])
+        && mask.size() > 0
+        && bytes(view.shape(), dtype) > most.min(MOST_READ_AT_ONCE)
+        && mask.in_memory().is_none_or(is_dense)
+}
+
+impl Lookup {
+    /// The same, with its arrays in memory.
+    fn computed(&self) -> Result<Self> {
+        let arrays = crate::graph::compute(&Vec::from_iter(&self.arrays))?.into();
+        Ok(Self { order: self.order.clone(), arrays, ..*self })
+    }
 }
 
 /// The same lookup, on a copy of `view`.
@@ -98,14 +158,14 @@ struct Scattered {
 }
 
 impl Scattered {
-    /// `None` if a copy of the whole view would take less memory than the list of points.
-    fn new(view: &View, lookup: &Lookup, dtype: DType) -> Result<Option<Self>> {
+    /// `None` if the list of points would take more memory than `most`, or than a copy of the whole view.
+    fn new(view: &View, lookup: &Lookup, dtype: DType, most: usize) -> Result<Option<Self>> {
         let view = match &lookup.order {
             Some(Rearrange::Permute(order)) => view.permute(order)?,
             _ => view.clone(),
         };
-        let bytes = view.shape().iter().product::<usize>().saturating_mul(dtype.size());
-        let are_too_many = |count: usize| count > FEW_POINTS && count > bytes / POINT_BYTES;
+        let most = most.min(bytes(view.shape(), dtype).max(FEW_POINTS * POINT_BYTES));
+        let are_too_many = |count: usize| count > most / POINT_BYTES;
         let (axis, first) = (lookup.axis, &lookup.arrays[0]);
         let indices = match lookup.kind {
             LookupKind::Mask if are_too_many(moves::count_true(&*first.operand()?)?) => {
@@ -141,7 +201,7 @@ impl Scattered {
 }
 
 /// The indices in row-major order, counted from the start of an axis of this length.
-fn positions(indices: &Array, axis: usize, len: usize) -> Result<Vec<usize>> {
+pub fn positions(indices: &Array, axis: usize, len: usize) -> Result<Vec<usize>> {
     let (is_signed, indices) = (indices.dtype() != DType::U64, indices.astype(DType::I64)?);
     let position = |index: i64| match shape::position(index as isize, len) {
         Some(position) if is_signed || index >= 0 => Ok(position),

@@ -24,17 +24,46 @@ pub(crate) mod index;
 
 use std::path::Path;
 
-use nthdim_core::{ByteOrder, DType, Result, Shape, bail, error};
-use nthdim_store::Values;
+use nthdim_core::{ByteOrder, DType, Dense, Result, Shape, bail, error};
 pub use nthdim_store::json::Object as Attributes;
 pub use nthdim_store::{
     Access, Compression, Group, Info, Member, Mode, Settings, Source, StorageOptions, Stored, Text,
-    Transaction, create_group, json, label, open, parse_dtype, remove, save_group, update_group,
+    Transaction, create_group, json, label, open, parse_dtype, remove, update_group,
 };
+use nthdim_store::{Reader, Values};
 
-use crate::Array;
 use crate::arrange::named;
 use crate::array::State;
+use crate::stream::{self, Pending, stream_stored};
+use crate::{Array, Options, graph};
+
+/// The cache of decoded blocks may take up this share of the memory budget.
+const CACHE_SHARE: usize = 4;
+
+/// Copies a group and everything below it to a new one, as one commit.
+pub fn save_group(path: &Path, source: &Group, settings: &Settings) -> Result<Group> {
+    nthdim_store::save_group(path, source, settings, stream_stored)
+}
+
+fn reader(stored: &Stored) -> Result<Reader> {
+    Ok(stored.reader()?.caching(Options::in_force().budget() / CACHE_SHARE))
+}
+
+/// All the values of `stored`. They are streamed if reading them at once would overrun the budget.
+pub(crate) fn load(stored: &Stored) -> Result<Dense> {
+    let reader = reader(stored)?;
+    let (grain, size) = (reader.grain(), reader.view().shape().iter().product::<usize>());
+    let copies = size.saturating_mul((grain.copies - 1) * stored.dtype().size());
+    let room = Options::in_force().budget() / CACHE_SHARE * (CACHE_SHARE - 1);
+    if copies > room {
+        let values = stream::compute(nthdim_plan::Plan::new(&[stream::leaf::opened(reader)])?)?;
+        return Ok(
+            nthdim_cpu::to_byte_order(&*values[0].dense()?, stored.byte_order())?.into_owned()
+        );
+    }
+    let threads = nthdim_core::parallel::threads().min((room - copies) / grain.scratch.max(1));
+    nthdim_core::parallel::with_threads(threads, || reader.read(reader.view()))
+}
 
 impl From<Stored> for Array {
     fn from(stored: Stored) -> Self {
@@ -89,7 +118,7 @@ impl Array {
 
     /// Writes the array to `path`, and returns it as it is stored there.
     ///
-    /// A stored array is copied in bounded memory, and keeps its dims, attributes and packing.
+    /// A stored or deferred array is streamed. A stored one keeps its dims, attributes and packing.
     pub fn save(&self, path: impl AsRef<Path>, settings: &Settings) -> Result<Self> {
         self.with_values(|values| nthdim_store::save(Some(path.as_ref()), values, settings))
             .map(Self::from)
@@ -120,9 +149,17 @@ impl Array {
     }
 
     fn with_values<R>(&self, consume: impl FnOnce(Values<'_>) -> Result<R>) -> Result<R> {
-        match self.as_stored() {
-            Some(stored) => consume(Values::Stored(stored)),
-            None => consume(Values::Memory(&*self.dense()?)),
+        match &self.state {
+            State::Stored(stored) => consume(Values::Stored(stored, stream_stored)),
+            State::Deferred(deferred) if !graph::is_tracing() => {
+                let (value, options) = (deferred.value(), graph::options_for(&[self]));
+                graph::check_untraced(std::slice::from_ref(&value))?;
+                consume(Values::Pending(&Pending(
+                    value,
+                    options.unwrap_or_default().or(&Options::defaults()),
+                )))
+            }
+            _ => consume(Values::Memory(&*self.dense()?)),
         }
     }
 

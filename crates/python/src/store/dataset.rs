@@ -52,7 +52,9 @@ pub(super) fn _save_group<'py>(
         if !others.is_empty() {
             bail!(Exists, "it also holds {}, which saving never deletes", others.join(", "));
         }
-        for (name, x, settings) in &arrays {
+        let shared =
+            nthdim::graph::share_passes(&Vec::from_iter(arrays.iter().map(|each| &each.1)))?;
+        for ((name, _, settings), x) in arrays.iter().zip(shared) {
             x.save_in(group, name, settings)?;
         }
         labels.iter().try_for_each(|(name, text)| group.save_text(name, text, mode))?;

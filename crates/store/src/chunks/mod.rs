@@ -30,6 +30,8 @@ pub struct Chunks<'a> {
     pub snapshot: &'a dyn Snapshot,
     pub prefix: &'a str,
     pub meta: &'a Meta,
+    /// The most bytes that decoded blocks may take up in the cache.
+    pub cache: usize,
 }
 
 /// A chunk that exists.

@@ -19,6 +19,8 @@ const SPARSE: usize = 32;
 pub struct Output<'a> {
     bytes: *mut [u8],
     dtype: DType,
+    /// The most bytes that the blocks that it is taken from may take up in the cache.
+    pub cache: usize,
     borrowed: PhantomData<&'a mut [u8]>,
 }
 
@@ -27,8 +29,8 @@ pub struct Output<'a> {
 unsafe impl Sync for Output<'_> {}
 
 impl<'a> Output<'a> {
-    pub fn new(bytes: &'a mut [u8], dtype: DType) -> Self {
-        Self { bytes, dtype, borrowed: PhantomData }
+    pub fn new(bytes: &'a mut [u8], dtype: DType, cache: usize) -> Self {
+        Self { bytes, dtype, cache, borrowed: PhantomData }
     }
 
     /// Copies a part of a decoded block, which is laid out as `layout`, to its place.

@@ -29,7 +29,7 @@ impl Chunks<'_> {
         let slices = (work / chunks.len() / task.clamp(SMALLEST_TASK, LARGEST_TASK))
             .clamp(1, blocks / chunks.len());
 
-        let output = Output::new(result.cells_mut()?, meta.dtype);
+        let output = Output::new(result.cells_mut()?, meta.dtype, self.cache);
         #[cfg(feature = "object-store")]
         if let Some(remote) = self.snapshot.remote() {
             return self.fetch(remote, &chunks, &output).map(|()| result);
@@ -72,8 +72,8 @@ impl Chunk<'_> {
                 self.blob.read_into(range.start + wanted.start, &mut bytes[wanted.start..])?;
                 copy(&bytes)
             })
-        } else if chain.is_worth_caching() && !part.covers_most(self.meta.block()) {
-            self.blob.with(range, |bytes| chain.decode_cached(bytes, wanted, copy))
+        } else if chain.is_worth_caching(output.cache) && !part.covers_most(self.meta.block()) {
+            self.blob.with(range, |bytes| chain.decode_cached(bytes, wanted, output.cache, copy))
         } else {
             self.blob.with(range, |bytes| {
                 let join = |planes: &[&[u8]]| output.join(part, planes, &chain.layout);

@@ -42,20 +42,20 @@ struct Cache {
 static CACHE: Mutex<Option<Cache>> = Mutex::new(None);
 
 /// Whether a block of `len` bytes would leave room for others.
-pub fn can_hold(len: usize) -> bool {
-    len <= BUDGET / 2
+pub fn can_hold(len: usize, room: usize) -> bool {
+    len <= BUDGET.min(room) / 2
 }
 
 pub fn get(key: Key) -> Option<Entry> {
     CACHE.try_lock().ok()?.as_mut()?.entries.get(&key).cloned()
 }
 
-pub fn put(key: Key, entry: Entry) {
+pub fn put(key: Key, entry: Entry, room: usize) {
     let Ok(mut cache) = CACHE.try_lock() else { return };
     let cache = cache.get_or_insert_with(|| Cache { entries: LruCache::unbounded(), bytes: 0 });
     cache.bytes += entry.bytes();
     cache.bytes -= cache.entries.put(key, entry).map_or(0, |replaced| replaced.bytes());
-    while cache.bytes > BUDGET
+    while cache.bytes > BUDGET.min(room)
         && let Some((_, oldest)) = cache.entries.pop_lru()
     {
         cache.bytes -= oldest.bytes();

@@ -32,6 +32,8 @@ pub const MAX_ENCODED: usize = 2 * MAX_BLOCK + (1 << 20);
 const MAX_CODECS: usize = 16;
 /// Smaller blocks of LZ4 decode about as fast as they come out of a cache.
 const CACHED_FROM: usize = 256 << 10;
+/// How many times as long as a copy other codecs than LZ4 take.
+const SLOW: f64 = 6.0;
 
 fn damaged(what: impl std::fmt::Display) -> Error {
     error!(Io, "it is damaged: {what}")
@@ -157,14 +159,27 @@ impl Chain {
         blosc::planes(frame, (size, self.len), consume)
     }
 
-    /// Whether a block fits in the cache, and takes longer to decode than to find there.
-    pub fn is_worth_caching(&self) -> bool {
-        cache::can_hold(self.len)
-            && self.steps.iter().any(|(step, _)| match step {
-                Step::Blosc(blosc) => !blosc.is_lz4() || self.len >= CACHED_FROM,
-                Step::Compress(_) | Step::Filter(_) | Step::Shards(_) => true,
-                _ => false,
-            })
+    /// About how many times as long as copying a block it takes to decode one.
+    pub fn slowness(&self) -> f64 {
+        let of = |(step, _): &(Step, usize)| match step {
+            Step::Blosc(blosc) if blosc.is_lz4() => 1.0,
+            Step::Blosc(_) | Step::Compress(_) | Step::Filter(_) | Step::Shards(_) => SLOW,
+            _ => 0.0,
+        };
+        1.0 + self.steps.iter().map(of).sum::<f64>()
+    }
+
+    /// The bytes that decoding a block takes: those that are read, and what each step makes of them.
+    pub fn scratch(&self) -> usize {
+        let made = self.steps.iter().filter(|(step, _)| !matches!(step, Step::Check(_)));
+        self.len + made.map(|step| step.1).sum::<usize>()
+    }
+
+    /// Whether a block fits in a cache of this size, and takes longer to decode than to find there.
+    pub fn is_worth_caching(&self, room: usize) -> bool {
+        let slowness = self.slowness();
+        cache::can_hold(self.len, room)
+            && (slowness > SLOW || (slowness > 1.0 && self.len >= CACHED_FROM))
     }
 
     /// As [`Chain::decode`], for a block whose other parts are likely to be read soon.
@@ -172,6 +187,7 @@ impl Chain {
         &self,
         encoded: &[u8],
         wanted: Range<usize>,
+        room: usize,
         consume: impl FnOnce(&[u8]) -> Result<R>,
     ) -> Result<R> {
         let key = (self.identity, XxHash3_128::oneshot(encoded));
@@ -181,12 +197,12 @@ impl Chain {
                 let bytes = self.decoded(encoded, &(0..self.len))?;
                 let result = consume(&bytes);
                 if let Bytes::Made(block) = bytes {
-                    cache::put(key, Entry::Decoded(block.into()));
+                    cache::put(key, Entry::Decoded(block.into()), room);
                 }
                 result
             }
             None => {
-                cache::put(key, Entry::Seen);
+                cache::put(key, Entry::Seen, room);
                 self.decode(encoded, wanted, consume)
             }
         }

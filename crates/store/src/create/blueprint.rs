@@ -5,6 +5,7 @@ use nthdim_cpu::to_byte_order;
 
 use super::Settings;
 use crate::encoding::{Encoding, SEEN_AS, seen_as};
+use crate::feed::Feed;
 use crate::handle::State;
 use crate::json::{self, Object};
 use crate::meta::{self, Cell, Meta};
@@ -19,16 +20,17 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
-    /// `source` is the stored array that is being saved, if it is one.
+    /// `feed` is what is being saved, if anything.
     pub fn new(
         shape: &[usize],
         (dtype, order): (DType, ByteOrder),
         fill: Option<&Dense>,
-        source: Option<&Reader>,
+        feed: Option<&Feed>,
         settings: &Settings,
     ) -> Result<Self> {
         nthdim_core::shape::checked_size(shape)
             .map_err(|cause| nthdim_core::error!(Value, "{cause}"))?;
+        let source = feed.and_then(Feed::reader);
         let state = source.and_then(Reader::state);
         let (hidden, shown) = state.map(State::attributes).unwrap_or_default();
         let mut attributes = settings.attrs.clone().unwrap_or(shown);
@@ -45,7 +47,7 @@ impl Blueprint {
         let stored =
             settings.storage_dtype.or(same_numbers.map(|state| state.meta.dtype)).unwrap_or(dtype);
         meta::spell_fill_as_xarray(&mut attributes, stored);
-        let is_raw = matches!(source.map(|s| &s.opened), Some(Opened::Zarr { handle, .. }) if !handle.access().decode);
+        let is_raw = matches!(source.map(|s| &*s.opened), Some(Opened::Zarr { handle, .. }) if !handle.access().decode);
         let (encoding, decode) = match same_numbers {
             Some(_) if is_raw => (Encoding::raw(stored, ByteOrder::NATIVE), false),
             _ => encoding((dtype, order), stored, &mut attributes)?,
@@ -64,6 +66,13 @@ impl Blueprint {
             .filter(|meta| meta.sharding.is_some() && meta.shape[..] == *shape);
         let (chunk, block) = match (&settings.chunks, &settings.blocks, model) {
             (None, None, Some(model)) => (model.chunk.clone(), model.block().into()),
+            (None, None, None) => {
+                let usual = chunking::choose(shape, stored.size(), None, None)?;
+                match feed.map(|feed| feed.chunks(&usual.0)).transpose()?.flatten() {
+                    Some(chunk) => chunking::choose(shape, stored.size(), Some(&chunk), None)?,
+                    None => usual,
+                }
+            }
             (chunk, block, _) => {
                 chunking::choose(shape, stored.size(), chunk.as_deref(), block.as_deref())?
             }

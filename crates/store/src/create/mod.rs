@@ -12,7 +12,8 @@ use serde_json::json;
 
 use self::blueprint::Blueprint;
 use self::site::Site;
-use crate::assign::{Feed, Target};
+use crate::assign::Target;
+use crate::feed::{Feed, Streamer};
 use crate::handle::{Handle, advance_epoch};
 use crate::json::{self, Object};
 use crate::kv::{Snapshot, npy, sync_parent, unfinished};
@@ -173,8 +174,7 @@ fn make_zarr(
         }
         Contents::Values(values) => {
             let feed = values.open()?;
-            let source = if let Feed::Stored(reader) = &feed { Some(reader) } else { None };
-            (Blueprint::new(feed.shape(), dtype, None, source, settings)?, Some(feed))
+            (Blueprint::new(feed.shape(), dtype, None, Some(&feed), settings)?, Some(feed))
         }
     };
     let transaction = place.store.begin()?;
@@ -233,7 +233,10 @@ fn make_npy(
             Feed::Memory(fill).broadcast(shape)?
         }
     };
-    npy::write(path, site.existed, dtype, feed.shape(), &|start, shape| feed.values(start, shape))?;
+    let whole = View::whole(feed.shape());
+    npy::write(path, site.existed, dtype, whole.shape(), |funnel, write| {
+        feed.pour(&whole, funnel, write)
+    })?;
     open_array(place, Access::WRITE)
 }
 
@@ -309,7 +312,12 @@ impl Group {
 }
 
 /// Copies a group and everything below it to a new one, as one commit.
-pub fn save_group(path: &Path, source: &Group, settings: &Settings) -> Result<Group> {
+pub fn save_group(
+    path: &Path,
+    source: &Group,
+    settings: &Settings,
+    streamer: Streamer,
+) -> Result<Group> {
     if settings.chunks.is_some()
         || settings.blocks.is_some()
         || settings.storage_dtype.is_some()
@@ -322,11 +330,16 @@ pub fn save_group(path: &Path, source: &Group, settings: &Settings) -> Result<Gr
         );
     }
     make_group(path, Mode::New, settings.single_file, &|group| {
-        copy_members(source, group, settings)
+        copy_members(source, group, settings, streamer)
     })
 }
 
-fn copy_members(source: &Group, target: &Group, settings: &Settings) -> Result<()> {
+fn copy_members(
+    source: &Group,
+    target: &Group,
+    settings: &Settings,
+    streamer: Streamer,
+) -> Result<()> {
     let attributes = source.attrs()?;
     target.update_attrs(|target| *target = attributes)?;
     for name in source.names()? {
@@ -337,11 +350,13 @@ fn copy_members(source: &Group, target: &Group, settings: &Settings) -> Result<(
             continue;
         }
         match member? {
-            Member::Array(array) => drop(target.save(&name, Values::Stored(&array), settings)?),
+            Member::Array(array) => {
+                drop(target.save(&name, Values::Stored(&array, streamer), settings)?)
+            }
             Member::Group(group) => {
                 let transaction = place.store.begin()?;
                 transaction.put(&place.prefix, V3, group_document(false));
-                copy_members(&group, &Group { place, access: Access::WRITE }, settings)?;
+                copy_members(&group, &Group { place, access: Access::WRITE }, settings, streamer)?;
                 transaction.commit()?;
             }
         }

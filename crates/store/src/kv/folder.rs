@@ -18,8 +18,11 @@ use nthdim_core::{Error, Result, bail};
 use super::fault::step;
 use super::journal::{JOURNAL, Journal, sync_all};
 use super::lock::{Lock, try_exclusive, wait};
-use super::{Blob, Changes, Home, Snapshot, Value, Writer, first_folders, under, unfinished};
+use super::{
+    Blob, Changes, Home, Snapshot, Value, Writer, first_folders, set_time, under, unfinished,
+};
 use crate::ffi;
+use crate::meta::V3;
 
 /// Exists only while a writer works, or after one died.
 pub const STAGING: &str = ".nthdim";
@@ -156,6 +159,11 @@ fn folders(root: &Dir, prefix: &str) -> Result<BTreeSet<String>> {
     Ok(entries(root, prefix)?.into_iter().filter(|entry| entry.1).map(|entry| entry.0).collect())
 }
 
+/// Every commit to an array sets the time of its document.
+fn generation(folder: &dyn Snapshot, prefix: &str) -> Result<u64> {
+    Ok(folder.version(&format!("{prefix}{V3}"))?.unwrap_or(0))
+}
+
 /// Shows a commit that a dead writer left unfinished as if it were finished.
 struct FolderReader {
     root: Dir,
@@ -164,6 +172,10 @@ struct FolderReader {
 }
 
 impl Snapshot for FolderReader {
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        generation(self, prefix)
+    }
+
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         if let Some(journal) = &self.pending {
             if journal.deletes.contains(key) {
@@ -243,7 +255,9 @@ impl FolderWriter {
         let staged = Staged { root, name, process: std::process::id() };
         step()?;
         parts.iter().try_for_each(|part| file.write_all(part))?;
-        ffi::start_writeback(&file.into_std(), 0, 0);
+        let file = file.into_std();
+        set_time(&file);
+        ffi::start_writeback(&file, 0, 0);
         Ok(staged)
     }
 
@@ -296,17 +310,33 @@ impl FolderWriter {
         Ok(())
     }
 
-    fn publish(&self, journal: &Journal, mut unsynced: Vec<String>) -> Result<()> {
+    /// Keeps readers out, and advances the generation of the arrays at these prefixes.
+    fn begin_to_publish(&self, prefixes: &BTreeSet<String>) -> Result<Lock> {
+        let alone = self.exclude_readers()?;
+        for prefix in prefixes {
+            if let Some(Blob::File { file, .. }) = get(&self.root, &format!("{prefix}{V3}"))? {
+                set_time(&file);
+            }
+        }
+        Ok(alone)
+    }
+
+    fn publish(
+        &self,
+        journal: &Journal,
+        mut unsynced: Vec<String>,
+        prefixes: &BTreeSet<String>,
+    ) -> Result<()> {
         unsynced.extend(journal.make_room(&self.root)?.into_iter().map(String::from));
         if journal.is_one_step() {
             sync_all(&self.root, &unsynced)?;
-            let _alone = self.exclude_readers()?;
+            let _alone = self.begin_to_publish(prefixes)?;
             return journal.take_one_step(&self.root);
         }
         let draft = self.create(&[&journal.to_bytes()])?;
         unsynced.extend([draft.name.clone(), STAGING.into(), ".".into()]);
         sync_all(&self.root, &unsynced)?;
-        let _alone = self.exclude_readers()?;
+        let _alone = self.begin_to_publish(prefixes)?;
         step()?;
         self.root.rename(&draft.name, &self.root, JOURNAL)?;
         draft.into_name();
@@ -315,6 +345,10 @@ impl FolderWriter {
 }
 
 impl Snapshot for FolderWriter {
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        generation(self, prefix)
+    }
+
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         get(&self.root, key)
     }
@@ -352,7 +386,7 @@ impl Writer for FolderWriter {
             }
             journal.puts.insert(key, name);
         }
-        self.publish(&journal, unsynced).inspect_err(|_| {
+        self.publish(&journal, unsynced, &changes.prefixes).inspect_err(|_| {
             if !self.root.exists(JOURNAL) {
                 journal.give_back_room(&self.root);
             }

@@ -14,14 +14,16 @@ mod zip_format;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nthdim_core::{Result, bail};
 use tempfile::NamedTempFile;
 
 use crate::scratch::Scratch;
+use crate::stamp::digest;
 
 /// A place that holds keys.
 pub trait Home: Send + Sync {
@@ -53,6 +55,16 @@ pub trait Snapshot: Send + Sync {
 
     /// Every key that starts with `prefix`.
     fn keys(&self, prefix: &str) -> Result<Vec<String>>;
+
+    /// A number that changes when the bytes under `key` do.
+    fn version(&self, key: &str) -> Result<Option<u64>> {
+        self.get(key)?.map(|blob| blob.version()).transpose()
+    }
+
+    /// A number that changes with every commit of ours to the array at `prefix`.
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        self.keys(prefix)?.iter().try_fold(0, |sum, key| Ok(digest((sum, key, self.version(key)?))))
+    }
 
     /// The names that follow `prefix` and may have keys below them.
     fn folders(&self, prefix: &str) -> Result<BTreeSet<String>> {
@@ -101,6 +113,19 @@ impl Edited<'_> {
 }
 
 impl Snapshot for Edited<'_> {
+    fn version(&self, key: &str) -> Result<Option<u64>> {
+        match self.edit(key) {
+            Some(Some(Value::Committed(key))) => self.committed.version(key),
+            Some(_) => self.get(key)?.map(|blob| blob.version()).transpose(),
+            None => self.committed.version(key),
+        }
+    }
+
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        let edited = |sum: u64, key: &String| Ok(digest((sum, key, self.version(key)?)));
+        self.edited_keys(prefix).try_fold(self.committed.generation(prefix)?, edited)
+    }
+
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         match self.edit(key) {
             Some(value) => value.as_ref().map(|value| value.open(self.committed)).transpose(),
@@ -124,6 +149,8 @@ pub struct Changes {
     pub edits: Edits,
     /// What some of the edited keys hold while the others change.
     pub guards: BTreeMap<String, Vec<u8>>,
+    /// Those of the arrays and groups that may have been edited.
+    pub prefixes: BTreeSet<String>,
 }
 
 /// Bytes that a writer can commit.
@@ -157,21 +184,41 @@ impl Value {
 /// The bytes under one key.
 #[derive(Clone)]
 pub enum Blob {
-    Memory(Arc<Vec<u8>>),
-    File { file: Arc<File>, start: u64, len: usize, crc32: Option<u32> },
+    /// The bytes, and a number that no others have.
+    Memory(Arc<Vec<u8>>, u64),
+    File {
+        file: Arc<File>,
+        start: u64,
+        len: usize,
+        crc32: Option<u32>,
+    },
 }
 
 impl From<Vec<u8>> for Blob {
     fn from(bytes: Vec<u8>) -> Self {
-        Self::Memory(Arc::new(bytes))
+        Self::shared(bytes.into())
     }
 }
 
 impl Blob {
+    pub fn shared(bytes: Arc<Vec<u8>>) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self::Memory(bytes, NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
     pub fn len(&self) -> usize {
         match self {
-            Self::Memory(bytes) => bytes.len(),
+            Self::Memory(bytes, _) => bytes.len(),
             Self::File { len, .. } => *len,
+        }
+    }
+
+    fn version(&self) -> Result<u64> {
+        match self {
+            Self::Memory(_, number) => Ok(*number),
+            Self::File { len, crc32: Some(crc32), .. } => Ok(digest((crc32, len))),
+            Self::File { file, start: 0, .. } => file_version(file),
+            Self::File { start, len, .. } => Ok(digest((start, len))),
         }
     }
 
@@ -183,7 +230,7 @@ impl Blob {
     /// Fills `target` with the bytes from `offset` on, which the caller knows to exist.
     pub fn read_into(&self, offset: usize, target: &mut [u8]) -> Result<()> {
         match self {
-            Self::Memory(bytes) => target.copy_from_slice(&bytes[offset..][..target.len()]),
+            Self::Memory(bytes, _) => target.copy_from_slice(&bytes[offset..][..target.len()]),
             Self::File { file, start, len, crc32 } => {
                 file.read_exact_at(target, start + offset as u64)?;
                 if target.len() == *len
@@ -202,7 +249,7 @@ impl Blob {
         range: Range<usize>,
         consume: impl FnOnce(&[u8]) -> Result<R>,
     ) -> Result<R> {
-        if let Self::Memory(bytes) = self {
+        if let Self::Memory(bytes, _) = self {
             return consume(&bytes[range]);
         }
         let mut bytes = Scratch::new(range.len())?;
@@ -238,6 +285,21 @@ pub fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn file_version(file: &File) -> Result<u64> {
+    let metadata = file.metadata()?;
+    Ok(digest((metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())))
+}
+
+/// Sets the time of a file to the nanosecond. The system's own clock for files ticks so slowly that two
+/// commits could leave a key with the same inode and time. That is all that others' files can be given.
+fn set_time(file: &File) {
+    use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    if file.set_modified(std::time::SystemTime::now()).is_err() {
+        let _ = futimens(file, &Timestamps { last_access: now, last_modification: now });
+    }
+}
+
 fn parent_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("/"))
 }
@@ -264,6 +326,7 @@ fn successor(path: &Path) -> Result<NamedTempFile> {
 /// Durably gives `file` the name `path`, which must be free unless `replace`.
 fn publish(file: NamedTempFile, path: &Path, replace: bool) -> Result<()> {
     fault::step()?;
+    set_time(file.as_file());
     file.as_file().sync_all()?;
     fault::step()?;
     let published = if replace { file.persist(path) } else { file.persist_noclobber(path) };

@@ -13,11 +13,13 @@ use nthdim_core::{ByteOrder, DType, Dense, Layout, Result, Shape, bail, error};
 use super::fault::step;
 use super::lock::Lock;
 use super::{
-    Blob, Changes, Edited, Home, Snapshot, Value, Writer, hold, parent_of, publish, successor,
+    Blob, Changes, Edited, Home, Snapshot, Value, Writer, file_version, hold, parent_of, publish,
+    successor,
 };
 use crate::chunking::slab;
 use crate::chunks::Chunks;
 use crate::encoding::{SEEN_AS, seen_as};
+use crate::feed::{self, Funnel};
 use crate::meta::dtype::{from_numpy, to_numpy};
 use crate::meta::{self, Cell, EPOCH, Meta, Node, V3};
 use crate::selection::unravel;
@@ -26,7 +28,7 @@ use crate::{View, ffi, json};
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER: usize = 1 << 20;
 const CHUNK_BYTES: usize = 256 << 10;
-const WRITTEN_AT_ONCE: usize = 16 << 20;
+const WRITTEN_AT_ONCE: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Npy {
@@ -113,6 +115,14 @@ impl Contents {
 }
 
 impl Snapshot for Contents {
+    fn version(&self, _: &str) -> Result<Option<u64>> {
+        self.generation("").map(Some)
+    }
+
+    fn generation(&self, _: &str) -> Result<u64> {
+        file_version(&self.file)
+    }
+
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         if key == V3 {
             return Ok(Some(json::document(&self.meta.document).into()));
@@ -168,6 +178,14 @@ struct NpyWriter {
 }
 
 impl Snapshot for NpyWriter {
+    fn version(&self, key: &str) -> Result<Option<u64>> {
+        self.old.version(key)
+    }
+
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        self.old.generation(prefix)
+    }
+
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         self.old.get(key)
     }
@@ -198,11 +216,17 @@ impl Writer for NpyWriter {
             meta.attributes.get(SEEN_AS).and_then(|seen| from_numpy(seen["dtype"].as_str()?));
         let dtype = seen.unwrap_or((meta.dtype, ByteOrder::NATIVE));
         let (chunks, view) =
-            (Chunks { snapshot, prefix: "", meta: &meta }, View::whole(&meta.shape));
-        let read =
-            |start: &[usize], shape: &[usize]| chunks.read(&view.window(start, shape)?, None);
+            (Chunks { snapshot, prefix: "", meta: &meta, cache: 0 }, View::whole(&meta.shape));
+        let pour = |_: &Funnel, write: feed::Write<'_>| {
+            view.tiles(&slab(&meta.shape, WRITTEN_AT_ONCE / meta.dtype.size())).try_for_each(
+                |(start, shape)| {
+                    nthdim_core::parallel::check_interrupt()?;
+                    write(&start, &chunks.read(&view.window(&start, &shape)?, None)?)
+                },
+            )
+        };
         let epoch = meta::read_bytes(snapshot, EPOCH)?;
-        write(&self.home.path, true, dtype, &meta.shape, &read)?;
+        write(&self.home.path, true, dtype, &meta.shape, pour)?;
         if epoch != self.old.epoch {
             *hold(&self.home.epoch) = epoch;
         }
@@ -210,16 +234,13 @@ impl Writer for NpyWriter {
     }
 }
 
-/// Gives the block of an array that has this start and shape.
-pub type ReadBlock<'a> = &'a dyn Fn(&[usize], &[usize]) -> Result<Dense>;
-
-/// Writes a whole file, a slab at a time, and only then puts it at `path`.
+/// Has `pour` write a whole file, and only then puts it at `path`.
 pub fn write(
     path: &Path,
     replace: bool,
     (dtype, order): (DType, ByteOrder),
     shape: &[usize],
-    read: ReadBlock<'_>,
+    pour: impl FnOnce(&Funnel, feed::Write<'_>) -> Result<()>,
 ) -> Result<()> {
     if dtype == DType::BF16 {
         bail!(Type, "a .npy file cannot hold {dtype}");
@@ -231,15 +252,28 @@ pub fn write(
     let text = format!("{text:<0$}\n", len - 1);
     let mut file = successor(path)?;
     file.write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())?;
-    for (start, shape) in View::whole(shape).tiles(&slab(shape, WRITTEN_AT_ONCE / dtype.size())) {
-        nthdim_core::parallel::check_interrupt()?;
-        let values = read(&start, &shape)?;
-        let values = nthdim_cpu::to_byte_order(&values, order)?;
+    let (whole, size) = (Layout::contiguous(shape)?, dtype.size());
+    let write = |start: &[usize], values: &Dense| {
+        let places = whole.window(start, values.shape())?.coalesced();
+        let rows = places.rank() - usize::from(places.strides().last() == Some(&1));
+        let (rows, values) =
+            (places.select_axes(0..rows)?, nthdim_cpu::to_byte_order(values, order)?);
         let values = nthdim_cpu::contiguous(&values)?;
-        let (offset, size) = (values.layout().offset(), dtype.size());
+        let bytes =
+            &values.cells::<u8>()[values.layout().offset() * size..][..values.size() * size];
         step()?;
-        file.write_all(&values.cells::<u8>()[offset * size..][..values.size() * size])?;
+        for (row, place) in bytes.chunks(bytes.len() / rows.size()).zip(rows.offsets()) {
+            file.as_file().write_all_at(row, (10 + len + place * size) as u64)?;
+        }
         ffi::start_writeback(file.as_file(), 0, 0);
+        Ok(())
+    };
+    if whole.size() > 0 {
+        let (chunk, lead) = (slab(shape, CHUNK_BYTES / size), Shape::from_elem(0, shape.len()));
+        pour(
+            &Funnel { block: chunk.clone(), chunk, lead, scratch: 0, element_scratch: size },
+            &write,
+        )?;
     }
     publish(file, path, replace)
 }

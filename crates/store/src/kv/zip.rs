@@ -18,6 +18,7 @@ use super::fault::{self, step};
 use super::lock::Lock;
 use super::zip_format::{self as format, DEFLATED, Directory, Entry, STORED, damaged, number};
 use super::{Blob, Changes, Home, Snapshot, Value, Writer, hold, publish, successor, under};
+use crate::stamp::digest;
 use crate::{codec, ffi};
 
 /// The header is an entry that the directory does not list.
@@ -147,6 +148,10 @@ impl Home for Zip {
 }
 
 impl Snapshot for Contents {
+    fn version(&self, key: &str) -> Result<Option<u64>> {
+        Ok(self.directory.get(key).map(|entry| digest((entry.crc32, entry.len as usize))))
+    }
+
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         let Some(entry) = self.directory.get(key) else { return Ok(None) };
         let open = || {
@@ -324,6 +329,10 @@ impl ZipWriter {
 }
 
 impl Snapshot for ZipWriter {
+    fn version(&self, key: &str) -> Result<Option<u64>> {
+        self.old.as_ref().map_or(Ok(None), |old| old.version(key))
+    }
+
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         self.old.as_ref().map_or(Ok(None), |old| old.get(key))
     }

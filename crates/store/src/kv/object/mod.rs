@@ -293,7 +293,7 @@ impl Snapshot for Remote {
             // Cells never move here.
             (_, EPOCH) => Ok(None),
             (prefix, name) if DOCUMENTS.contains(&name) => {
-                Ok(self.node(prefix)?.get(name).map(|found| Blob::Memory(found.bytes.clone())))
+                Ok(self.node(prefix)?.get(name).map(|found| Blob::shared(found.bytes.clone())))
             }
             _ => {
                 let (key, limit) = (key.into(), MAX_ENCODED);

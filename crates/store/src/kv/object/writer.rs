@@ -290,10 +290,10 @@ impl Writer for Upload {
                 None if self.progress()?.owns(&key) => {}
                 None => plan.deleted.push(key),
                 Some(Value::Committed(from)) if from == key => drop(plan.chunks.insert(key)),
-                Some(Value::Held(_, Blob::Memory(bytes))) if is_document(&key) => {
+                Some(Value::Held(_, Blob::Memory(bytes, _))) if is_document(&key) => {
                     match self.get(&key)? {
                         None => plan.new.insert(key, bytes.to_vec()),
-                        Some(Blob::Memory(old)) if old == bytes => None,
+                        Some(Blob::Memory(old, _)) if old == bytes => None,
                         Some(_) => plan.changed.insert(key, bytes.to_vec()),
                     };
                 }

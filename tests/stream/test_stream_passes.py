@@ -1,0 +1,119 @@
+"""How often a source is read."""
+
+import re
+
+import nthdim as nd
+import numpy as np
+import pytest
+
+MAPS = (4, 60, 100)
+
+
+@pytest.fixture(autouse=True)
+def budget():
+    with nd.options(memory="2MB"):
+        yield
+
+
+def test_nothing_is_read_until_it_is_computed(counted, seasons):
+    x, source = counted(seasons, MAPS)
+    results = [nd.median(x, axis=0), nd.sort(x.ravel()), x[x > 0], (x - x.mean()).T @ np.ones(400)]
+    for result in results:
+        assert "..." in repr(result) and "peak memory" in nd.explain(result)
+    assert results[2].shape == (None,)
+    assert source.passes == 0
+
+
+@pytest.mark.parametrize(
+    ("operation", "passes"),
+    [
+        (lambda x: (x.min(), x.max(), x.mean(), x.std(axis=0), nd.top_k(x, 5, axis=None)[0]), 1),
+        (lambda x: (nd.median(x, axis=0), nd.nanquantile(x, [0.1, 0.9], axis=0)), 1),
+        (lambda x: (nd.sum(nd.sqrt(x * x + 1)),), 1),
+        (lambda x: (x - x.mean(),), 2),
+        (lambda x: (nd.sort(x, axis=None),), 1),
+        (lambda x: (nd.median(x[x > 0]),), 1),
+        (lambda x: (nd.cumsum(x.astype("f8"), axis=0),), 2),
+        (lambda x: nd.histogram(x, 10)[:1], 2),
+        (lambda x: ((x * 2)[8:12], nd.take(x + 1, [0, 399], axis=0)), 0.03),
+    ],
+)
+def test_passes_over_the_source(counted, seasons, operation, passes):
+    x, source = counted(seasons, MAPS)
+    for result, right in zip(
+        nd.compute(*operation(x)), operation(nd.asarray(seasons)), strict=True
+    ):
+        np.testing.assert_allclose(np.asarray(result), np.asarray(right), rtol=1e-5, atol=1e-5)
+    assert source.passes <= passes
+
+
+@pytest.mark.parametrize("pattern", ["seasons", "sorted", "ties", "mostly missing", "noise"])
+def test_quantiles_of_everything_take_at_most_two_passes(counted, seasons, pattern):
+    rng = np.random.default_rng(1)
+    values = {
+        "seasons": lambda: seasons,
+        "sorted": lambda: np.sort(seasons, axis=None).reshape(seasons.shape),
+        "ties": lambda: seasons.round() // 8,
+        "mostly missing": lambda: np.where(rng.random(seasons.shape) < 0.99, np.nan, seasons),
+        "noise": lambda: rng.random(seasons.shape, dtype="f4"),
+    }[pattern]()
+    x, source = counted(values, MAPS)
+    q = [0.05, 0.5, 0.95]
+    assert nd.nanquantile(x, q).tolist() == nd.nanquantile(values, q).tolist()
+    assert source.passes <= (1 if pattern in ("noise", "mostly missing") else 2)
+
+
+def test_a_rechunk_reads_its_source_once(counted, seasons, tmp_path):
+    x, source = counted(seasons, MAPS)
+    series = nd.save(tmp_path / "series.zarr", x, chunks=(400, 5, 20))
+    assert series.chunk_shape == (400, 5, 20) and source.passes == 1
+    np.testing.assert_array_equal(np.asarray(series), seasons)
+
+
+def test_one_key_reads_little_of_a_long_table(counted):
+    table = np.arange(1 << 22, dtype="i4")
+    x, source = counted(table, (1 << 10,))
+    assert nd.searchsorted(x, [5, 3_000_000.5]).tolist() == [5, 3_000_001]
+    assert source.passes < 0.02
+
+
+def test_explain_says_what_is_read(counted, seasons):
+    x, source = counted(seasons, MAPS)
+    anomaly = nd.max(abs(x - x.mean()))
+    passes, read = re.search(r"(\d+) passes, ([\d.]+) MB read", nd.explain(anomaly)).groups()
+    anomaly.compute()
+    assert int(passes) == source.passes == 2
+    assert float(read) == pytest.approx(2 * seasons.nbytes / 1e6, abs=0.1)
+
+
+def test_what_cannot_stream_fails_before_it_starts(counted, seasons):
+    x, source = counted(seasons, MAPS)
+    for hopeless in nd.fft.rfft(x.ravel() - x.mean()), nd.linalg.svdvals(x.reshape(400, -1)):
+        with pytest.raises(
+            MemoryError, match=r"(rfft|svdvals): it needs [\d.]+ MB .* budget is 2.0 MB"
+        ):
+            hopeless.compute()
+    assert source.passes == 0
+    with nd.options(memory="1GB"):
+        assert np.asarray(nd.fft.rfft(x.ravel()))[0] == pytest.approx(
+            seasons.sum(dtype="f8"), rel=1e-4
+        )
+
+
+def test_sums_do_not_depend_on_the_threads(seasons):
+    x, sums = nd.save(None, seasons.astype("f8") / 3, chunks=MAPS), set()
+    for threads in 1, 2, 5:
+        with nd.options(threads=threads):
+            sums.add(
+                b"".join(
+                    r.tobytes() for r in nd.compute(x.sum(), x.var(axis=0), x.ravel() @ x.ravel())
+                )
+            )
+    assert len(sums) == 1
+
+
+def test_a_very_deep_graph():
+    x = nd.save(None, np.zeros(50_000), chunks=(5000,))
+    for step in range(3000):
+        x = nd.roll(x, 1) if step % 100 == 0 else x + 1
+    assert float(x.min()) == 2970
