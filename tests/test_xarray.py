@@ -141,7 +141,8 @@ def test_real_stores(name, keywords, tmp_path):
         pytest.skip("the sample data is absent")
     ours = xr.open_dataset(DATA / name, engine="nthdim", **keywords)
     xr.testing.assert_identical(ours.as_numpy(), plain(DATA / name, **keywords))
-    nd.save(tmp_path / "copy.zarr", ours)
+    if "sst" in (copy := nd.save(tmp_path / "copy.zarr", ours)):
+        assert copy["sst"].info["storage_dtype"] == nd.open(DATA / name / "sst", decode=False).dtype
     xr.testing.assert_identical(plain(tmp_path / "copy.zarr", **keywords), ours.as_numpy())
 
 

@@ -77,6 +77,8 @@ class Backend(BackendEntrypoint):
             given = store.variables[str(name)].data
             if isinstance(given, nd.Array) and given.dtype == variable.dtype:
                 variable.data = given
+                # That is the type of the values, which may not be how they are stored.
+                variable.encoding.pop("dtype", None)
         # xarray would otherwise note the URL here, with any secret in it.
         dataset.encoding["source"] = store.source
         return dataset

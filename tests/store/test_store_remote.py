@@ -388,6 +388,19 @@ def test_a_failed_save_leaves_nothing(web, google, failing):
     } == before
 
 
+def test_metadata_whose_answer_is_lost_keeps_its_chunks(web, google):
+    def lose(request):
+        if request.command == "PUT" and request.key.endswith("zarr.json"):
+            (web.folder / request.key).write_bytes(request.body)
+            request.answer(503)
+            return True
+
+    web.interfere = lose
+    with pytest.raises(OSError, match="503"):
+        nd.save("gs://bucket/a", counting(8), chunks=2, storage_options=google)
+    same(nd.open("gs://bucket/a", storage_options=google), counting(8))
+
+
 def test_https_checks_the_certificate(web, tmp_path, monkeypatch):
     nd.save(web.folder / "a", counting(3))
     ours, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

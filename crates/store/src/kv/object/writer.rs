@@ -95,6 +95,10 @@ fn put_if(client: &Client, key: &str, bytes: Vec<u8>, mode: PutMode) -> Result<(
     })
 }
 
+fn may_have_landed(failure: &Error) -> bool {
+    !matches!(failure.kind(), ErrorKind::Exists | ErrorKind::Permission)
+}
+
 fn delete(client: &Client, keys: Vec<String>) -> Result<()> {
     client.wait(|client| async move { client.delete(keys).await })
 }
@@ -187,12 +191,18 @@ impl Upload {
         new.sort_by_key(|(key, _)| std::cmp::Reverse(key.matches('/').count()));
         for (key, bytes) in new {
             progress.documents.push(key.clone());
-            put_if(&client, &key, bytes, PutMode::Create)?;
+            if let Err(error) = put_if(&client, &key, bytes, PutMode::Create) {
+                // Metadata that lands later must find its chunks. If none does, the claim tells.
+                if may_have_landed(&error) {
+                    *progress = Progress::default();
+                }
+                return Err(error);
+            }
         }
         for (nth, (key, bytes)) in plan.changed.into_iter().enumerate() {
             if let Err(error) = self.update(&client, &key, bytes) {
                 // Unless it is certain that no group lists the new members, they have to stay.
-                if nth > 0 || !matches!(error.kind(), ErrorKind::Exists | ErrorKind::Permission) {
+                if nth > 0 || may_have_landed(&error) {
                     (progress.documents, progress.chunks) = Default::default();
                 }
                 return Err(error);
