@@ -104,7 +104,7 @@ class Unreadable:
 
 
 def test_numpy_functions_stay_deferred():
-    x = nd.lazy(nd.wrap(Unreadable()))
+    x = nd.wrap(Unreadable())
     assert np.nanquantile(np.sin(x), [0.1, 0.9], axis=0).shape == (2, 1000)
     assert np.add.reduce(np.deg2rad(x) * np.ones(1000)).shape == (1000,)
     assert np.shape(np.where(np.isnan(x), 0, np.concatenate([x[:5], x[5:]]))) == x.shape
@@ -259,5 +259,5 @@ def test_a_notebook_shows_any_shape_briefly(shape):
 def test_a_notebook_computes_nothing():
     x = nd.wrap(Unreadable())
     assert "wrapped" in "".join(page(x).itertext())
-    assert "median" in "".join(page(nd.median(nd.lazy(x), 0)).itertext())
+    assert "median" in "".join(page(nd.median(x, 0)).itertext())
     assert "[0, 1, 2]" in "".join(page(nd.arange(3)).itertext())

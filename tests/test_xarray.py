@@ -106,7 +106,9 @@ OPERATIONS = {
 def test_operations_stay_deferred_and_agree(ds, name, tmp_path):
     with xr.set_options(use_bottleneck=False):
         result, expected = OPERATIONS[name](ds), OPERATIONS[name](sample())
-    assert isinstance(result.data, nd.Array)
+    # A small selection by lists is read at once.
+    is_picked = name in ("lists", "stations", "reindex", "climatology")
+    assert isinstance(result.data, nd.Array) and (is_picked or result.data.flags is None)
     xr.testing.assert_allclose(result.as_numpy(), expected)
     assert result.dtype == expected.dtype
     nd.save(tmp_path / "out.zarr", result)

@@ -100,7 +100,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, body=b"", **headers):
         self.send_response(status)
-        headers = {"Content-Length": len(body), "Last-Modified": self.date_time_string(0)} | headers
+        headers = {
+            "Content-Length": len(body),
+            "Last-Modified": self.date_time_string(self.server.written),
+        } | headers
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
@@ -170,6 +173,7 @@ class Web(ThreadingHTTPServer):
     request_queue_size = 256
     block_on_close = False
     knows_ranges = True
+    written = 0
 
     def __init__(self, folder, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)

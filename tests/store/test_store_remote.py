@@ -93,6 +93,16 @@ def test_s3_round_trip(s3, layout):
     same(nd.save(f"{s3}/twice", x * 2), CUBE * 2)
 
 
+@pytest.mark.parametrize("chunks", [None, (40, 100, 50)])
+def test_s3_streams_within_a_budget(s3, chunks):
+    cube = np.tile(CUBE, (6, 1, 1))
+    x = nd.save(f"{s3}/x", cube)
+    for name, work in enumerate([lambda x: x - x.max(0), lambda x: np.sort(x, 0), np.flip]):
+        with nd.options(memory="24MB"):
+            saved = nd.save(f"{s3}/{name}", work(x), chunks=chunks)
+        same(saved, work(cube))
+
+
 def test_s3_groups(s3, tmp_path):
     data = xr.Dataset({"v": (("s", "x"), counting(2, 3))}, {"s": ["DJF", "JJA"]}, {"title": "t"})
     group = nd.save(f"{s3}/g.zarr", data)
@@ -386,6 +396,16 @@ def test_a_failed_save_leaves_nothing(web, google, failing):
     assert {
         key: kept for key, kept in files(web.folder / "bucket/g.zarr").items() if kept
     } == before
+
+
+def test_a_result_is_not_computed_from_the_successor_of_its_source(web, google):
+    doubled = nd.save("gs://bucket/a", counting(4), storage_options=google) * 2
+    nd.remove("gs://bucket/a", storage_options=google)
+    nd.save("gs://bucket/a", -counting(4), storage_options=google)
+    web.written = 60
+    for _ in range(2):
+        with pytest.raises((OSError, ValueError), match="changed"):
+            np.asarray(doubled)
 
 
 def test_metadata_whose_answer_is_lost_keeps_its_chunks(web, google):

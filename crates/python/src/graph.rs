@@ -17,6 +17,12 @@ fn lazy(x: ArrayLike<'_>) -> PyArray {
 }
 
 /// A tuple of the arrays in memory. Work that they have in common is done once.
+///
+/// An xarray Dataset or DataArray comes back as one, with NumPy arrays in it.
+///
+/// >>> x = nd.lazy([3, 1, 2])
+/// >>> [int(each) for each in nd.compute(x.min(), nd.sort(x)[-1])]
+/// [1, 3]
 #[pyfunction]
 #[pyo3(signature = (*arrays))]
 fn compute<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {

@@ -10,7 +10,7 @@ use crate::encoding::Encoding;
 use crate::feed::{Feed, Funnel};
 use crate::kv::hold;
 use crate::meta::Meta;
-use crate::place::Place;
+use crate::place::{Kind, Place};
 use crate::{Points, Transaction, View};
 
 /// An array that is being written.
@@ -48,9 +48,11 @@ impl Target<'_> {
         };
         let chunk_bytes =
             meta.chunk.iter().fold(meta.dtype.size(), |bytes, side| bytes.saturating_mul(*side));
+        // Object storage takes each chunk once.
+        let is_remote = self.place.kind == Kind::Remote;
         let funnel = Funnel {
             chunk: view.spans(&meta.chunk),
-            block: view.spans(meta.block()),
+            block: view.spans(if is_remote { &meta.chunk } else { meta.block() }),
             lead: view.leads(&meta.chunk),
             scratch: chunk_bytes.saturating_add(2 * meta.chain.len),
             element_scratch: if is_plain {

@@ -50,8 +50,9 @@ impl Reader {
         };
         handle.place.blame(|| {
             let versions = (0..count.min(MOST_CHUNKS)).map(version).collect::<Result<Vec<_>>>()?;
-            let generation =
-                (count > MOST_CHUNKS).then(|| snapshot.generation(prefix)).transpose()?;
+            let generation = (count > MOST_CHUNKS || self.is_distant())
+                .then(|| snapshot.generation(prefix))
+                .transpose()?;
             let encoding = crate::json::document(&state.attributes().0);
             Ok(Some(digest((versions, generation, &state.epoch, encoding, meta.fill.bytes()))))
         })

@@ -112,6 +112,8 @@ pub struct Fetched {
     pub len: usize,
     /// Differs between any two contents of the key, if the server gives one.
     pub tag: UpdateVersion,
+    /// When it was written, in seconds.
+    pub written: i64,
 }
 
 /// The objects below one root. It must not be kept across a `fork`.
@@ -128,6 +130,10 @@ impl Client {
         let Process { runtime, clients, .. } = process()?;
         let store = hold(clients).try_get_or_insert(config.clone(), || config.connect())?.clone();
         Ok(Self { config: config.clone(), root: root.clone(), store, runtime })
+    }
+
+    pub fn is_web(&self) -> bool {
+        self.config.service == Service::Web
     }
 
     fn path(&self, key: &str) -> Result<Path> {
@@ -208,7 +214,7 @@ impl Client {
             answer => answer.map_err(|cause| self.explain(key, cause))?,
         };
         let (start, end) = (answer.range.start as usize, answer.range.end as usize);
-        let ObjectMeta { size, e_tag, version, .. } = answer.meta.clone();
+        let ObjectMeta { size, e_tag, version, last_modified, .. } = answer.meta.clone();
         let (len, tag) = (size as usize, UpdateVersion { e_tag, version });
         if end - start > limit {
             bail!(Io, "{key} is damaged: it is longer than the {limit} bytes that it can be");
@@ -224,7 +230,7 @@ impl Client {
         if bytes.len() != end - start {
             bail!(Io, "{key}: the server sent {} bytes instead of {}", bytes.len(), end - start);
         }
-        Ok(Some(Fetched { bytes, start, len, tag }))
+        Ok(Some(Fetched { bytes, start, len, tag, written: last_modified.timestamp() }))
     }
 
     /// Fails with [`nthdim_core::ErrorKind::Exists`] if the condition of `mode` does not hold.

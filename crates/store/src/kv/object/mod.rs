@@ -22,6 +22,7 @@ use crate::StorageOptions;
 use crate::codec::MAX_ENCODED;
 use crate::json::{self, MAX_DOCUMENT};
 use crate::meta::{EPOCH, V2_ARRAY, V2_ATTRIBUTES, V2_GROUP, V3};
+use crate::stamp::digest;
 use crate::url::Url;
 
 const DOCUMENTS: [&str; 4] = [V3, V2_ARRAY, V2_GROUP, V2_ATTRIBUTES];
@@ -34,6 +35,8 @@ type Nodes = Mutex<HashMap<String, Arc<Node>>>;
 struct Document {
     bytes: Arc<Vec<u8>>,
     tag: object_store::UpdateVersion,
+    /// Changes when it does, and in a bucket also when it is written anew with the same bytes.
+    version: u64,
 }
 
 enum Contents {
@@ -145,7 +148,11 @@ fn document_request(prefix: &str, name: &str) -> Request {
 
 async fn fetch_document(client: &Client, prefix: &str, name: &str) -> Result<Option<Document>> {
     let fetched = client.get(&document_request(prefix, name)).await?;
-    Ok(fetched.map(|Fetched { bytes, tag, .. }| Document { bytes: bytes.into(), tag }))
+    Ok(fetched.map(|Fetched { bytes, tag, written, .. }| {
+        // The mirrors of a web server need not agree on more than the bytes.
+        let version = digest((&bytes, (!client.is_web()).then_some((written, &tag.version))));
+        Document { bytes: bytes.into(), tag, version }
+    }))
 }
 
 async fn fetch_node(client: &Client, prefix: &str) -> Result<Node> {
@@ -228,7 +235,7 @@ impl Remote {
         Ok(move || {
             let Some((name, task)) = task else { return Ok(()) };
             let Some(now) = task.next()?? else { bail!(NotFound, "it has been removed") };
-            if now.bytes != shown[name].bytes {
+            if now.version != shown[name].version {
                 self.objects.look(true).node(&prefix)?;
                 bail!(Io, "another writer has changed it since it was opened; read it again");
             }
@@ -302,6 +309,10 @@ impl Snapshot for Remote {
                     .map(Blob::from))
             }
         }
+    }
+
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        Ok(self.node(prefix)?.values().fold(0, |all, document| all ^ document.version))
     }
 
     fn keys(&self, prefix: &str) -> Result<Vec<String>> {

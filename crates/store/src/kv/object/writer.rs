@@ -258,6 +258,10 @@ impl Snapshot for Upload {
         Ok(None)
     }
 
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        self.remote.generation(prefix)
+    }
+
     fn keys(&self, prefix: &str) -> Result<Vec<String>> {
         if self.progress()?.owns(prefix) {
             return Ok(Vec::new());
