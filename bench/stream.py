@@ -188,7 +188,7 @@ def writes(c: Cube, line: Cube) -> Iterator[Race]:
     )
 
     def blosc2_rechunk(path: Path) -> None:
-        c.blosc2().copy(urlpath=str(path), chunks=SERIES, cparams=c.cparams)
+        c.blosc2().copy(urlpath=str(path), chunks=SERIES, blocks=(728, 2, 48), cparams=c.cparams)
 
     peers = {
         **c.numpy(lambda x: c.save(x, SERIES)),

@@ -12,7 +12,10 @@ import xarray as xr
 ROOT = Path(__file__).parent.parent
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ["arrays", "order", "numerics", "xarray", "ecosystem"]),
+    *(
+        f"docs/{name}.md"
+        for name in ["arrays", "order", "numerics", "streaming", "xarray", "ecosystem"]
+    ),
 ]
 DOCUMENTED = {
     name: item.__doc__

@@ -100,6 +100,8 @@ class _Options(TypedDict, total=False):
     threads: int | None
     memory: int | float | str | None
     spill_dir: str | PathLike[str] | None
+    progress: bool | None
+    executor: Any
 
 class options:
     def __init__(self, **options: Unpack[_Options]) -> None: ...

@@ -59,6 +59,7 @@ pub use options::Options;
 pub use order::{Along, Quantiles, Rolling};
 pub use scalar::Scalar;
 pub use sets::Unique;
+pub use stream::{Executor, ProgressBar, run_task, set_progress_bars};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -8,6 +8,8 @@ use bytesize::ByteSize;
 use nthdim_core::{Result, bail, error, parallel};
 use rustix::process::{Resource, getrlimit};
 
+use crate::Executor;
+
 static DEFAULTS: LazyLock<Mutex<Options>> = LazyLock::new(Mutex::default);
 
 thread_local! {
@@ -26,6 +28,9 @@ pub struct Options {
     threads: Option<usize>,
     memory: Option<usize>,
     spill_dir: Option<Arc<Path>>,
+    pub(crate) progress: Option<bool>,
+    /// `Some(None)` keeps work in this process, whatever other options say.
+    executor: Option<Option<Arc<dyn Executor>>>,
 }
 
 impl Options {
@@ -63,6 +68,23 @@ impl Options {
         Ok(self)
     }
 
+    /// Whether streamed work that takes over two seconds shows a progress bar. `None` means the
+    /// process's default: only if standard error is a terminal.
+    #[must_use]
+    pub fn progress(self, progress: impl Into<Option<bool>>) -> Self {
+        Self { progress: progress.into(), ..self }
+    }
+
+    /// What runs the tasks of streamed work; with `None`, this process's threads do.
+    #[must_use]
+    pub fn executor(self, executor: Option<Arc<dyn Executor>>) -> Self {
+        Self { executor: Some(executor), ..self }
+    }
+
+    pub(crate) fn cluster(&self) -> Option<&dyn Executor> {
+        self.executor.as_ref()?.as_deref()
+    }
+
     /// Runs `work` on this thread under these options.
     pub fn scope<R>(&self, work: impl FnOnce() -> R) -> R {
         struct Restore(Option<Options>);
@@ -94,6 +116,8 @@ impl Options {
             threads: self.threads.or(others.threads),
             memory: self.memory.or(others.memory),
             spill_dir: self.spill_dir.or_else(|| others.spill_dir.clone()),
+            progress: self.progress.or(others.progress),
+            executor: self.executor.or_else(|| others.executor.clone()),
         }
     }
 

@@ -5,6 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Cut, Cuts};
 
 /// A stored array, or a result that was kept from an earlier sweep.
@@ -36,7 +38,7 @@ impl fmt::Debug for Source {
 }
 
 /// The pieces that a source is read in. Times are in bytes that could be copied meanwhile.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Blocks {
     /// The cells that are read whole, however little of them is wanted.
     pub cuts: Cuts,

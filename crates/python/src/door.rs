@@ -20,8 +20,10 @@ thread_local! {
 
 pub(crate) fn listen_for_signals() {
     nthdim_core::parallel::set_interrupt_hook(|| {
-        let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
-        raised.map(|error| RAISED.set(Some(error))).is_some()
+        if let Some(raised) = Python::try_attach(|py| py.check_signals().err()).flatten() {
+            raise_later(raised);
+        }
+        RAISED.with_borrow(Option::is_some)
     });
 }
 

@@ -3,6 +3,7 @@
 mod args;
 mod array;
 mod array_like;
+mod cluster;
 mod create;
 mod cuda;
 mod dlpack;
@@ -82,6 +83,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     graph::register(module)?;
     math::register(module)?;
     options::register(module)?;
+    cluster::register(module)?;
     store::register(module)?;
     order::register(module)?;
     sets::register(module)?;

@@ -1,8 +1,8 @@
 //! `nd.options` and `nd.set_options`.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use nthdim::Options;
 use pyo3::prelude::*;
@@ -11,6 +11,7 @@ use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyResult, intern};
 
 use crate::Result;
+use crate::cluster::Cluster;
 use crate::error::raise;
 
 /// How many [`InForce`] exist. While there are none, calls skip the look at the context.
@@ -75,6 +76,9 @@ fn amend(mut options: Options, keywords: Option<&Bound<'_, PyDict>>) -> Result<O
             }
             "memory" => options.memory(bytes(&value)?)?,
             "spill_dir" => options.spill_dir(value.extract::<Option<PathBuf>>()?.as_deref())?,
+            "progress" => options.progress(value.extract::<Option<bool>>()?),
+            "executor" if value.is_none() => options.executor(None),
+            "executor" => options.executor(Some(Arc::new(Cluster::new(&value)?))),
             name => raise!(Type, "there is no option {name:?}"),
         };
     }
@@ -87,6 +91,9 @@ fn amend(mut options: Options, keywords: Option<&Bound<'_, PyDict>>) -> Result<O
 /// - `memory`: the budget for work on stored and deferred arrays, in bytes or as text such as "512MB".
 ///   By default it is half of what the process may use.
 /// - `spill_dir`: the folder for what does not fit in memory between passes.
+/// - `progress`: whether streamed work that takes over two seconds shows a bar. By default it does in a
+///   terminal or a notebook.
+/// - `executor`: a `dask.distributed.Client`, whose workers then do the streamed work.
 ///
 /// `None` means the default. A deferred result keeps the options that it was written under.
 #[pyclass(frozen, module = "nthdim", name = "options")]

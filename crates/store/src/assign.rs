@@ -11,7 +11,8 @@ use crate::feed::{Feed, Funnel};
 use crate::kv::hold;
 use crate::meta::Meta;
 use crate::place::{Kind, Place};
-use crate::{Points, Transaction, View};
+
+use crate::{Delegation, Points, Transaction, View};
 
 /// An array that is being written.
 pub struct Target<'a> {
@@ -42,15 +43,18 @@ impl Target<'_> {
             return Ok(());
         }
         let is_encoded = feed.undecode_for(encoding);
+        let is_raw = is_encoded || encoding.is_identity();
         let is_plain = match &feed {
             Feed::Memory(dense) => encoding.is_identity() && dense.dtype() == encoding.dtype,
-            _ => is_encoded || encoding.is_identity(),
+            _ => is_raw,
         };
         let chunk_bytes =
             meta.chunk.iter().fold(meta.dtype.size(), |bytes, side| bytes.saturating_mul(*side));
         // Object storage takes each chunk once.
         let is_remote = self.place.kind == Kind::Remote;
+        let is_shared = self.place.kind == Kind::Folder && *view == View::whole(&meta.shape);
         let funnel = Funnel {
+            delegation: is_shared.then(|| Delegation::new(self, transaction, is_raw)),
             chunk: view.spans(&meta.chunk),
             block: view.spans(if is_remote { &meta.chunk } else { meta.block() }),
             lead: view.leads(&meta.chunk),

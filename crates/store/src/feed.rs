@@ -4,7 +4,7 @@ use nthdim_core::index::{Pick, Picks};
 use nthdim_core::{ByteOrder, DType, Dense, Rearrange, Result, Shape};
 
 use crate::encoding::Encoding;
-use crate::{Reader, Stored, View};
+use crate::{Delegation, Reader, Stored, View};
 
 /// Values in memory are converted and written in tiles of about this many bytes.
 const TILE: usize = 8 << 20;
@@ -16,7 +16,7 @@ pub type Write<'a> = &'a (dyn Fn(&[usize], &Dense) -> Result<()> + Sync);
 pub type Streamer = fn(Reader) -> Box<dyn Stream>;
 
 /// How the target of a [`Stream`] takes its values.
-pub struct Funnel {
+pub struct Funnel<'a> {
     /// The sides of the cells that are best written whole.
     pub chunk: Shape,
     /// The sides of their parts. Writing a chunk part by part takes less memory and more time.
@@ -27,6 +27,8 @@ pub struct Funnel {
     pub scratch: usize,
     /// The bytes that converting an element takes.
     pub element_scratch: usize,
+    /// How other processes can write it all, if they can.
+    pub delegation: Option<Delegation<'a>>,
 }
 
 /// Values that are computed or read block by block.

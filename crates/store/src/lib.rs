@@ -18,6 +18,7 @@ mod consolidate;
 #[cfg(test)]
 mod crash_tests;
 mod create;
+mod delegate;
 mod encoding;
 mod feed;
 mod ffi;
@@ -34,6 +35,7 @@ mod selection;
 mod stamp;
 mod stored;
 mod text;
+mod ticket;
 mod transaction;
 mod url;
 mod view;
@@ -42,6 +44,7 @@ pub use self::chunking::Compression;
 pub use self::create::{
     Mode, Settings, create, create_group, remove, save, save_group, update_group,
 };
+pub use self::delegate::{Delegate, Delegation, StagedChunk};
 pub use self::encoding::convert;
 pub use self::feed::{Funnel, Pending, Stream, Streamer, Values, Write};
 pub use self::group::{Group, Member, open};
@@ -51,6 +54,7 @@ pub use self::meta::dtype::parse_dtype;
 pub use self::reader::{Grain, Reader, Source};
 pub use self::stored::Stored;
 pub use self::text::Text;
+pub use self::ticket::Ticket;
 pub use self::transaction::Transaction;
 pub use self::url::{StorageOptions, label};
 pub use self::view::{Points, View};

@@ -184,6 +184,10 @@ impl Transaction {
         self.layers.open.writer.stage(key, parts)
     }
 
+    pub(crate) fn adopt(&self, name: String) -> Result<Value> {
+        self.layers.open.writer.adopt(name)
+    }
+
     /// What `key`, which exists, holds now.
     pub(crate) fn value(&self, key: &str) -> Option<Value> {
         let edit = self.layers.with(|edited| edited.edit(key).cloned());

@@ -19,7 +19,7 @@ thread_local! {
 /// options.scope(|| { /* open or save at s3://bucket/sst.zarr */ });
 /// assert_eq!(format!("{options:?}"), r#"StorageOptions(["region", "secret"])"#);
 /// ```
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct StorageOptions(pub(crate) BTreeMap<String, String>);
 
 impl StorageOptions {

@@ -6,7 +6,7 @@ use nthdim_core::{Result, Shape, bail};
 use smallvec::SmallVec;
 
 /// Evenly spaced elements of a stored array, with their axes in any order.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct View {
     /// Where the first element is in the array.
     pub(crate) origin: Shape,

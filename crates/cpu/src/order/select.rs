@@ -57,27 +57,29 @@ pub struct Tally<K> {
     pub missing: usize,
 }
 
-impl<K: Key> Tally<K> {
-    /// `scratch` is twice as long as `bits`.
-    pub fn sift(&mut self, codec: &Codec<K>, bits: &[K], scratch: &mut [K]) {
+impl<K: Key> Band<K> {
+    /// Takes in `bits`, and counts the missing ones. `scratch` is twice as long.
+    pub fn sift(&mut self, codec: &Codec<K>, bits: &[K], scratch: &mut [K]) -> usize {
         let (inside, between) = scratch.split_at_mut(bits.len());
-        let mut missing = 0;
-        for band in &mut self.bands {
-            let found = K::sift(codec, bits, band.low, band.high, inside);
-            (band.below, band.inside) = (band.below + found.below, band.inside + found.kept);
-            missing = found.missing;
-            if band.low == band.high {
-                band.at_low += found.kept;
-            } else if band.low.next() == band.high {
-                band.at_low += K::count_below(&Codec::identity(), &inside[..found.kept], band.high);
-            } else {
-                let (low, high) = (band.low.next(), band.high.previous());
-                let found = K::sift(&Codec::identity(), &inside[..found.kept], low, high, between);
-                band.at_low += found.below;
-                band.between.extend_from_slice(&between[..found.kept]);
-            }
+        let found = K::sift(codec, bits, self.low, self.high, inside);
+        (self.below, self.inside) = (self.below + found.below, self.inside + found.kept);
+        if self.low == self.high {
+            self.at_low += found.kept;
+        } else if self.low.next() == self.high {
+            self.at_low += K::count_below(&Codec::identity(), &inside[..found.kept], self.high);
+        } else {
+            let (low, high) = (self.low.next(), self.high.previous());
+            let found = K::sift(&Codec::identity(), &inside[..found.kept], low, high, between);
+            self.at_low += found.below;
+            self.between.extend_from_slice(&between[..found.kept]);
         }
-        self.missing += missing;
+        found.missing
+    }
+}
+
+impl<K: Key> Tally<K> {
+    pub fn sift(&mut self, codec: &Codec<K>, bits: &[K], scratch: &mut [K]) {
+        self.missing += self.bands.iter_mut().fold(0, |_, band| band.sift(codec, bits, scratch));
     }
 
     /// Moves what `part` has found here.

@@ -58,10 +58,21 @@ fn empty_tally<K: Key>(bands: impl IntoIterator<Item = (K, K)>) -> Tally<K> {
     Tally { bands: bands.into_iter().map(band).collect(), missing: 0 }
 }
 
-fn sift_all<K: Key>(tally: &mut Tally<K>, codec: &Codec<K>, bits: &[K]) {
-    let block = BLOCK_BYTES / size_of::<K>();
-    let mut scratch = vec![K::default(); 2 * block.min(bits.len())];
-    bits.chunks(block).for_each(|bits| tally.sift(codec, bits, &mut scratch));
+impl<K: Key> Band<K> {
+    /// Adds the keys of a band around it that are below that, or at its edges. `between` others are not.
+    fn add_edges(&mut self, wider: &Self, between: usize) {
+        let at_low = if self.low == wider.low { wider.at_low } else { 0 };
+        let at_high =
+            if self.high == wider.high { wider.inside - wider.at_low - between } else { 0 };
+        self.below += wider.below + wider.at_low - at_low;
+        self.at_low += at_low + if self.low == wider.high { at_high } else { 0 };
+        self.inside += at_low + at_high;
+    }
+
+    fn add_keys(&mut self, keys: &[K], scratch: &mut Vec<K>) {
+        scratch.resize(scratch.len().max(2 * keys.len()), K::default());
+        self.sift(&Codec::identity(), keys, scratch);
+    }
 }
 
 impl Mesh {
@@ -83,7 +94,9 @@ impl Mesh {
             self.bands.iter().map(|&(low, high)| (K::truncate(low), K::truncate(high))),
         );
         parallel::check_interrupt()?;
-        sift_all(&mut tally, codec, bits);
+        let block = BLOCK_BYTES / size_of::<K>();
+        let mut scratch = vec![K::default(); 2 * block.min(bits.len())];
+        bits.chunks(block).for_each(|bits| tally.sift(codec, bits, &mut scratch));
         let caught = |mut band: Band<K>| {
             let counts = [band.below, band.at_low, band.between.len(), band.inside];
             if self.kept < 1.0 {
@@ -134,6 +147,7 @@ struct Lane<'a, K> {
     seen: usize,
     sample: Vec<K>,
     found: BTreeMap<usize, K>,
+    scratch: Vec<K>,
 }
 
 /// Keys from `low` to `high`, of which there are `count`, above `below` others.
@@ -162,8 +176,19 @@ impl<'a, K: Key> Lane<'a, K> {
         };
         let (tally, between, sample, found) =
             (empty_tally([]), Vec::new(), Vec::new(), BTreeMap::new());
-        let mut lane =
-            Self { ranking, dtype, codec, most, mesh, tally, between, seen: 0, sample, found };
+        let mut lane = Self {
+            ranking,
+            dtype,
+            codec,
+            most,
+            mesh,
+            tally,
+            between,
+            seen: 0,
+            sample,
+            found,
+            scratch: Vec::new(),
+        };
         lane.start(vec![(K::MIN, if hopeful { codec.last_present() } else { K::MIN })]);
         lane
     }
@@ -180,20 +205,20 @@ impl<'a, K: Key> Lane<'a, K> {
     }
 
     /// Adds what is known of a band, with nothing left out, to those of ours that lie within it.
-    fn pour(&mut self, (low, high): (K, K), [below, at_low, _, inside]: [usize; 4], between: &[K]) {
-        let at_high = inside - at_low - between.len();
-        for (band, count) in self.tally.bands.iter_mut().zip(&mut self.between) {
-            if band.low < low || high < band.high {
-                continue;
+    fn pour(&mut self, wider: &Band<K>, between: &[K]) {
+        let inner = self.tally.bands.iter_mut().zip(&mut self.between);
+        for (band, count) in
+            inner.filter(|(band, _)| wider.low <= band.low && band.high <= wider.high)
+        {
+            band.add_edges(wider, between.len());
+            if (band.low, band.high) == (wider.low, wider.high) {
+                band.inside += between.len();
+                band.between.extend_from_slice(between);
+            } else {
+                between
+                    .chunks(BLOCK_BYTES / size_of::<K>())
+                    .for_each(|keys| band.add_keys(keys, &mut self.scratch));
             }
-            let mut part = Tally { bands: vec![std::mem::take(band)], missing: 0 };
-            sift_all(&mut part, &Codec::identity(), between);
-            *band = part.bands.swap_remove(0);
-            let at_low_edge = if band.low == low { at_low } else { 0 };
-            let at_high_edge = if band.high == high { at_high } else { 0 };
-            band.below += below + at_low - at_low_edge;
-            band.at_low += at_low_edge + if band.low == high { at_high_edge } else { 0 };
-            band.inside += at_low_edge + at_high_edge;
             *count = band.between.len();
         }
     }
@@ -231,9 +256,29 @@ impl<'a, K: Key> Lane<'a, K> {
         }
         let wider = std::mem::take(&mut self.tally.bands);
         self.start(bands);
-        for band in wider {
-            let counts = [band.below, band.at_low, band.between.len(), band.inside];
-            self.pour((band.low, band.high), counts, &band.between);
+        for mut old in wider {
+            let (low, high) = (old.low, old.high);
+            let is_inside = |band: &Band<K>| low <= band.low && band.high <= high;
+            let (mut keys, first) =
+                (std::mem::take(&mut old.between), self.tally.bands.iter().position(is_inside));
+            let Some(first) = first else { continue };
+            // The first of the new bands takes over the memory, whose pages are dear to come by.
+            let mut heir = self.tally.bands.remove(first);
+            self.between.remove(first);
+            self.pour(&old, &keys);
+            heir.add_edges(&old, keys.len());
+            let (block, mut kept) = (BLOCK_BYTES / size_of::<K>(), 0);
+            for start in (0..keys.len()).step_by(block) {
+                heir.add_keys(&keys[start..keys.len().min(start + block)], &mut self.scratch);
+                keys[kept..][..heir.between.len()].copy_from_slice(&heir.between);
+                kept += heir.between.drain(..).len();
+            }
+            keys.truncate(kept);
+            if self.tally.bands.iter().any(is_inside) {
+                keys.shrink_to_fit();
+            }
+            self.between.insert(first, kept);
+            self.tally.bands.insert(first, Band { between: keys, ..heir });
         }
         if self.tally.bands.is_empty() || self.kept() > self.most {
             // One band remains, since the pass has to count what is missing. It says nothing else.
@@ -351,7 +396,12 @@ impl<K: Key> Sieve for Lane<'_, K> {
         self.sample.extend_from_slice(elements(&catch.sample));
         for (index, ((low, high), counts, kept)) in catch.bands.into_iter().enumerate() {
             if self.mesh.pass == 0 {
-                self.pour((K::truncate(low), K::truncate(high)), counts, elements(&kept));
+                let ([below, at_low, _, inside], [low, high]) =
+                    (counts, [low, high].map(K::truncate));
+                self.pour(
+                    &Band { low, high, below, at_low, inside, between: Vec::new() },
+                    elements(&kept),
+                );
                 continue;
             }
             let (room, band) =

@@ -7,20 +7,22 @@ use std::sync::Arc;
 use nthdim_core::op::Output;
 use nthdim_core::{ByteOrder, Dense, Result, bail};
 use nthdim_plan::{Blocks, Cut, Kind, Plan, Region, Source, Value};
-use nthdim_store::{Reader, Stored};
+use nthdim_store::{Reader, Stored, Ticket};
 
 use super::spill::Spill;
 
 /// Of more stored arrays than this, the others are opened for each read, so that files do not run out.
-const KEPT_OPEN: usize = 64;
+pub const KEPT_OPEN: usize = 64;
 
 /// What a [`Source`] holds.
 pub enum Leaf {
     /// A stored array, and the stamp that it must still have, if any.
     Closed(Stored, Option<u64>),
     Open(Reader),
+    /// As `Closed`, on a worker.
+    Ticketed(Box<Ticket>),
     Memory(Dense),
-    Spilled(Spill),
+    Spilled(Arc<Spill>),
 }
 
 impl Leaf {
@@ -34,6 +36,7 @@ impl Leaf {
         native(match self {
             Self::Closed(stored, stamp) => read(&checked(stored.reader()?, shape, *stamp)?)?,
             Self::Open(reader) => read(reader)?,
+            Self::Ticketed(ticket) => read(&ticket.open()?.caching(0))?,
             Self::Memory(dense) => part(dense, region)?,
             Self::Spilled(spill) => spill.read(region)?,
         })
@@ -62,7 +65,7 @@ pub fn native(dense: Dense) -> Result<Dense> {
     Ok(nthdim_cpu::to_byte_order(&dense, ByteOrder::NATIVE)?.into_owned())
 }
 
-fn checked(reader: Reader, shape: &[usize], stamp: Option<u64>) -> Result<Reader> {
+pub fn checked(reader: Reader, shape: &[usize], stamp: Option<u64>) -> Result<Reader> {
     let label = reader.label();
     if reader.view().shape() != shape {
         bail!(Value, "{label} was resized after a deferred result was written on it");

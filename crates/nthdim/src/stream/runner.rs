@@ -1,98 +1,76 @@
-//! Runs sweeps on this process's threads.
+//! Runs sweeps, on this process's threads or on a cluster.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use nthdim_core::op::{Op, Results};
+use nthdim_core::op::Results;
 use nthdim_core::{Dense, Ration, Result, parallel};
-use nthdim_cpu::Ranking;
-use nthdim_plan::stream::{
-    Action, Keep, Kept, Runner, Sink, Sweep, Tiled, Tiles, following, grains,
-};
-use nthdim_plan::{Cuts, Kind, Region, Slot, Source, unravel};
+use nthdim_plan::stream::{Action, Keep, Kept, Runner, Sink, Sweep, Tiled, Tiles};
+use nthdim_plan::{Kind, Region, Source};
+use nthdim_store::{Delegation, Write};
 
-use super::evaluate::Evaluator;
+use super::cluster::{self, Executor};
 use super::leaf::Leaf;
-use super::sinks::{Assembler, Collector, Folder, Pourer, Sifter, Spiller, Tile};
+use super::progress::Progress;
+use super::sinks::{Assembler, Collector, Folder, Pourer, Sifter, Spiller, Taker, in_memory};
 use super::spill::Writer;
+use super::work::Work;
 use crate::{Array, Options};
-use nthdim_store::Write;
 
-/// Runs sweeps under some options, and hands what is to be stored to `write`.
-pub struct Threads<'a> {
+/// Where the tiles that are to be stored go: through this process, or else from workers.
+#[derive(Clone, Copy)]
+pub struct Drain<'a> {
+    pub write: Write<'a>,
+    pub delegation: Option<&'a Delegation<'a>>,
+}
+
+/// Runs the sweeps of one computation.
+pub struct Crew<'a> {
     pub options: &'a Options,
-    pub write: Option<Write<'a>>,
+    pub drain: Option<Drain<'a>>,
+    pub progress: Progress,
 }
 
-/// A sweep that is ready to have its tiles computed.
-struct Work<'a> {
-    sweep: &'a Sweep,
-    tiles: &'a Tiles<'a>,
-    grains: Vec<Cuts>,
-    /// The inputs of each sink.
-    inputs: Vec<&'a [Slot]>,
+type Collectors<'a> = Vec<(usize, Box<dyn Collector + 'a>)>;
+
+/// Whether a sink's result is an array in memory that its tiles are copied to.
+fn is_assembled(sink: &Sink) -> bool {
+    matches!(sink.keep, Keep::Memory | Keep::Result)
+        && matches!(sink.action, Action::Copy | Action::Barrier(Tiled::Fences { .. }))
 }
 
-/// A step between the indices of `count` tiles that visits them all, and spreads any run of them
-/// evenly over the rest.
-fn golden_step(count: usize) -> usize {
-    fn is_coprime(a: usize, b: usize) -> bool {
-        if b == 0 { a == 1 } else { is_coprime(b, a % b) }
-    }
-    let near = (count as f64 * 0.618_034).round() as usize;
-    (near..count).find(|&step| is_coprime(step, count)).unwrap_or(1)
-}
-
-impl<'a> Work<'a> {
-    fn new(sweep: &'a Sweep, tiles: &'a Tiles<'a>) -> Self {
-        let mut results = &sweep.plan.results[..];
-        let inputs =
-            sweep.sinks.iter().filter_map(|sink| results.split_off(..sink.inputs.len())).collect();
-        Self { sweep, tiles, grains: grains(tiles), inputs }
-    }
-
-    fn whole(&self, slot: Slot) -> Result<Dense> {
-        Evaluator::new(self.tiles, &self.grains).read(slot, &Region::whole(self.tiles.shape(slot)))
-    }
-
-    /// What the sink with this index selects, if it is a sieve.
-    fn ranking(&self, index: usize) -> Result<Option<Ranking<'a>>> {
-        let sink = &self.sweep.sinks[index];
-        let Action::Barrier(Tiled::Sieve { op: op @ Op::Order(order), .. }) = &sink.action else {
-            return Ok(None);
+impl Crew<'_> {
+    /// The executor, if there is one whose workers can reach all that `sweep` reads and writes.
+    fn executor(&self, sweep: &Sweep) -> Result<Option<&dyn Executor>> {
+        let is_stranded = |sink: &Sink| {
+            sink.keep == Keep::Outlet && self.drain.is_none_or(|drain| drain.delegation.is_none())
         };
-        let argument = self.inputs[index].get(1).map(|&slot| self.whole(slot)).transpose()?;
-        let ranking = Ranking::new(
-            order,
-            argument.as_ref(),
-            sink.folded_axes().count(&self.sweep.grid.shape),
-        );
-        ranking.map(Some).map_err(|error| error.within(op.name()))
+        match self.options.cluster() {
+            Some(executor)
+                if sweep.is_pass()
+                    && !sweep.sinks.iter().any(is_stranded)
+                    && cluster::can_share(sweep)? =>
+            {
+                Ok(Some(executor))
+            }
+            _ => Ok(None),
+        }
     }
 
-    /// Hands every tile to these sinks, which go by their index.
-    fn pass(&self, collectors: &[(usize, Box<dyn Collector + '_>)]) -> Result<()> {
-        let Sweep { grid, sinks, plan, .. } = self.sweep;
-        let (counts, count) = (grid.counts(), grid.count());
-        // A sieve does best on tiles that are well mixed.
-        let is_sieved =
-            sinks.iter().any(|sink| matches!(sink.action, Action::Barrier(Tiled::Sieve { .. })));
-        let step = if is_sieved { golden_step(count) } else { 1 };
+    /// Hands every tile to these sinks, on this process's threads.
+    fn pass(&self, sweep: &Sweep, work: &Work<'_>, collectors: &Collectors<'_>) -> Result<()> {
+        let (count, done, progress) = (sweep.grid.count(), AtomicUsize::new(0), &self.progress);
         let task = |turn: usize| {
-            let place = unravel((turn as u128 * step as u128 % count as u128) as usize, &counts);
-            let tile = Tile { turn, region: grid.tile_at(&place), place };
-            let mut evaluator = Evaluator::new(self.tiles, &self.grains);
-            collectors.iter().try_for_each(|(index, collector)| {
-                let input = |(follows, &slot): (&nthdim_plan::stream::Follows, _)| {
-                    evaluator.read(slot, &following(follows, self.tiles.shape(slot), &tile.region))
-                };
-                let inputs = sinks[*index].inputs.iter().zip(self.inputs[*index]).map(input);
-                collector.take(&tile, &inputs.collect::<Result<Vec<_>>>()?)
-            })
+            work.compute(
+                turn,
+                collectors.iter().map(|(index, each)| (*index, &**each as &dyn Taker)),
+            )?;
+            progress.advance((done.fetch_add(1, Ordering::Relaxed) + 1) as f64 / count as f64);
+            Ok(())
         };
         let is_confined =
             |kind: &Kind| matches!(kind, Kind::Source(source) if Leaf::of(source).is_confined());
-        let is_confined = plan.steps.iter().any(|step| is_confined(&step.kind));
-        match self.sweep.crew(parallel::threads()) {
+        let is_confined = sweep.plan.steps.iter().any(|step| is_confined(&step.kind));
+        match sweep.crew(parallel::threads()) {
             (abreast @ 2.., _) if !is_confined => {
                 parallel::with_threads(abreast, || parallel::for_each(0..count, task))
             }
@@ -104,22 +82,10 @@ impl<'a> Work<'a> {
     }
 }
 
-/// Whether a sink's result is an array in memory that its tiles are copied to.
-fn is_assembled(sink: &Sink) -> bool {
-    matches!(sink.keep, Keep::Memory | Keep::Result)
-        && matches!(sink.action, Action::Copy | Action::Barrier(Tiled::Fences { .. }))
-}
-
-impl Runner for Threads<'_> {
+impl Runner for Crew<'_> {
     fn run(&self, sweep: &Sweep, _: usize) -> Result<Vec<Results<Kept>>> {
-        let tiles = Tiles::new(&sweep.plan);
+        let (tiles, executor) = (Tiles::new(&sweep.plan), self.executor(sweep)?);
         let work = Work::new(sweep, &tiles);
-        let kept = |dense: Dense| {
-            Results::from_buf([Kept {
-                shape: dense.shape().into(),
-                elements: Box::new(Leaf::Memory(dense)),
-            }])
-        };
         let array = |sink: &Sink| {
             is_assembled(sink).then(|| Dense::empty(sink.outputs[0].dtype, &sink.outputs[0].shape))
         };
@@ -129,36 +95,49 @@ impl Runner for Threads<'_> {
         let rankings =
             (0..sweep.sinks.len()).map(|index| work.ranking(index)).collect::<Result<Vec<_>>>()?;
 
-        let mut collectors = Vec::<(usize, Box<dyn Collector>)>::new();
+        let mut collectors = Collectors::new();
         for (index, (sink, array)) in sweep.sinks.iter().zip(&mut arrays).enumerate() {
-            let input = sweep.plan.output(work.inputs[index][0]);
+            let input = work.input(index);
             let collector: Box<dyn Collector> =
-                match (&sink.action, &sink.keep, array, &rankings[index], self.write) {
+                match (&sink.action, &sink.keep, array, &rankings[index], self.drain) {
                     (.., Some(array), _, _) => Box::new(Assembler::new(sink, array)?),
                     (Action::Barrier(Tiled::Fold(op)), ..) => {
-                        Box::new(Folder::new(sink, op, input))
+                        Box::new(Folder::new(sink, op, input, 0))
                     }
+                    // Workers cannot narrow their bands as they go, and would send back every element.
                     (Action::Barrier(Tiled::Sieve { room, .. }), .., Some(ranking), _) => {
-                        Box::new(Sifter::new(sink, ranking, input, *room)?)
+                        Box::new(Sifter::new(sink, ranking, input, *room, executor.is_none()))
                     }
                     (_, Keep::Spill(order), ..) => {
-                        let writer = Writer::new(self.options.spill_folder()?);
-                        Box::new(Spiller {
-                            sink,
-                            grid: &sweep.grid,
-                            order,
-                            writer,
-                            pieces: Mutex::default(),
-                        })
+                        let folder = self.options.spill_folder()?;
+                        let writer = if self.options.cluster().is_some() {
+                            Writer::shared(&folder)?
+                        } else {
+                            Writer::unnamed(folder)
+                        };
+                        Box::new(Spiller::new(sink, &sweep.grid, order, writer))
                     }
-                    (.., Some(write)) => Box::new(Pourer(sink, write)),
+                    (.., Some(Drain { write, delegation })) => {
+                        Box::new(Pourer::new(sink, write, executor.and(delegation)))
+                    }
                     _ => unreachable!("only work that is being saved has an outlet"),
                 };
             collectors.push((index, collector));
         }
         let mut results: Vec<_> = sweep.sinks.iter().map(|_| Results::new()).collect();
+        let mut is_repeated = false;
         while !collectors.is_empty() {
-            work.pass(&collectors)?;
+            if sweep.is_pass() {
+                self.progress
+                    .begin(sweep.names().join(", "), std::mem::replace(&mut is_repeated, true));
+            }
+            let progress = &self.progress;
+            match executor {
+                Some(executor) => {
+                    cluster::pass(executor, sweep, &collectors, &|share| progress.advance(share))?
+                }
+                None => self.pass(sweep, &work, &collectors)?,
+            }
             for (index, mut collector) in std::mem::take(&mut collectors) {
                 match collector.finish()? {
                     Some(finished) => results[index] = finished,
@@ -170,7 +149,7 @@ impl Runner for Threads<'_> {
         Ok(results
             .into_iter()
             .zip(arrays)
-            .map(|(results, array)| array.map_or(results, kept))
+            .map(|(results, array)| array.map_or(results, |array| in_memory([array])))
             .collect())
     }
 

@@ -8,7 +8,8 @@ use nthdim_plan::stream::{Forecast, Outlet, Planner};
 use nthdim_plan::{Cut, Plan, Value};
 use nthdim_store::{Funnel, Reader, Stream, Write};
 
-use super::{carry_out, has_gpu, hold, is_small, leaf, run};
+use super::runner::Drain;
+use super::{carry_out, has_gpu, hold, is_small, leaf, limits};
 use crate::{Array, Options};
 
 /// A default chunk and the tile that it is part of may take up this share of the budget.
@@ -86,33 +87,47 @@ impl Stream for Opened {
         Ok(Some(chunk))
     }
 
-    fn pour(&self, funnel: &Funnel, write: Write<'_>) -> Result<()> {
-        let plan = Plan::new(std::slice::from_ref(&self.0))?;
-        self.1.scope(|| {
-            if is_small(plan.footprint().0, self.1.budget()) {
+    fn pour(&self, funnel: &Funnel<'_>, write: Write<'_>) -> Result<()> {
+        let (mut plan, options) = (Plan::new(std::slice::from_ref(&self.0))?, &self.1);
+        let _untraced = crate::graph::suspend();
+        options.scope(|| {
+            if is_small(plan.footprint().0, options) {
                 let whole = crate::graph::run(&plan, &[])?.swap_remove(0);
                 return write(&Shape::from_elem(0, whole.ndim()), &*whole.dense()?);
             }
+            let delegation = options.cluster().and(funnel.delegation.as_ref());
+            if options.cluster().is_some() && delegation.is_none() && plan.steps.len() > 1 {
+                // Workers cannot write there, but they can still do the computing.
+                plan = Plan::new(&super::keep(plan.clone())?)?;
+            }
+            // A worker holds all the chunks of a tile until it stages them.
+            let element_scratch =
+                funnel.element_scratch + delegation.map_or(0, |_| self.0.dtype().size());
             let outlet = |sides: &[usize]| {
                 let cut = |(&side, &lead): (&usize, &usize)| Cut { side, lead: lead % side };
-                let cuts = sides.iter().zip(&funnel.lead).map(cut).collect();
-                Outlet { cuts, scratch: funnel.scratch, element_scratch: funnel.element_scratch }
+                Outlet {
+                    cuts: sides.iter().zip(&funnel.lead).map(cut).collect(),
+                    scratch: funnel.scratch,
+                    element_scratch,
+                }
             };
-            let (_untraced, whole) = (crate::graph::suspend(), outlet(&funnel.chunk));
+            let (whole, parts) = (outlet(&funnel.chunk), outlet(&funnel.block));
             let in_chunks =
                 |planner: &Planner<'_>, values: &[Value]| planner.pour(&values[0], &whole);
-            if Forecast::new(&plan, (self.1.budget(), 1), in_chunks).is_ok() {
-                return run(&plan, (&self.1, Some(write)), in_chunks);
+            if Forecast::new(&plan, limits(options), in_chunks).is_ok() {
+                return carry_out(&plan, (options, Some(Drain { write, delegation })), in_chunks);
             }
             // A chunk does not fit in memory before it is compressed, so it is written in parts.
-            let (turn, parts) = (Mutex::new(()), outlet(&funnel.block));
-            let in_turn = |start: &[usize], values: &Dense| {
+            let turn = Mutex::new(());
+            let write = &|start: &[usize], values: &Dense| {
                 let _alone = hold(&turn);
                 write(start, values)
             };
-            carry_out(&plan, (&self.1, Some(&in_turn)), |planner, values| {
-                planner.pour(&values[0], &parts)
-            })
+            carry_out(
+                &plan,
+                (options, Some(Drain { write, delegation: None })),
+                |planner, values| planner.pour(&values[0], &parts),
+            )
         })
     }
 }

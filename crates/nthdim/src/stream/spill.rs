@@ -1,7 +1,8 @@
 //! Arrays on disk between sweeps.
 //!
-//! Their files have no name, so the system reclaims them however the process ends. Each tile is
-//! written as it is, in one piece, so that any run of its elements can be read back alone.
+//! Each tile is written as it is, in one piece, so that any run of its elements can be read back alone.
+//! The files have no name, so the system reclaims them however the process ends, unless they have to
+//! be shared with the workers of a cluster.
 
 use std::fs::{File, Permissions};
 use std::ops::Range;
@@ -9,10 +10,13 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use nthdim_core::{DType, Dense, Error, Layout, Result, Shape, error, parallel};
+use nthdim_core::{DType, Dense, Error, Layout, Result, Shape, bail, error, parallel};
 use nthdim_plan::{Region, Span, unravel};
 
+use serde::{Deserialize, Serialize};
+
 use super::hold;
+use super::shared::SharedFolder;
 
 /// Reading this many bytes takes hardly longer than reading one.
 const LEAST_READ: usize = 8 << 10;
@@ -33,10 +37,18 @@ pub fn default_folder() -> Result<PathBuf> {
     folders.into_iter().flatten().find(is_usable).ok_or_else(missing)
 }
 
+/// A file that has only a name, or no name.
+#[derive(Clone, Serialize, Deserialize)]
+enum Home {
+    Named(Arc<Path>),
+    #[serde(skip)]
+    Unnamed(Arc<File>),
+}
+
 /// Where a tile is.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Piece {
-    file: Arc<File>,
+    home: Home,
     offset: u64,
     shape: Shape,
 }
@@ -44,8 +56,11 @@ pub struct Piece {
 /// Appends tiles to files in a folder. Threads that write at once each get a file of their own, since
 /// file systems let one write to a file at a time.
 pub struct Writer {
-    folder: PathBuf,
-    idle: Mutex<Vec<(Arc<File>, u64)>>,
+    pub folder: PathBuf,
+    is_named: bool,
+    /// What removes the folder in the end, unless another process does.
+    pub owner: Option<Arc<SharedFolder>>,
+    idle: Mutex<Vec<(Arc<File>, Home, u64)>>,
 }
 
 fn blame(folder: &Path) -> impl Fn(std::io::Error) -> Error {
@@ -53,14 +68,41 @@ fn blame(folder: &Path) -> impl Fn(std::io::Error) -> Error {
 }
 
 impl Writer {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, idle: Mutex::default() }
+    pub fn unnamed(folder: PathBuf) -> Self {
+        Self { folder, is_named: false, owner: None, idle: Mutex::default() }
     }
 
-    fn create(&self) -> std::io::Result<(Arc<File>, u64)> {
-        let file = tempfile::tempfile_in(&self.folder)?;
+    /// For a folder of its own in `parent`, which other processes can write to as well.
+    pub fn shared(parent: &Path) -> Result<Self> {
+        let owner = Arc::new(SharedFolder::new(parent).map_err(blame(parent))?);
+        Ok(Self {
+            folder: owner.path.clone(),
+            is_named: true,
+            owner: Some(owner),
+            idle: Mutex::default(),
+        })
+    }
+
+    /// For the folder of another process's [`Writer::shared`].
+    pub fn joining(folder: &Path) -> Result<Self> {
+        if !folder.is_dir() {
+            let folder = folder.display();
+            bail!(
+                NotFound,
+                "a worker cannot see {folder}; set `spill_dir` to a folder that they all share"
+            );
+        }
+        Ok(Self { is_named: true, ..Self::unnamed(folder.into()) })
+    }
+
+    fn create(&self) -> std::io::Result<(Arc<File>, Home, u64)> {
+        if self.is_named {
+            let (file, path) = tempfile::NamedTempFile::new_in(&self.folder)?.keep()?;
+            return Ok((file.into(), Home::Named(path.into()), 0));
+        }
+        let file = Arc::new(tempfile::tempfile_in(&self.folder)?);
         file.set_permissions(Permissions::from_mode(0o600))?;
-        Ok((file.into(), 0))
+        Ok((file.clone(), Home::Unnamed(file), 0))
     }
 
     /// Writes `tile` with its axes in this order.
@@ -70,23 +112,27 @@ impl Writer {
         let bytes =
             &ordered.cells::<u8>()[ordered.layout().offset() * size..][..tile.size() * size];
         let idle = hold(&self.idle).pop();
-        let (file, offset) = idle.map_or_else(|| self.create(), Ok).map_err(blame(&self.folder))?;
+        let (file, home, offset) =
+            idle.map_or_else(|| self.create(), Ok).map_err(blame(&self.folder))?;
         for (bytes, at) in bytes.chunks(WRITTEN_AT_ONCE).zip((offset..).step_by(WRITTEN_AT_ONCE)) {
             parallel::check_interrupt()?;
             file.write_all_at(bytes, at).map_err(blame(&self.folder))?;
         }
-        hold(&self.idle).push((file.clone(), offset + bytes.len() as u64));
-        Ok(Piece { file, offset, shape: tile.shape().into() })
+        hold(&self.idle).push((file, home.clone(), offset + bytes.len() as u64));
+        Ok(Piece { home, offset, shape: tile.shape().into() })
     }
 }
 
 /// An array in pieces.
+#[derive(Serialize, Deserialize)]
 pub struct Spill {
     dtype: DType,
     order: Shape,
     /// For each axis, where each piece along it begins, and where the last one ends.
     edges: Vec<Vec<usize>>,
     pieces: Vec<Piece>,
+    #[serde(skip)]
+    pub owner: Option<Arc<SharedFolder>>,
 }
 
 impl Spill {
@@ -101,7 +147,12 @@ impl Spill {
             });
             [0].into_iter().chain(ends).collect()
         };
-        Self { dtype, order, edges: (0..counts.len()).map(edges).collect(), pieces }
+        Self { dtype, order, edges: (0..counts.len()).map(edges).collect(), pieces, owner: None }
+    }
+
+    /// Whether other processes can read it.
+    pub fn is_shared(&self) -> bool {
+        self.owner.is_some()
     }
 
     pub fn shape(&self) -> Shape {
@@ -184,7 +235,11 @@ impl Spill {
                     .picks()
                     .apply(&whole)?
                     .select_axes(self.order.iter().copied())?;
-                self.read_piece(piece, &from, (slab, &to), scratch)?;
+                let file = match &piece.home {
+                    Home::Named(path) => File::open(path).map_err(blame(path))?.into(),
+                    Home::Unnamed(file) => file.clone(),
+                };
+                self.read_piece((&file, piece.offset), &from, (slab, &to), scratch)?;
             }
         }
         Ok(())
@@ -193,16 +248,16 @@ impl Spill {
     /// Reads runs that are mostly wanted, and halves whatever is not such a run.
     fn read_piece(
         &self,
-        piece: &Piece,
+        piece: (&File, u64),
         from: &Layout,
         (slab, to): (&mut [u8], &Layout),
         scratch: &mut Vec<u8>,
     ) -> Result<()> {
         let (size, span) = (self.dtype.size(), from.span());
-        let (covered, at) = (span.len() * size, piece.offset + (span.start * size) as u64);
+        let (covered, at) = (span.len() * size, piece.1 + (span.start * size) as u64);
         let read = |bytes: &mut [u8]| {
             piece
-                .file
+                .0
                 .read_exact_at(bytes, at)
                 .map_err(|cause| Error::from(cause).within("reading a spill file"))
         };

@@ -7,7 +7,7 @@ use nthdim_core::op::{Lengths, Output, Results, UNKNOWN_LEN};
 use nthdim_core::{Result, Shape};
 
 use super::cost::bytes;
-use super::{Action, Keep, Kept, Planner, Runner, Sink, Sweep, Tiled};
+use super::{Action, Keep, Kept, Limits, Planner, Runner, Sink, Sweep, Tiled};
 use crate::explain::{Bytes, LISTED};
 use crate::{Plan, Source, Value};
 
@@ -15,12 +15,12 @@ use crate::{Plan, Source, Value};
 #[derive(Clone, Debug, Default)]
 pub struct Forecast {
     lines: Vec<String>,
-    passes: usize,
-    /// The bytes that are decoded or read from files.
-    pub read: f64,
+    /// The number of passes over data.
+    pub passes: usize,
+    read: f64,
     spilled: usize,
     /// The most memory at any time, beside the results.
-    pub peak: usize,
+    peak: usize,
     results: usize,
     /// Whether it takes a length that depends on the data to be the most that it can be.
     is_bound: bool,
@@ -37,11 +37,12 @@ impl Forecast {
     /// Plans `plan`, and has `finish` say what becomes of its results. Nothing is read.
     pub fn new(
         plan: &Plan,
-        (budget, threads): (usize, usize),
+        limits: Limits,
         finish: impl FnOnce(&Planner<'_>, &[Value]) -> Result<()>,
     ) -> Result<Self> {
-        let notes = Notes { forecast: RefCell::default(), threads };
-        let planned = Planner::new(plan, budget, &notes);
+        let notes =
+            Notes { forecast: RefCell::default(), threads: nthdim_core::parallel::threads() };
+        let planned = Planner::new(plan, limits, &notes);
         let outcome = planned.and_then(|(planner, values)| finish(&planner, &values));
         let forecast = notes.forecast.take();
         match outcome {
@@ -71,7 +72,7 @@ impl Runner for Notes {
         forecast.is_bound |= has(|tiled| matches!(tiled, Tiled::Append { .. }));
         (forecast.read, forecast.spilled) =
             (forecast.read + sweep.read, forecast.spilled + spilled);
-        if sweep.read > 0.0 || sweep.grid.count() > 1 {
+        if sweep.is_pass() {
             forecast.passes += 1;
             let Output { dtype, shape } = &sweep.sinks[0].outputs[0];
             let sides = sweep.grid.cuts.iter().map(|cut| cut.side).collect::<Shape>();

@@ -36,11 +36,21 @@ pub struct Outlet {
     pub element_scratch: usize,
 }
 
+/// The memory that a plan has.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The bytes that may be taken at once.
+    pub budget: usize,
+    /// The most bytes in a result that is kept in memory between sweeps, if it could be spilled.
+    pub kept: usize,
+}
+
 /// Computes arrays within a memory budget.
 pub struct Planner<'r> {
     /// The budget that the user set.
     pub(super) promised: usize,
     budget: usize,
+    pub(super) most_kept: usize,
     /// The bytes of the results that are kept in memory between sweeps.
     pub(super) held: Arc<AtomicUsize>,
     pub(super) runner: &'r dyn Runner,
@@ -53,13 +63,14 @@ impl<'r> Planner<'r> {
     /// A planner for `plan`, and the results of that in a form that can be computed tile by tile.
     ///
     /// Sorts are begun, and lengths that depend on the data are found, so this may run sweeps.
-    pub fn new(plan: &Plan, budget: usize, runner: &'r dyn Runner) -> Result<(Self, Vec<Value>)> {
-        let promised = budget.max(LEAST_BUDGET);
+    pub fn new(plan: &Plan, limits: Limits, runner: &'r dyn Runner) -> Result<(Self, Vec<Value>)> {
+        let promised = limits.budget.max(LEAST_BUDGET);
         let outputs =
             plan.steps.iter().filter(|step| step.inputs.is_empty()).flat_map(|step| &step.outputs);
         let largest = outputs.map(|x| super::cost::bytes(x.shape.iter().product(), x.dtype)).max();
         let budget = promised.max((largest.unwrap_or(0) / FINEST_SHARE).min(Self::ALLOWANCE / 2));
-        let planner = Self { promised, budget, held: Arc::default(), runner };
+        let planner =
+            Self { promised, budget, most_kept: limits.kept, held: Arc::default(), runner };
         let values = planner.lower(plan)?;
         Ok((planner, values))
     }

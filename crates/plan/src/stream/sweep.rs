@@ -1,6 +1,7 @@
 //! One pass over the tiles of a grid.
 
 use std::any::Any;
+use std::collections::HashSet;
 
 use nthdim_core::op::{BinOp, LinalgOp, MoveOp, Op, OrderOp, Output, Reduction, Results};
 use nthdim_core::shape::AxisSet;
@@ -76,6 +77,19 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    /// What it does, in the words that users wrote.
+    pub fn names(&self) -> Vec<&'static str> {
+        let steps = self.plan.passes.iter().flat_map(|pass| self.plan.names(pass));
+        let sinks = self.sinks.iter().filter_map(|sink| match (&sink.action, &sink.keep) {
+            (Action::Barrier(tiled), _) => tiled.name(),
+            (_, Keep::Spill(_)) => Some("spill"),
+            (_, Keep::Outlet) => Some("save"),
+            _ => None,
+        });
+        let mut seen = HashSet::new();
+        steps.chain(sinks).filter(|name| seen.insert(*name)).collect()
+    }
+
     /// How many tiles to work on at once, and the threads that each of them gets.
     pub fn crew(&self, threads: usize) -> (usize, usize) {
         /// The bytes for each thread from which one tile keeps them all busy.
@@ -86,6 +100,11 @@ impl Sweep {
         let helpers = (self.room.saturating_sub(memory) / scratch.max(1)).clamp(1, threads);
         let busy = helpers.min(memory.div_ceil(SHARE.max(2 * scratch)));
         if abreast == 1 || busy > abreast { (1, helpers) } else { (abreast, 1) }
+    }
+
+    /// Whether it is a pass over data, and not a little work on what is in memory.
+    pub fn is_pass(&self) -> bool {
+        self.read > 0.0 || self.grid.count() > 1
     }
 
     /// The most memory that it takes, beside the results that the user asked for.

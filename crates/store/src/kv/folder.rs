@@ -243,7 +243,7 @@ struct FolderWriter {
     staging: Lock,
 }
 
-fn fresh_name() -> String {
+pub fn fresh_name() -> String {
     format!("{STAGING}/{:016x}", crate::random())
 }
 
@@ -365,6 +365,14 @@ impl Snapshot for FolderWriter {
 impl Writer for FolderWriter {
     fn stage(&self, _: &str, parts: &[&[u8]]) -> Result<Value> {
         Ok(Value::Staged(Arc::new(self.create(parts)?)))
+    }
+
+    fn adopt(&self, name: String) -> Result<Value> {
+        Ok(Value::Staged(Arc::new(Staged {
+            root: self.root.clone(),
+            name,
+            process: std::process::id(),
+        })))
     }
 
     fn commit(&self, changes: Changes) -> Result<()> {

@@ -83,6 +83,11 @@ pub trait Writer: Snapshot {
     /// Puts the concatenated `parts` aside, most likely to be committed under `key`.
     fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value>;
 
+    /// Takes over a file that another process has staged under this name.
+    fn adopt(&self, _name: String) -> Result<Value> {
+        bail!(Value, "only a folder can be written by other processes")
+    }
+
     /// Applies the changes, all or none, durably.
     fn commit(&self, changes: Changes) -> Result<()>;
 
@@ -292,7 +297,7 @@ fn file_version(file: &File) -> Result<u64> {
 
 /// Sets the time of a file to the nanosecond. The system's own clock for files ticks so slowly that two
 /// commits could leave a key with the same inode and time. That is all that others' files can be given.
-fn set_time(file: &File) {
+pub fn set_time(file: &File) {
     use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
     let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
     if file.set_modified(std::time::SystemTime::now()).is_err() {

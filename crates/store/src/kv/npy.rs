@@ -271,7 +271,14 @@ pub fn write(
     if whole.size() > 0 {
         let (chunk, lead) = (slab(shape, CHUNK_BYTES / size), Shape::from_elem(0, shape.len()));
         pour(
-            &Funnel { block: chunk.clone(), chunk, lead, scratch: 0, element_scratch: size },
+            &Funnel {
+                block: chunk.clone(),
+                chunk,
+                lead,
+                scratch: 0,
+                element_scratch: size,
+                delegation: None,
+            },
             &write,
         )?;
     }

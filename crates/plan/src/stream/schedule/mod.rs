@@ -4,28 +4,28 @@
 //! for each tile that needs it, unless keeping it first makes a sweep quicker or lets it fit. That is
 //! how a source whose chunks cut across the wanted lanes comes to be spilled and read back.
 
+mod choice;
+mod excerpt;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use nthdim_core::op::{Op, OrderOp, Output};
 use nthdim_core::{Rearrange, Result, Shape, error};
-use smallvec::smallvec;
 
+use self::choice::{sides, spill_blocks};
 use super::cost::bytes;
-use super::follow::{Follows, following};
+use super::follow::Follows;
 use super::sweep::inverted;
 use super::tiles::step_follows;
-use super::tiling::{Tiler, Tiling};
-use super::{Action, Keep, Outlet, Planner, Sink, Sweep, Tiled, Tiles};
+use super::tiling::Tiling;
+use super::{Keep, Outlet, Planner, Sink, Sweep, Tiled};
 use crate::explain::Bytes;
 use crate::source::Claim;
-use crate::{Blocks, Cut, Grid, Kind, Plan, Region, Slot, Source, Step, Value};
+use crate::{Blocks, Kind, Plan, Region, Slot, Source, Value};
 
 /// A chain of steps is cut where its weights add up to this, so that no tile recurses deeply.
 const DEEPEST: usize = 192;
-/// Keeping a result is tried once a sweep takes this much longer than it would on one huge tile.
-const WASTEFUL: f64 = 1.3;
-const MOST_TRIED: usize = 16;
 
 /// A sink, and what it is for.
 #[derive(Clone)]
@@ -35,13 +35,6 @@ struct Job {
     inputs: Vec<Slot>,
     /// The step whose results it makes, from this one of them on.
     makes: Slot,
-}
-
-/// The steps that the inputs of some jobs need, as a plan of their own.
-struct Excerpt {
-    plan: Plan,
-    /// What each of those steps is in the whole plan.
-    origins: Vec<Slot>,
 }
 
 pub struct Schedule<'a> {
@@ -83,18 +76,6 @@ fn weight(kind: &Kind) -> usize {
         _ if kind.is_concatenation() => 24,
         _ => 4,
     }
-}
-
-/// How a spill file reads, whose tiles have these sides and their axes in this order.
-fn spill_blocks(sides: &[Cut], order: &[usize], element_bytes: usize) -> Blocks {
-    /// Reading fewer bytes than this takes hardly less time.
-    const RUN: usize = 8 << 10;
-    let (mut cuts, mut left) = (Blocks::in_memory(order.len()).cuts, RUN / element_bytes);
-    for &axis in order.iter().rev() {
-        cuts[axis] = if left >= sides[axis].side { sides[axis] } else { Cut::every(left) };
-        left /= cuts[axis].side;
-    }
-    Blocks { cuts, element_bytes, weight: 2.0, start: 500.0, call: 40e3, scratch: 0, copies: 2 }
 }
 
 impl<'a> Schedule<'a> {
@@ -214,7 +195,7 @@ impl<'a> Schedule<'a> {
     /// Memory for a small result, which is taken out of `room`, and a spill file for a large one.
     fn place(&self, slot: Slot, room: &mut usize) -> Keep {
         let output = self.plan.output(slot);
-        if size(output) > *room / 4 {
+        if size(output) > self.planner.most_kept.min(*room / 4) {
             return row_major(output);
         }
         *room -= size(output);
@@ -259,147 +240,6 @@ impl<'a> Schedule<'a> {
 
     fn fixed(&self, jobs: &[Job]) -> usize {
         jobs.iter().map(|job| job.sink.fixed(self.plan.output(job.inputs[0]).dtype)).sum()
-    }
-
-    /// The arrays that a job reads.
-    fn sources(&self, job: &Job) -> HashSet<Slot> {
-        let Excerpt { plan, origins } = self.excerpt(std::slice::from_ref(job), None);
-        let is_array = |step: &Step| step.inputs.is_empty() && size(&step.outputs[0]) > 16;
-        plan.steps.iter().zip(origins).filter(|x| is_array(x.0)).map(|x| x.1).collect()
-    }
-
-    /// With `supposed`, as if that result were kept in this source.
-    fn excerpt(&self, jobs: &[Job], supposed: Option<(Slot, &Arc<Source>)>) -> Excerpt {
-        let source = |slot: Slot| match supposed {
-            Some((kept, source)) if kept == slot => Some(source),
-            _ => self.kept.get(&slot).map(|kept| &kept.0),
-        };
-        // A step that is computed goes by its first result.
-        let origin = |slot: Slot| {
-            if source(slot).is_some() { (slot, true) } else { (Slot { index: 0, ..slot }, false) }
-        };
-        let wanted = || jobs.iter().flat_map(|job| job.inputs.iter().copied());
-        let (mut pending, mut seen): (Vec<_>, _) = (wanted().collect(), HashSet::new());
-        while let Some(slot) = pending.pop() {
-            if seen.insert(origin(slot)) && !origin(slot).1 {
-                pending.extend(&self.plan.steps[slot.step].inputs);
-            }
-        }
-        let mut origins = Vec::from_iter(seen);
-        origins.sort_unstable();
-        let renumber = |slot: Slot| {
-            let step = origins.partition_point(|&other| other < origin(slot));
-            Slot { step, index: if origin(slot).1 { 0 } else { slot.index } }
-        };
-        let step = |&(slot, is_kept): &(Slot, bool)| match source(slot).filter(|_| is_kept) {
-            Some(source) => {
-                let output = self.kept.get(&slot).map_or(self.plan.output(slot), |kept| &kept.1);
-                Step {
-                    kind: Kind::Source(source.clone()),
-                    inputs: smallvec![],
-                    outputs: smallvec![output.clone()],
-                }
-            }
-            None => {
-                let step = &self.plan.steps[slot.step];
-                Step { inputs: step.inputs.iter().map(|&x| renumber(x)).collect(), ..step.clone() }
-            }
-        };
-        let plan =
-            Plan::of_steps(origins.iter().map(step).collect(), wanted().map(renumber).collect());
-        Excerpt { plan, origins: origins.into_iter().map(|origin| origin.0).collect() }
-    }
-
-    /// The best tiles for these jobs, and whether they fit and waste little.
-    fn tile(&self, jobs: &[Job], plan: &Plan) -> Choice {
-        let (fixed, domain) = (self.fixed(jobs), &jobs[0].domain);
-        let (room, utmost) = (
-            self.planner.room().saturating_sub(fixed),
-            self.planner.utmost_room().saturating_sub(fixed),
-        );
-        if domain.contains(&0) {
-            let grid = Grid { shape: domain.clone(), cuts: Blocks::in_memory(domain.len()).cuts };
-            return Choice {
-                tiling: Tiling { grid, cost: Default::default() },
-                room,
-                fits: true,
-                is_good: true,
-            };
-        }
-        let (tiles, sinks) =
-            (Tiles::new(plan), Vec::from_iter(jobs.iter().map(|job| job.sink.clone())));
-        let tiler = Tiler::new(&tiles, &sinks, self.outlet, domain);
-        let ideal = tiler.measure(&Region::whole(domain)).time;
-        let mut tiling = tiler.search(room);
-        if tiling.memory() > room {
-            tiling = tiler
-                .search(utmost.min(tiling.memory().saturating_add(tiling.cost.scratch.max(room))));
-        }
-        let fits = tiling.memory() <= utmost;
-        let is_good = tiling.memory() <= room.max(2 * tiling.cost.scratch)
-            && fits
-            && tiling.cost.time <= WASTEFUL * ideal;
-        Choice { room: room.max(tiling.memory()), tiling, fits, is_good }
-    }
-
-    /// The job that would best be done before these, and the tiles that they could then have.
-    fn preparation(&self, jobs: &[Job], excerpt: &Excerpt) -> Option<(Job, Choice)> {
-        let made = |slot: &Slot| {
-            jobs.iter().any(|job| job.makes == *slot && job.sink.keep != Keep::Outlet)
-        };
-        let is_candidate = |slot: &Slot| match &excerpt.plan.steps[slot.step].kind {
-            Kind::Source(source) => source.blocks.weight > 0.0,
-            Kind::Constant(_) | Kind::Memory(_) | Kind::View(_) | Kind::Tiled(Tiled::Iota) => false,
-            _ => true,
-        };
-        let used = excerpt
-            .plan
-            .results
-            .iter()
-            .chain(excerpt.plan.passes.iter().rev().flat_map(|pass| &pass.inputs));
-        let mut seen = HashSet::new();
-        let in_whole_plan = |slot: Slot| match excerpt.plan.steps[slot.step].kind {
-            Kind::Source(_) => excerpt.origins[slot.step],
-            _ => Slot { index: slot.index, ..excerpt.origins[slot.step] },
-        };
-        let candidates = used.copied().filter(is_candidate).map(in_whole_plan);
-        let candidates =
-            candidates.filter(|slot| seen.insert(*slot) && !made(slot)).take(MOST_TRIED);
-        candidates
-            .map(|slot| self.suppose_kept(jobs, slot))
-            .min_by(|a, b| a.1.merit().partial_cmp(&b.1.merit()).expect("no cost is NaN"))
-    }
-
-    /// The job that keeps `slot`, and the tiles of `jobs` after it, whose time includes its own.
-    fn suppose_kept(&self, jobs: &[Job], slot: Slot) -> (Job, Choice) {
-        let (output, rank) = (self.plan.output(slot), self.plan.output(slot).shape.len());
-        let mut job = self.copy(slot, self.place(slot, &mut self.planner.room()));
-        let first = std::slice::from_ref(&job);
-        let own = self.tile(first, &self.excerpt(first, None).plan);
-        let after = |blocks: Blocks| {
-            let excerpt = self.excerpt(jobs, Some((slot, &Source::new(None, blocks, ()))));
-            (self.tile(jobs, &excerpt.plan), excerpt)
-        };
-        let mut blocks = Blocks::in_memory(rank);
-        if let Keep::Spill(order) = &mut job.sink.keep {
-            // The axes that the later tiles cut most go outside, so that they read long runs.
-            let free =
-                Blocks { element_bytes: output.dtype.size(), weight: 2.0, copies: 2, ..blocks };
-            let (choice, excerpt) = after(free);
-            let step = excerpt.origins.iter().position(|&origin| origin == slot).unwrap_or(0);
-            let sides = sides(&job.sink.result, &own.tiling.grid, output);
-            if let Some(asked) =
-                asked_of(step, jobs, &excerpt.plan, &choice.tiling.grid).filter(|x| x.len() == rank)
-            {
-                let share =
-                    |&axis: &usize| (asked[axis].len as f64 / sides[axis].side as f64).min(1.0);
-                order.sort_by(|a, b| share(a).total_cmp(&share(b)));
-            }
-            blocks = spill_blocks(&sides, order, output.dtype.size());
-        }
-        let mut choice = after(blocks).0;
-        choice.tiling.cost.time += own.tiling.cost.time;
-        (job, choice)
     }
 
     fn carry_out(&mut self, mut jobs: Vec<Job>) -> Result<()> {
@@ -460,58 +300,6 @@ impl<'a> Schedule<'a> {
     }
 }
 
-/// The tiles for a sweep.
-struct Choice {
-    tiling: Tiling,
-    room: usize,
-    fits: bool,
-    is_good: bool,
-}
-
-impl Choice {
-    /// Lower is better: fitting the budget, then fitting at all, then being quick or else small.
-    fn merit(&self) -> (bool, f64) {
-        (!self.fits, if self.fits { self.tiling.cost.time } else { self.tiling.memory() as f64 })
-    }
-}
-
-/// The cuts of a result whose axes follow those of `grid`.
-fn sides(follows: &Follows, grid: &Grid, output: &Output) -> Vec<Cut> {
-    let side =
-        |(axis, &len): (&Option<usize>, _)| axis.map_or(Cut::every(len), |axis| grid.cuts[axis]);
-    follows.iter().zip(&output.shape).map(side).collect()
-}
-
-/// A region that a tile in the middle of `grid` asks of `step`.
-fn asked_of(step: usize, jobs: &[Job], plan: &Plan, grid: &Grid) -> Option<Region> {
-    let middle: Shape = grid.counts().iter().map(|count| count.saturating_sub(1) / 2).collect();
-    let (tiles, tile) = (Tiles::new(plan), grid.tile_at(&middle));
-    let inputs = jobs.iter().flat_map(|job| &job.sink.inputs).zip(&plan.results);
-    let mut pending: Vec<_> =
-        inputs.map(|(follows, &x)| (x, following(follows, tiles.shape(x), &tile))).collect();
-    let mut seen = HashSet::new();
-    while let Some((slot, mut region)) = pending.pop() {
-        if slot.step == step {
-            return Some(region);
-        } else if region.size() == 0 || !seen.insert(slot) {
-            continue;
-        }
-        while let Some(mut parts) = tiles.parts(slot, &region) {
-            region = parts.swap_remove(parts.len() / 2);
-        }
-        if let Kind::Op(Op::Move(nthdim_core::op::MoveOp::Concat { axis })) =
-            plan.steps[slot.step].kind
-        {
-            pending.push(tiles.joined_part(slot.step, axis, &region));
-        } else {
-            pending.extend(
-                tiles.pass(slot.step).inputs.iter().copied().zip(tiles.needs(slot, &region).inputs),
-            );
-        }
-    }
-    None
-}
-
 impl Planner<'_> {
     /// The error for work that cannot be done in less than `needed` bytes.
     pub(super) fn shortage(&self, work: &str, needed: usize) -> nthdim_core::Error {
@@ -520,20 +308,5 @@ impl Planner<'_> {
             Memory,
             "{work}: it needs {needed} of memory at once, but the budget is {budget}; raise the option `memory`"
         )
-    }
-}
-
-impl Sweep {
-    /// What it does, in the words that users wrote.
-    pub fn names(&self) -> Vec<&'static str> {
-        let steps = self.plan.passes.iter().flat_map(|pass| self.plan.names(pass));
-        let sinks = self.sinks.iter().filter_map(|sink| match (&sink.action, &sink.keep) {
-            (Action::Barrier(tiled), _) => tiled.name(),
-            (_, Keep::Spill(_)) => Some("spill"),
-            (_, Keep::Outlet) => Some("save"),
-            _ => None,
-        });
-        let mut seen = HashSet::new();
-        steps.chain(sinks).filter(|name| seen.insert(*name)).collect()
     }
 }

@@ -1,0 +1,97 @@
+//! Chunks that other processes encode, and put among the staged files of a transaction on a folder.
+//!
+//! They become part of the array only when the process that holds the transaction adopts them and
+//! commits. Each attempt writes files of its own, so one that is repeated or abandoned does no harm.
+
+use std::fs::File;
+use std::io::Write as _;
+use std::path::PathBuf;
+
+use nthdim_core::{ByteOrder, Dense, Error, Result, error};
+use serde::{Deserialize, Serialize};
+
+use crate::assign::Target;
+use crate::encoding::Encoding;
+use crate::feed::Feed;
+use crate::json::Object;
+use crate::kv::folder::fresh_name;
+use crate::meta::Meta;
+use crate::place::Place;
+use crate::{Transaction, View};
+
+/// All that another process needs to write whole chunks of an array.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Delegate {
+    root: PathBuf,
+    /// As JSON, the array's document, and the attributes that encode its values unless none do.
+    description: String,
+}
+
+/// A chunk's name within its array, and the staged file that holds it.
+pub type StagedChunk = (String, String);
+
+/// Has other processes write all of an array.
+pub struct Delegation<'a> {
+    /// What they are sent.
+    pub delegate: Delegate,
+    target: &'a Target<'a>,
+    transaction: &'a Transaction,
+}
+
+impl<'a> Delegation<'a> {
+    /// With `is_raw`, what is written are the stored numbers.
+    pub(crate) fn new(target: &'a Target<'a>, transaction: &'a Transaction, is_raw: bool) -> Self {
+        let attributes = (!is_raw).then_some(&target.meta.attributes);
+        let description = serde_json::json!([target.meta.document, attributes]).to_string();
+        let delegate = Delegate { root: target.place.store.identity.clone(), description };
+        Self { delegate, target, transaction }
+    }
+
+    /// Makes these the only chunks of the array. Any other holds nothing but the fill value.
+    pub fn adopt(&self, chunks: Vec<StagedChunk>) -> Result<()> {
+        let (Target { place, meta, .. }, transaction) = (self.target, self.transaction);
+        let is_chunk = |key: &String| meta.keys.place(&key[place.prefix.len()..]).is_some();
+        let old = transaction.state().keys(&place.prefix)?.into_iter().filter(is_chunk);
+        transaction.apply(&place.prefix, old.map(|key| (key, None)));
+        for (name, file) in chunks {
+            let value = transaction.adopt(file)?;
+            transaction.apply(&place.prefix, [(format!("{}{name}", place.prefix), Some(value))]);
+        }
+        Ok(())
+    }
+}
+
+impl Delegate {
+    /// Encodes and stages a block of whole chunks, which begins at `start`.
+    pub fn write(&self, start: &[usize], values: &Dense) -> Result<Vec<StagedChunk>> {
+        let (document, attributes): (Object, Option<Object>) =
+            serde_json::from_str(&self.description).map_err(|cause| error!(Value, "{cause}"))?;
+        let (meta, place) = (Meta::from_v3(document)?, Place::in_memory());
+        let encoding = match attributes {
+            Some(attributes) => Encoding::new(meta.dtype, ByteOrder::NATIVE, &attributes)?,
+            None => Encoding::raw(meta.dtype, ByteOrder::NATIVE),
+        };
+        let (draft, view) =
+            (place.store.begin()?, View::whole(&meta.shape).window(start, values.shape())?);
+        Target { place: &place, meta: &meta, encoding: &encoding }.write(
+            &draft,
+            &view,
+            Feed::Memory(values.clone()),
+        )?;
+        let mut staged = Vec::new();
+        for name in draft.state().keys("")? {
+            let file = fresh_name();
+            let write = |bytes: &[u8]| {
+                let mut file = File::create_new(self.root.join(&file))?;
+                file.write_all(bytes)?;
+                crate::kv::set_time(&file);
+                crate::ffi::start_writeback(&file, 0, 0);
+                Ok(())
+            };
+            let written = draft.state().get(&name)?.map_or(Ok(()), |blob| blob.with_all(write));
+            written.map_err(|error: Error| error.within("staging a chunk on a worker"))?;
+            staged.push((name, file));
+        }
+        Ok(staged)
+    }
+}
