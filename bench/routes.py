@@ -22,10 +22,10 @@ import nthdim as nd
 import numpy as np
 import xarray as xr
 import zarr
-from race import Race, best_time, duration, fastest_peer
+from race import Race, Work, duration, once
 from store import field
 
-SHAPE = (730, 180, 192)
+SHAPE = (730, 120, 144)
 
 STORED = """
 x; x[100]; x[:, 90, 100]; x[::7, ::2]; x[[5, 300, 9]]; x.T; x * 2 + 1; np.exp(x / 300)
@@ -112,19 +112,35 @@ def command(path: Path) -> Iterator[Race]:
         )
 
 
+def timed(work: Work) -> tuple[float, Any]:
+    """The best of three calls, or the only one if that takes a second."""
+    first, result = once(work)
+    return min([first, *(once(work)[0] for _ in range(2 if first < 1 else 0))]), result
+
+
+def measure(race: Race) -> tuple[float, str, float, str]:
+    (us, ours), times = timed(race.ours), {}
+    for peer, work in race.peers.items():
+        times[peer], theirs = timed(work)
+        race.agree(ours, theirs)
+    print(race.name, *map(duration, [us, *times.values()]), sep="; ", file=sys.stderr)
+    fastest = min(times, key=times.__getitem__)
+    return times[fastest], fastest, us, race.name
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     routes = {route.__name__: route for route in (stored, xarray, command)}
     pattern = "|".join(word for word in sys.argv[1:] if word not in routes)
     values = field(SHAPE)
-    values[:, :40, :60] = np.nan
+    values[:, :30, :50] = np.nan
     time = np.datetime64("2000-01-01", "ns") + np.arange(SHAPE[0]) * np.timedelta64(1, "D")
     data = xr.Dataset({"v": (("time", "y", "x"), values)}, {"time": time, "y": np.arange(SHAPE[1])})
     with tempfile.TemporaryDirectory(dir=".") as folder:
         data.to_zarr(path := Path(folder, "field.zarr").resolve())
         for name in [word for word in sys.argv[1:] if word in routes] or routes:
             races = [each for each in routes[name](path) if re.search(pattern, each.name)]
-            rows = [(*fastest_peer(each, 0), best_time(each.ours, 0), each.name) for each in races]
+            rows = [measure(each) for each in races]
             print(f"\n| {name} | nthdim | fastest peer | ratio |\n| --- | ---: | --- | ---: |")
             for them, peer, us, case in sorted(rows, key=lambda row: row[0] / row[2]):
                 print(
