@@ -79,6 +79,7 @@ OPERATIONS = {
     "arithmetic": lambda ds: (ds.sst - 273.15) * ds.ships / ds.area + ds.lat,
     "ufunc": lambda ds: np.sqrt(abs(np.sin(ds.sst))),
     "where": lambda ds: ds.sst.where(~ds.land & (ds.sst > 288)).fillna(0).clip(1, 295).round(1),
+    "where, dropping": lambda ds: ds.sst.where(ds.sst > 302, drop=True),
     "astype": lambda ds: ds.sst.astype("float32"),
     "slices": lambda ds: ds.sst.sel(time=slice("2001", "2002"), lat=10).isel(
         lon=slice(None, None, -2)
@@ -107,7 +108,7 @@ def test_operations_stay_deferred_and_agree(ds, name, tmp_path):
     with xr.set_options(use_bottleneck=False):
         result, expected = OPERATIONS[name](ds), OPERATIONS[name](sample())
     # A small selection by lists is read at once.
-    is_picked = name in ("lists", "stations", "reindex", "climatology")
+    is_picked = name in ("lists", "stations", "reindex", "climatology", "where, dropping")
     assert isinstance(result.data, nd.Array) and (is_picked or result.data.flags is None)
     xr.testing.assert_allclose(result.as_numpy(), expected)
     assert result.dtype == expected.dtype

@@ -153,8 +153,13 @@ def _histogram(x: Any, bins: Any = 10, **keywords: Any) -> Any:
     return nd.histogram(x, bins, **keywords)
 
 
+def _nonzero(x: Any) -> Any:
+    """Computed, since those who call NumPy's, such as xarray's indexing, need the length."""
+    return nd.compute(*nd.nonzero(x))
+
+
 def _twins() -> dict[Any, _Twin]:
-    guarded: dict[str, Any] = {"pad": _pad, "histogram": _histogram}
+    guarded: dict[str, Any] = {"pad": _pad, "histogram": _histogram, "nonzero": _nonzero}
     twins = {}
     for signature, names in _SIGNATURES.items():
         leading, named = (part.split() for part in signature.split("/"))

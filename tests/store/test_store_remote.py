@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import signal
+import socket
 import ssl
 import subprocess
 import sys
@@ -18,7 +19,7 @@ import pytest
 import trustme
 import xarray as xr
 import zarr
-from servers import BUCKET, READER, WRITER, Web, free_ports, seaweed
+from servers import BUCKET, READER, WRITER, Web, seaweed
 from store_helpers import counting, files, same
 
 CUBE = np.random.default_rng(0).normal(size=(40, 200, 150)).astype("float32")
@@ -298,8 +299,9 @@ def test_damage_is_an_error(web, cube):
         web.fail("c/1/0/0", 200, body)
         with pytest.raises(OSError, match=r"c/1/0/0.*damaged"):
             np.asarray(x)
-    with pytest.raises(OSError, match="refused"):
-        nd.open(f"http://127.0.0.1:{free_ports(1)[0]}/a", storage_options={"retries": 0})
+    with socket.socket() as deaf, pytest.raises(OSError, match="refused"):
+        deaf.bind(("127.0.0.1", 0))
+        nd.open(f"http://127.0.0.1:{deaf.getsockname()[1]}/a", storage_options={"retries": 0})
 
 
 def test_a_chunk_that_changes_between_index_and_blocks_is_an_error(web, cube):
