@@ -43,6 +43,16 @@ def test_an_old_producer_is_given_the_stream_too(gpu):
     assert nd.from_dlpack(producer).tolist() == [1, 1] and producer.requests == [{"stream": 1}]
 
 
+def test_managed_memory_is_asked_for_on_the_host():
+    class Managed(Producer):
+        def __dlpack_device__(self):
+            return 13, 0
+
+    producer = Managed(np.ones(2))
+    assert nd.from_dlpack(producer).device == "cpu"
+    assert producer.requests == [{"max_version": (1, 0), "dl_device": (1, 0)}]
+
+
 def test_copies_and_moves(gpu):
     x = nd.ones(3, "f4", device=gpu)
     for copy in (

@@ -18,10 +18,11 @@ use crate::{PyArray, Result, add_functions, door};
 
 const CPU: (i32, i32) = (1, 0);
 const CUDA: i32 = 2;
+const MANAGED: i32 = 13;
 /// What `stream=` calls CUDA's legacy default stream, on which all our work is queued.
 const DEFAULT_STREAM: isize = 1;
 /// The device types whose memory the host can read: its own, pinned by CUDA or ROCm, and managed.
-const HOST_MEMORY: [i32; 4] = [1, 3, 11, 13];
+const HOST_MEMORY: [i32; 4] = [1, 3, 11, MANAGED];
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
 
@@ -332,24 +333,29 @@ fn import<M: Managed>(capsule: &Bound<'_, PyAny>) -> Result<Option<Array>> {
     unsafe { foreign.into_dense(Box::new(owner)) }.map(|dense| Some(dense.into()))
 }
 
+fn device_type(x: &Bound<'_, PyAny>) -> Option<i32> {
+    let method = x.getattr_opt(intern!(x.py(), "__dlpack_device__")).ok()??;
+    Some(method.call0().ok()?.extract::<(i32, i32)>().ok()?.0)
+}
+
 /// Whether `x` is another library's array on an NVIDIA GPU.
 pub(crate) fn is_on_gpu(x: &Bound<'_, PyAny>) -> bool {
-    let method = x.getattr_opt(intern!(x.py(), "__dlpack_device__")).ok().flatten();
-    let code = method.and_then(|method| method.call0().ok()?.extract::<(i32, i32)>().ok());
-    code.is_some_and(|(kind, _)| kind == CUDA)
+    device_type(x) == Some(CUDA)
 }
 
 /// The array that `x` lends. One on an NVIDIA GPU stays there; others may be asked `for_host`.
 pub(crate) fn borrow(x: &Bound<'_, PyAny>, for_host: bool, copy: Option<bool>) -> Result<Array> {
     let (py, method) = (x.py(), x.getattr(intern!(x.py(), "__dlpack__"))?);
-    let (oldest, on_gpu) = (PyDict::new(py), is_on_gpu(x));
+    let (oldest, kind) = (PyDict::new(py), device_type(x));
+    let on_gpu = kind == Some(CUDA);
     if on_gpu {
         // The producer has our stream wait for its own work on the array.
         oldest.set_item("stream", DEFAULT_STREAM)?;
     }
     let keywords = oldest.copy()?;
     keywords.set_item(intern!(py, "max_version"), (1, 0))?;
-    if for_host && !on_gpu {
+    // The host reads managed memory, and only this request has the producer wait for its kernels.
+    if for_host && !on_gpu || kind == Some(MANAGED) {
         keywords.set_item("dl_device", CPU)?;
     }
     if copy == Some(false) {
