@@ -335,6 +335,17 @@ nd.ones(3, device="cuda")"""
     assert last_line(code).endswith("the emulator cannot load this image")
 
 
+def test_a_forked_process(emulator):
+    code = f"""import ctypes, os, nthdim as nd
+ctypes.CDLL({str(emulator.driver_path)!r})
+x = nd.arange(3).to_device("cuda")
+if os.fork():
+    assert os.wait()[1] != 0 and x.tolist() == [0, 1, 2]
+else:
+    x.tolist()"""
+    assert last_line(code).endswith('start workers with "spawn"')
+
+
 def test_more_elements_than_32_bits_count(real_gpu):
     length = 2**32 + 5
     try:

@@ -37,6 +37,11 @@ fn failure(status: CUresult) -> Error {
     let message = format!("CUDA error {}: {}", status as u32, text.to_string_lossy());
     match status {
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => error!(Memory, "{message}"),
+        CUresult::CUDA_ERROR_NOT_INITIALIZED => error!(
+            Io,
+            "{message}; a process that is forked after CUDA has started cannot use it, so start \
+             workers with \"spawn\""
+        ),
         _ => error!(Io, "{message}"),
     }
 }

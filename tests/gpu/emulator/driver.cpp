@@ -24,14 +24,15 @@ struct CUmemPoolHandle_st { CUcontext context; };
 struct CUevent_st { bool is_recorded; };
 struct Allocation { CUcontext context; size_t len; char* pages; size_t pages_len; };
 
-static bool has_started;
+// The process that started the driver. Its forks cannot use it.
+static pid_t starter;
 static std::mutex mutex;
 static std::map<CUdeviceptr, Allocation> allocations;
 static std::string events;
 static thread_local std::vector<CUcontext> current;
 
 #define REQUIRE(condition, error) if (!(condition)) return CUDA_ERROR_##error
-#define STARTED REQUIRE(has_started, NOT_INITIALIZED)
+#define STARTED REQUIRE(starter == getpid(), NOT_INITIALIZED)
 #define IN_CONTEXT REQUIRE(!current.empty(), INVALID_CONTEXT); std::lock_guard guard(mutex)
 #define ON_DEVICE(device) STARTED; REQUIRE(device >= 0 && device < DEVICES, INVALID_DEVICE)
 
@@ -62,7 +63,13 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuInit(unsigned flags) { REQUIRE(flags == 0, INVALID_VALUE); return has_started = true, CUDA_SUCCESS; }
+CUresult cuInit(unsigned flags) {
+    REQUIRE(flags == 0, INVALID_VALUE);
+    if (!starter) starter = getpid();
+    STARTED;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
 CUresult cuDeviceGetCount(int* count) { STARTED; return *count = DEVICES, CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int number) { ON_DEVICE(number); return *device = number, CUDA_SUCCESS; }
@@ -86,6 +93,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
+    STARTED;
     REQUIRE(context, INVALID_CONTEXT);
     return current.push_back(context), CUDA_SUCCESS;
 }
