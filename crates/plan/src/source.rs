@@ -48,6 +48,8 @@ pub struct Blocks {
     pub weight: f64,
     /// The time that it takes to start on a cell.
     pub start: f64,
+    /// Larger cells, if it has such, and the time that it takes to start on one.
+    pub pieces: (Cuts, f64),
     /// The time that it takes to start on a region.
     pub call: f64,
     /// The bytes that a thread needs to decode a cell.

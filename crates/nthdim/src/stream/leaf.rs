@@ -85,7 +85,16 @@ fn blocks(reader: &Reader) -> Blocks {
         grain.block.iter().zip(&grain.lead).map(|(&side, &lead)| Cut { side, lead }).collect();
     let (start, call) = if grain.is_distant { (20e3, 50e6) } else { (10e3, 100e3) };
     let (element_bytes, scratch, copies) = (grain.element_bytes, grain.scratch, grain.copies);
-    Blocks { cuts, element_bytes, weight: grain.slowness, start, call, scratch, copies }
+    Blocks {
+        cuts,
+        element_bytes,
+        weight: grain.slowness,
+        start,
+        pieces: Default::default(),
+        call,
+        scratch,
+        copies,
+    }
 }
 
 fn identity(of: impl Hash) -> Option<u64> {

@@ -4,6 +4,7 @@
 //! The files have no name, so the system reclaims them however the process ends, unless they have to
 //! be shared with the workers of a cluster.
 
+use std::collections::HashMap;
 use std::fs::{File, Permissions};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -278,5 +279,25 @@ impl Spill {
             let picks = whole.with(axis, half).picks();
             self.read_piece(piece, &picks.apply(from)?, (slab, &picks.apply(to)?), scratch)
         })
+    }
+}
+
+impl Drop for Spill {
+    /// Closing a file frees its pages, which takes as long as reading them. So threads share that.
+    fn drop(&mut self) {
+        const WORTH_A_THREAD: usize = 16 << 20;
+        let bytes = self.shape().iter().product::<usize>() * self.dtype.size();
+        let mut files = HashMap::new();
+        for piece in self.pieces.drain(..) {
+            if let Home::Unnamed(file) = piece.home {
+                files.insert(Arc::as_ptr(&file).addr(), file);
+            }
+        }
+        std::thread::scope(|scope| {
+            for file in files.into_values().filter(|_| bytes >= WORTH_A_THREAD) {
+                // If no thread can start, the file is closed here.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, move || drop(file));
+            }
+        });
     }
 }

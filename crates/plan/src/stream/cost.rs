@@ -156,7 +156,16 @@ impl<'a> Meter<'a> {
                 let block: f64 =
                     (0..shape.len()).map(|i| blocks.cuts[i].side.min(shape[i]) as f64).product();
                 let read = count * (block * blocks.element_bytes as f64);
-                let time = read * blocks.weight + count * blocks.start + size as f64;
+                let pieces = blocks
+                    .pieces
+                    .0
+                    .iter()
+                    .zip(region.iter())
+                    .map(|(cut, &span)| cut.touched(span) as f64);
+                let time = read * blocks.weight
+                    + count * blocks.start
+                    + pieces.product::<f64>() * blocks.pieces.1
+                    + size as f64;
                 cost.add(
                     Cost { time: time + blocks.call, read, memory: 0, scratch: blocks.scratch },
                     1.0,

@@ -53,6 +53,25 @@ impl<'a> Output<'a> {
         })
     }
 
+    /// Has `decode` write a block to its place, if the part is all of it and lies there as it does in
+    /// the block. Says whether that was done.
+    pub fn decode_in_place(
+        &self,
+        part: &Part<'_>,
+        layout: &Layout,
+        decode: impl FnOnce(&mut [u8]) -> Result<bool>,
+    ) -> Result<bool> {
+        let ([point], true) = (part.points, part.size() == layout.size()) else { return Ok(false) };
+        let ((from, to), size) = (part.layouts(layout, point)?, self.dtype.size());
+        if !from.is_contiguous() || !to.is_contiguous() {
+            return Ok(false);
+        }
+        let (start, len) = (to.offset() * size, to.size() * size);
+        assert!(start + len <= self.bytes.len());
+        // SAFETY: in bounds, as just checked, and these are exactly the elements of this part.
+        decode(unsafe { std::slice::from_raw_parts_mut(self.bytes.cast::<u8>().add(start), len) })
+    }
+
     /// Whether [`Output::join`] is quicker for this part than unshuffling the block and copying.
     pub fn can_join(&self, part: &Part<'_>, layout: &Layout) -> bool {
         let row = part.contiguous_row(layout);

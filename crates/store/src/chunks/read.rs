@@ -77,7 +77,10 @@ impl Chunk<'_> {
         } else {
             self.blob.with(range, |bytes| {
                 let join = |planes: &[&[u8]]| output.join(part, planes, &chain.layout);
-                if output.can_join(part, &chain.layout) && chain.decode_planes(bytes, join)? {
+                let in_place = |target: &mut [u8]| chain.decode_into(bytes, target);
+                if output.decode_in_place(part, &chain.layout, in_place)?
+                    || (output.can_join(part, &chain.layout) && chain.decode_planes(bytes, join)?)
+                {
                     return Ok(());
                 }
                 chain.decode(bytes, wanted, copy)

@@ -199,14 +199,29 @@ pub fn planes(
 /// Decodes a frame of at most `limit` bytes, of which only the `wanted` ones must be right.
 pub fn decode(bytes: &[u8], limit: usize, wanted: Range<usize>) -> Result<Scratch> {
     let frame = Frame::new(bytes, limit)?;
-    let Frame { size, piece, len, .. } = frame;
-    let (mut target, wanted) = (Scratch::new(len)?, wanted.start.min(len)..wanted.end.min(len));
+    let mut target = Scratch::new(frame.len)?;
+    fill(&frame, wanted, &mut target).map(|()| target)
+}
+
+/// Decodes all of a frame that should be as long as `target`.
+pub fn decode_into(bytes: &[u8], target: &mut [u8]) -> Result<()> {
+    match Frame::new(bytes, target.len())? {
+        frame if frame.len == target.len() => fill(&frame, 0..frame.len, target),
+        frame => {
+            Err(damaged(format_args!("it decodes to {} bytes, not {}", frame.len, target.len())))
+        }
+    }
+}
+
+fn fill(frame: &Frame<'_>, wanted: Range<usize>, target: &mut [u8]) -> Result<()> {
+    let Frame { bytes, size, piece, len, .. } = *frame;
+    let wanted = wanted.start.min(len)..wanted.end.min(len);
     if frame.flags & VERBATIM != 0 && bytes.len() == HEADER + len {
         target[wanted.clone()].copy_from_slice(&bytes[HEADER..][wanted]);
-        return Ok(target);
+        return Ok(());
     }
     if !frame.is_common() {
-        return ffi::blosc_decompress(bytes, &mut target).then_some(target).ok_or_else(undecodable);
+        return ffi::blosc_decompress(bytes, target).then_some(()).ok_or_else(undecodable);
     }
     let mut room = Scratch::new(piece.min(len) + SLACK)?;
     for index in wanted.start / piece..wanted.end.div_ceil(piece) {
@@ -221,7 +236,7 @@ pub fn decode(bytes: &[u8], limit: usize, wanted: Range<usize>) -> Result<Scratc
                 .for_each(|(to, from)| to.copy_from_slice(from)),
         }
     }
-    Ok(target)
+    Ok(())
 }
 
 /// Undoes [`shuffle::split`] for the `wanted` bytes of `target`.

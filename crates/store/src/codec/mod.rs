@@ -150,13 +150,23 @@ impl Chain {
         encoded: &[u8],
         consume: impl FnOnce(&[&[u8]]) -> Result<()>,
     ) -> Result<bool> {
-        let size = self.len / self.layout.size();
-        let frame = match &self.steps[..] {
-            [(Step::Blosc(_), _)] => encoded,
-            [(Step::Blosc(_), _), (Step::Check(checksum), _)] => checksum.verify(encoded)?,
-            _ => return Ok(false),
-        };
-        blosc::planes(frame, (size, self.len), consume)
+        let Some(frame) = self.blosc_frame(encoded)? else { return Ok(false) };
+        blosc::planes(frame, (self.len / self.layout.size(), self.len), consume)
+    }
+
+    /// Decodes a whole block straight into `target` if it is a Blosc frame, and says whether it is.
+    pub fn decode_into(&self, encoded: &[u8], target: &mut [u8]) -> Result<bool> {
+        self.blosc_frame(encoded)?
+            .map_or(Ok(false), |frame| blosc::decode_into(frame, target).map(|()| true))
+    }
+
+    /// The frame, if Blosc is all that there is to undo.
+    fn blosc_frame<'a>(&self, encoded: &'a [u8]) -> Result<Option<&'a [u8]>> {
+        match &self.steps[..] {
+            [(Step::Blosc(_), _)] => Ok(Some(encoded)),
+            [(Step::Blosc(_), _), (Step::Check(checksum), _)] => checksum.verify(encoded).map(Some),
+            _ => Ok(None),
+        }
     }
 
     /// About how many times as long as copying a block it takes to decode one.

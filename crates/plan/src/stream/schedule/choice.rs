@@ -173,5 +173,14 @@ pub(super) fn spill_blocks(sides: &[Cut], order: &[usize], element_bytes: usize)
         cuts[axis] = if left >= sides[axis].side { sides[axis] } else { Cut::every(left) };
         left /= cuts[axis].side;
     }
-    Blocks { cuts, element_bytes, weight: 2.0, start: 500.0, call: 40e3, scratch: 0, copies: 2 }
+    Blocks {
+        cuts,
+        element_bytes,
+        weight: 2.0,
+        start: 500.0,
+        pieces: (sides.into(), 25e3),
+        call: 40e3,
+        scratch: 0,
+        copies: 2,
+    }
 }
