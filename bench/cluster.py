@@ -3,6 +3,7 @@
 The source is the cube of `stream.py`, and each worker has a budget of a quarter of its size.
 """
 
+import logging
 import sys
 import tempfile
 from collections.abc import Callable
@@ -75,7 +76,10 @@ def main(codec: str = "lz4") -> None:
         }
         print("| work | on the cluster | two threads: faster by | dask.array: slower by |")
         print("| --- | ---: | ---: | ---: |")
-        with LocalCluster(**layout) as cluster, Client(cluster) as client:
+        with (
+            LocalCluster(**layout, silence_logs=logging.ERROR) as cluster,
+            Client(cluster) as client,
+        ):
             for job, (ours, theirs) in jobs.items():
                 race(cube, client, job, ours, theirs)
 

@@ -5,9 +5,12 @@ from typing import Any
 
 from ._native import _run_task  # type: ignore[import-not-found]
 
+# A longer job is sent once, and not with each task.
+SHORT_JOB = 50_000
+
 
 def nthdim_job(job: bytes) -> bytes:
-    """As the result of a task, a job reaches each worker once, and outlives any that dies."""
+    """As the result of a task, a job outlives any worker that dies."""
     return job
 
 
@@ -28,16 +31,12 @@ class Cluster:
 
     def run(self, job: bytes, tasks: int) -> Iterator[bytes]:
         """What each task returned, in their order."""
-        shared = self.client.submit(nthdim_job, job, pure=False)
-        # The first tasks are wanted first, and later replies wait on the workers meanwhile.
-        futures = [
-            self.client.submit(nthdim_tiles, task, shared, pure=False, priority=-task)
-            for task in reversed(range(tasks))
-        ]
+        shared = job if len(job) < SHORT_JOB else self.client.submit(nthdim_job, job, pure=False)
+        futures = self.client.map(nthdim_tiles, range(tasks), [shared] * tasks, pure=False)[::-1]
         try:
             while futures:
                 yield futures[-1].result()
                 futures.pop().release()
         finally:
-            for future in (*futures, shared):
+            for future in futures:
                 future.release()

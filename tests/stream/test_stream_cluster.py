@@ -78,7 +78,8 @@ def test_workers_do_the_work_and_keep_the_data(client, x, seasons, tmp_path, nam
 
 
 def test_results_in_memory_and_other_targets(x, seasons, tmp_path):
-    np.testing.assert_array_equal(np.asarray(x * 2), seasons * 2)
+    for operand in 2, seasons[:3, None], seasons[3:6, None]:
+        np.testing.assert_array_equal(np.asarray(x[:99] * operand), seasons[:99] * operand)
     for target in None, tmp_path / "out.zip", tmp_path / "out.npy":
         np.testing.assert_array_equal(np.asarray(nd.save(target, x + 1)), seasons + 1)
     packed = nd.save(tmp_path / "p.zarr", x + 1, storage_dtype="i2", attrs={"scale_factor": 0.01})

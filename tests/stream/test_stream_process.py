@@ -26,12 +26,13 @@ x, packed = nd.open(folder + "/x.zarr"), nd.open(folder + "/packed.zarr")
 def save(result, **layout):
     return nd.save(folder + "/out.zarr", result, mode="w", **layout)
 nd.set_options(memory=budget, threads=threads)
-before = status("VmRSS")
+before, code = status("VmRSS"), status("RssFile")
 open("/proc/self/clear_refs", "w").write("5")
 result = eval(work)
 plan = None if result.strides or "stored" in repr(result) else nd.explain(result)
 size = np.asarray(result).nbytes if plan else result.nbytes if result.strides else 0
-print(json.dumps({"growth": status("VmHWM") - before, "result": size, "plan": plan}))
+growth, code = status("VmHWM") - before, status("RssFile") - code
+print(json.dumps({"growth": growth, "code": code, "result": size, "plan": plan}))
 """
 
 
@@ -70,7 +71,7 @@ def measure(folder, work, threads):
         ("save(nd.rank(x[:100], axis=0))", 2),
         ("save(nd.cumsum(packed, axis=0))", 2),
         ("save(nd.ones((400, 250, 400)))", 8),
-        ("x.copy()[0]", 2),
+        ("x.copy()[0].compute()", 2),
     ],
 )
 def test_the_process_keeps_to_its_budget_and_to_the_plan(folder, work, threads):
@@ -79,8 +80,8 @@ def test_the_process_keeps_to_its_budget_and_to_the_plan(folder, work, threads):
     if measured["plan"]:
         amount, unit = re.search(r"peak memory ([\d.]+) (\w+)", measured["plan"]).groups()
         predicted = float(amount) * {"kB": 1e3, "MB": 1e6}[unit]
-        # What is left over is code that is paged in, and the stacks of threads.
-        assert measured["growth"] <= max(predicted, BUDGET * ("copy" in work)) + 16e6
+        # The plan leaves out the code that is paged in, and what each thread keeps for itself.
+        assert measured["growth"] - measured["code"] <= predicted + 6e6 + threads * 1e6
         assert predicted <= BUDGET + measured["result"] + 1e5
 
 
@@ -163,7 +164,7 @@ def test_a_full_spill_folder_is_named(tmp_path):
 def test_more_stored_arrays_than_files_can_be_open(tmp_path):
     days = [nd.save(tmp_path / f"{day}.npy", np.full(2000, day)) for day in range(300)]
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (250, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 150, limits[1]))
     try:
         with nd.options(memory="1MB"):
             assert set(nd.median(nd.stack(days), axis=0).tolist()) == {149.5}

@@ -23,7 +23,7 @@ use super::spill::{Piece, Spill, Writer};
 use super::work::Work;
 
 /// Each thread of the cluster gets at least so many tasks, so that they all finish together.
-const TASKS_EACH: usize = 4;
+const TASKS_EACH: usize = 3;
 /// The most bytes that a task reads, and that it sends back.
 const MOST_READ: f64 = 256e6;
 const MOST_SENT: usize = 8 << 20;

@@ -49,7 +49,8 @@ impl Drop for SharedFolder {
         // A task that was called off may still add a file, but not once the folder has another name.
         let aside = self.path.with_extension("old");
         if self.process == std::process::id() && fs::rename(&self.path, &aside).is_ok() {
-            let _ = fs::remove_dir_all(aside);
+            // One that was being added just then makes the first try fail.
+            let _ = fs::remove_dir_all(&aside).or_else(|_| fs::remove_dir_all(&aside));
         }
     }
 }

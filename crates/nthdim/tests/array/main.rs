@@ -2,5 +2,6 @@
 
 mod devices;
 mod order;
+mod streams;
 mod tensors;
 mod views;
