@@ -2,7 +2,8 @@
 
 `stream.py [lz4|zstd] [PATTERN]`. The source is a Zarr array that zarr-python wrote, with four maps
 in a chunk. We get a quarter of its size, and the peers all the memory there is. Files go to a
-temporary folder in the working directory, and are read from the page cache. Only ours are synced.
+temporary folder in the working directory, and are read from the page cache. What we save is always
+synced, so those rows are raced twice: as the peers come, and with their files synced too.
 """
 
 import itertools
@@ -11,6 +12,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ import numpy as np
 import tensorstore
 import zarr
 from race import Race, Work, close, once, run, same
-from store import PIPELINES, field, tensorstore_spec
+from store import PIPELINES, field, sync, tensorstore_spec
 
 SHAPE, MAPS, SERIES = (728, 360, 384), (4, 360, 384), (728, 36, 48)
 Q = [0.05, 0.5, 0.95]
@@ -221,6 +223,20 @@ def writes(c: Cube, line: Cube) -> Iterator[Race]:
     )
 
 
+def also_synced(races: Iterator[Race]) -> Iterator[Race]:
+    def synced(write: Work) -> Work:
+        def work() -> Path:
+            sync(path := write())
+            return path
+
+        return work
+
+    for race in races:
+        yield race
+        peers = {name: synced(write) for name, write in race.peers.items()}
+        yield replace(race, name=f"{race.name}, peers synced", peers=peers)
+
+
 def main(codec: str = "lz4", pattern: str = "") -> None:
     with tempfile.TemporaryDirectory(dir=".") as name:
         folder, values = Path(name).resolve(), field(SHAPE)
@@ -228,7 +244,7 @@ def main(codec: str = "lz4", pattern: str = "") -> None:
         line = Cube(folder / "line", values.ravel(), (1 << 20,), codec)
         same(nd.open(cube.path), values)
         del values
-        races = itertools.chain(reductions(cube), writes(cube, line))
+        races = itertools.chain(reductions(cube), also_synced(writes(cube, line)))
         run(race for race in races if re.search(pattern, race.name))
 
 
