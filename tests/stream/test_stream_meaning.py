@@ -9,9 +9,9 @@ VALUES = np.arange(60_000.0).reshape(300, 200)
 CHANGED = pytest.raises(ValueError, match=r"changed since|resized")
 
 
-@pytest.fixture(params=[None, "a.zarr", "a.zip", "a.npy", "many.zarr"])
+@pytest.fixture(params=[None, "a.zarr", "a.zip", "a.npy"])
 def a(request, tmp_path):
-    chunks = {"a.npy": None, "many.zarr": (10, 20)}.get(request.param, (50, 100))
+    chunks = None if request.param == "a.npy" else (50, 100)
     with nd.options(memory="100kB"):
         yield nd.save(request.param and tmp_path / request.param, VALUES, chunks=chunks)
 
@@ -29,6 +29,16 @@ def test_a_changed_input_is_an_error(a):
     a.append(VALUES[:1])
     with CHANGED:
         float(total)
+
+
+@pytest.mark.parametrize("name", [None, "a.zarr", "a.zip"])
+def test_a_change_among_very_many_chunks(tmp_path, name):
+    a = nd.create(name and tmp_path / name, (50_000,), "i1", chunks=(1,))
+    for cell in 1, 2, 1:
+        total = a.sum()
+        a[cell] += 1
+        with CHANGED:
+            int(total)
 
 
 def test_an_input_that_has_not_changed_is_none(a):
@@ -179,3 +189,25 @@ def test_such_an_array_can_still_be_filled():
 def test_a_budget_that_is_no_size(memory):
     with pytest.raises(ValueError, match="memory must be"):
         nd.options(memory=memory)
+
+
+@pytest.mark.parametrize("first", [0, 1e-300])
+def test_a_product_does_not_overflow_before_its_time(first):
+    values = np.full(300_000, 2.0)
+    values[0], values[1500:] = first, 1 if first else 2
+    for x in nd.asarray(values), nd.save(None, values, chunks=(5000,)):
+        with nd.options(memory="1MB"):
+            np.testing.assert_array_equal(np.asarray(nd.cumprod(x)), np.cumprod(values))
+            assert float(nd.prod(x)) == np.prod(values)
+
+
+def test_indices_out_of_bounds(a):
+    for rows in [300], np.array([2**64 - 1], "u8"):
+        with pytest.raises(IndexError, match="out of bounds"):
+            (a + 0)[rows, [0]].compute()
+    assert nd.quantile(a, []).compute().shape == (0,)
+
+
+def test_the_bytes_of_a_swapped_store():
+    values = np.arange(4, dtype=">i4")
+    assert nd.save(None, values).view("u1").tolist() == values.view("u1").tolist()

@@ -94,7 +94,11 @@ def assigned(x, y, c):
     z = same(x)
     z[(slice(None),) * c.axis + (slice(c.rank // 2, c.rank),)] = y[(slice(0, 1),) * x.ndim]
     z[z < y] = np.zeros((), x.dtype)
-    return z, z[..., 1::2]
+    turned = z.T[::-1]
+    z[c.key] = y[c.key]
+    turned[..., ::2] = y.T[..., :1]
+    z[(slice(None),) * c.axis + (c.indices[:3],)] = np.ones((), x.dtype)
+    return z, z[..., 1::2], turned
 
 
 def partition_ranks(x, c):
@@ -158,6 +162,8 @@ EXACT = {
         ANY,
         lambda x, y, c: (x[c.along > c.rank], same(x)[np.arange(len(x)) % 3 == 0]),
     ),
+    "reshaped_mask": (ANY, lambda x, y, c: same(x)[np.arange(len(x)) % 3 == 0].ravel()[::-2]),
+    "diagonal": (ANY, lambda x, y, c: nd.diagonal(x.reshape(1, c.factor, -1), 0, -2, -1)),
     "nonzero": (REAL, lambda x, y, c: nd.nonzero(x < y)),
     "elementwise": (
         NUMBERS,

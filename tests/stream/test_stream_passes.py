@@ -117,3 +117,32 @@ def test_a_very_deep_graph():
     for step in range(3000):
         x = nd.roll(x, 1) if step % 100 == 0 else x + 1
     assert float(x.min()) == 2970
+
+
+def passes_foreseen(result, source):
+    amount, unit = re.search(r"([\d.]+) (\w+) read", nd.explain(result)).groups()
+    return float(amount) * {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}[unit] / source.nbytes
+
+
+def smoothed(x, times):
+    for _ in range(times):
+        x = (nd.roll(x, 1, 1) + nd.roll(x, -1, 1) + nd.roll(x, 1, 2) + nd.roll(x, -1, 2)) / 4
+    return x
+
+
+@pytest.mark.parametrize("blocks", [None, (1, 1800, 3600)])
+@pytest.mark.parametrize(
+    ("operation", "most"),
+    [
+        (lambda x: x.reshape(730, -1) @ x.reshape(730, -1).T, 5),
+        (lambda x: x.reshape(730, -1)[:, ::1001], 3),
+        (lambda x: x.ravel()[::10_007], 3),
+        (lambda x: (x + 1)[:, np.arange(1000), np.arange(1000) * 3], 3),
+        (lambda x: nd.diagonal(x, 0, 1, 2), 3),
+        (lambda x: smoothed(x, 8).sum(), 8 * 12),
+    ],
+)
+def test_plans_for_a_large_cube_are_sane(blocks, operation, most):
+    x = nd.create(None, (730, 1800, 3600), "f4", chunks=blocks, blocks=blocks)
+    with nd.options(memory="1GB"):
+        assert passes_foreseen(operation(x), x) <= most

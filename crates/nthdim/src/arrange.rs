@@ -232,7 +232,10 @@ impl Array {
     ///
     /// A dtype of another size changes the length of the last axis, which must be contiguous.
     pub fn view_as(&self, dtype: DType) -> Result<Self> {
-        if let Some(deferred) = self.deferred_view()? {
+        if self.as_stored().is_some() && self.byte_order() != ByteOrder::NATIVE && !self.defers() {
+            // Tiles are in native order, which would give other bytes.
+            return Self::from(self.dense()?.into_owned().read_only()).view_as(dtype);
+        } else if let Some(deferred) = self.deferred_view()? {
             return Ok(deferred
                 .adopt(self.bits(dtype)?, |place| self.layout_as(place, dtype))
                 .into());

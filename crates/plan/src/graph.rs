@@ -50,6 +50,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether it asks its inputs for other positions than it is asked for.
+    pub(crate) fn is_shifting(&self) -> bool {
+        self.is_concatenation() || matches!(self, Self::View(Rearrange::Pick(_)))
+    }
+
     pub(crate) fn is_concatenation(&self) -> bool {
         matches!(self, Self::Op(Op::Move(MoveOp::Concat { .. })))
     }

@@ -12,7 +12,7 @@ use crate::Reader;
 use crate::reader::Opened;
 use crate::selection::unravel;
 
-const MOST_CHUNKS: usize = 256;
+const MOST_CHUNKS: usize = 4096;
 
 /// A number that is equal for equal values, and most likely only for those.
 pub fn digest(of: impl Hash) -> u64 {

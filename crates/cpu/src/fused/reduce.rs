@@ -136,7 +136,7 @@ impl Job<'_> {
         let (Tables { count, rows, columns }, size) = (self.tables, self.dtype.size());
         let strips = count * columns.div_ceil(BLOCK);
         let segments = (rows * columns.min(BLOCK) / SEGMENT).min(rows / 256).min(PIECES / strips);
-        if segments > 1 {
+        if segments > 1 && !self.folder.keeps_order {
             return self
                 .run_in_segments(rows.div_ceil(segments).next_multiple_of(self.group()), out);
         }

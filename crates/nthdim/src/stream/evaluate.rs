@@ -7,7 +7,7 @@ use nthdim_core::op::{MoveOp, Op, RandomOp, Results};
 use nthdim_core::{DType, Dense, Layout, Rearrange, Result};
 use nthdim_cpu::{Ranking, sequence};
 use nthdim_plan::stream::{Needs, Tiled, Tiles, reshaped_part};
-use nthdim_plan::{Cuts, Kind, Region, Slot, Span};
+use nthdim_plan::{Kind, Region, Slot, Span};
 use smallvec::{SmallVec, smallvec};
 
 use super::leaf::{Leaf, native, part};
@@ -17,7 +17,7 @@ use crate::{Array, exec};
 /// Computes the regions that one tile needs.
 pub struct Evaluator<'a> {
     pub tiles: &'a Tiles<'a>,
-    pub grains: &'a [Cuts],
+
     remembered: HashMap<(usize, Region), Results<Dense>>,
 }
 
@@ -42,13 +42,13 @@ pub fn place(target: &mut Dense, region: &Region, values: &Dense) -> Result<()> 
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(tiles: &'a Tiles<'a>, grains: &'a [Cuts]) -> Self {
-        Self { tiles, grains, remembered: HashMap::new() }
+    pub fn new(tiles: &'a Tiles<'a>) -> Self {
+        Self { tiles, remembered: HashMap::new() }
     }
 
     /// As [`Evaluator::read`], without keeping what it takes on the way.
     pub fn read_apart(&self, slot: Slot, region: &Region) -> Result<Dense> {
-        Self::new(self.tiles, self.grains).read(slot, region)
+        Self::new(self.tiles).read(slot, region)
     }
 
     /// The elements of `region`, in native byte order and with any strides.

@@ -101,9 +101,9 @@ impl Evaluator<'_> {
     ) -> Result<Dense> {
         let (keys, region) =
             (Array::from(self.read(inputs[1], &needs.inputs[1])?).ravel()?, &needs.inputs[0]);
-        let grain = self.grains[inputs[0].step].get(axis).copied().unwrap_or(Cut::every(1));
+        let (grain, most) = self.tiles.probed(inputs[0], region, axis, span);
         let (len, count) = (region[axis].len, keys.size());
-        let most = (span / (region.size() / len)).max(1);
+
         let table = Table { evaluator: self, slot: inputs[0], region, axis, grain, most };
         let (found, order, along) = match *op {
             Op::Order(OrderOp::Search { side }) => {

@@ -3,8 +3,8 @@
 use nthdim_core::op::{Op, Output};
 use nthdim_core::{Result, Shape};
 use nthdim_cpu::Ranking;
-use nthdim_plan::stream::{Action, Follows, Sink, Sweep, Tiled, Tiles, following, grains};
-use nthdim_plan::{Cuts, Region, Slot, unravel};
+use nthdim_plan::stream::{Action, Follows, Sink, Sweep, Tiled, Tiles, following};
+use nthdim_plan::{Region, Slot, unravel};
 
 use super::evaluate::Evaluator;
 use super::sinks::{Taker, Tile};
@@ -13,7 +13,6 @@ use super::sinks::{Taker, Tile};
 pub struct Work<'a> {
     sweep: &'a Sweep,
     tiles: &'a Tiles<'a>,
-    grains: Vec<Cuts>,
     /// The inputs of each sink.
     inputs: Vec<&'a [Slot]>,
     counts: Shape,
@@ -39,14 +38,7 @@ impl<'a> Work<'a> {
         let is_sieve = |sink: &Sink| matches!(sink.action, Action::Barrier(Tiled::Sieve { .. }));
         let step =
             if sweep.sinks.iter().any(is_sieve) { golden_step(sweep.grid.count()) } else { 1 };
-        Self {
-            sweep,
-            tiles,
-            grains: grains(tiles),
-            inputs: inputs.collect(),
-            counts: sweep.grid.counts(),
-            step,
-        }
+        Self { sweep, tiles, inputs: inputs.collect(), counts: sweep.grid.counts(), step }
     }
 
     /// The first input of the sink with this index.
@@ -61,8 +53,7 @@ impl<'a> Work<'a> {
             return Ok(None);
         };
         let whole = |&slot: &Slot| {
-            Evaluator::new(self.tiles, &self.grains)
-                .read(slot, &Region::whole(self.tiles.shape(slot)))
+            Evaluator::new(self.tiles).read(slot, &Region::whole(self.tiles.shape(slot)))
         };
         let argument = self.inputs[index].get(1).map(whole).transpose()?;
         let ranking = Ranking::new(
@@ -83,7 +74,7 @@ impl<'a> Work<'a> {
         let place =
             unravel((turn as u128 * self.step as u128 % count as u128) as usize, &self.counts);
         let tile = Tile { turn, region: self.sweep.grid.tile_at(&place), place };
-        let mut evaluator = Evaluator::new(self.tiles, &self.grains);
+        let mut evaluator = Evaluator::new(self.tiles);
         takers.try_for_each(|(index, taker)| {
             let input = |(follows, &slot): (&Follows, _)| {
                 evaluator.read(slot, &following(follows, self.tiles.shape(slot), &tile.region))

@@ -228,7 +228,7 @@ impl<'a> Meter<'a> {
                 let (len, wanted) = (needs.inputs[0][axis].len, needs.inputs[1].size());
                 let share =
                     wanted as f64 / tiles.shape(pass.inputs[1]).iter().product::<usize>() as f64;
-                let span = (span / (needs.inputs[0].size() / len)).clamp(1, len);
+                let span = tiles.probed(pass.inputs[0], &needs.inputs[0], axis, span).1;
                 let [one, run] = [1, span].map(|len| {
                     let mut own = Cost::default();
                     Self::new(tiles).measure(

@@ -69,7 +69,7 @@ impl Runner for Notes {
         forecast.results +=
             results.map(|x| bytes(x.shape.iter().product(), x.dtype)).sum::<usize>();
         forecast.peak = forecast.peak.max(held + sweep.peak(self.threads));
-        forecast.is_bound |= has(|tiled| matches!(tiled, Tiled::Append { .. }));
+        forecast.is_bound |= sinks().any(|sink| sink.outputs[0].shape.contains(&UNKNOWN_LEN));
         (forecast.read, forecast.spilled) =
             (forecast.read + sweep.read, forecast.spilled + spilled);
         if sweep.is_pass() {

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::follow::{Follows, following};
 pub use self::forecast::Forecast;
-pub use self::grain::grains;
+
 pub use self::planner::{Limits, Outlet, Planner, Runner};
 pub use self::reshape::reshaped_part;
 pub use self::sweep::{Action, Keep, Kept, Sink, Sweep};

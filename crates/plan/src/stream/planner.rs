@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nthdim_core::op::Results;
 use nthdim_core::{Result, Shape};
 
-use super::grain::grains;
 use super::schedule::Schedule;
 use super::{Keep, Kept, Sweep, Tiles};
 use crate::{Cuts, Kind, Plan, Source, Value};
@@ -111,7 +110,7 @@ impl<'r> Planner<'r> {
     /// The shape of the smallest tiles of `value` for which no work is repeated.
     pub fn grain(value: &Value) -> Result<Shape> {
         let plan = Plan::new(std::slice::from_ref(value))?;
-        let (grains, shape) = (grains(&Tiles::new(&plan)), &value.output().shape);
+        let (grains, shape) = (Tiles::new(&plan).grains, &value.output().shape);
         let grain = &grains[plan.results[0].step];
         let side = |(axis, &len): (usize, &usize)| {
             grain.get(axis).map_or(len, |cut| cut.side.min(len)).max(1)

@@ -13,6 +13,9 @@ use crate::{Cut, Cuts, Region, Span};
 /// A part is read by itself, to leave out what lies between it and the next, if that is at least this long.
 const WORTH_SKIPPING: usize = 1 << 12;
 
+/// No more elements than this are read for the sake of keeping a block in one piece.
+pub const LONGEST_RUN: usize = 2 << 20;
+
 struct Group {
     from: Range<usize>,
     to: Range<usize>,
@@ -53,6 +56,13 @@ impl Group {
         self.to.clone().fold((0, 0), |(first, last), axis| {
             (first * to[axis] + region[axis].start, last * to[axis] + region[axis].end() - 1)
         })
+    }
+
+    /// The length of the shortest run that holds whole cells of `cuts`.
+    fn run(&self, from: &[usize], cuts: &[Cut]) -> usize {
+        let side = |axis: usize| cuts.get(axis).map_or(1, |cut| cut.side.min(from[axis]));
+        let thick = self.from.clone().find(|&axis| side(axis) > 1);
+        thick.map_or(1, |axis| side(axis) * from[axis + 1..self.from.end].iter().product::<usize>())
     }
 
     /// The first axis of the input on which those two differ, and the elements in one step along it.
@@ -105,8 +115,13 @@ pub fn reshaped_part(from: &[usize], to: &[usize], region: &Region) -> Result<La
     Layout::new(&region.shape(), &strides, offset)
 }
 
-/// Parts of `region` whose sources are together much smaller than its own, if it has such.
-pub fn parts(from: &[usize], to: &[usize], region: &Region) -> Option<Vec<Region>> {
+/// Parts of `region` whose sources are together much smaller than its own, if it has such. The input
+/// is read in cells of `cuts`.
+pub fn parts(
+    (from, cuts): (&[usize], &[Cut]),
+    to: &[usize],
+    region: &Region,
+) -> Option<Vec<Region>> {
     let source = source(from, to, region);
     let surplus = source.size() - region.size();
     if surplus < WORTH_SKIPPING.max(region.size() / 4) {
@@ -117,8 +132,29 @@ pub fn parts(from: &[usize], to: &[usize], region: &Region) -> Option<Vec<Region
         let (span, ends) = (region[axis], group.ends(to, region));
         let inner: usize = to[axis + 1..group.to.end].iter().product();
         let taken: usize = region[axis + 1..group.to.end].iter().map(|span| span.len).product();
-        if taken < inner * span.step && surplus / span.len >= WORTH_SKIPPING {
-            return Some(region.lanes(|other| other == axis).collect());
+        if taken < inner * span.step {
+            // Positions that begin in one cell stay together.
+            let covered: usize = source[group.from.clone()].iter().map(|span| span.len).product();
+            let across = source.size() / covered;
+            let block = cuts
+                .iter()
+                .zip(from)
+                .fold(1, |size: usize, (cut, &len)| size.saturating_mul(cut.side.min(len)));
+            let cell = group
+                .run(from, cuts)
+                .min(LONGEST_RUN.max(block) / across)
+                .max(WORTH_SKIPPING / across)
+                .max(1);
+            let (mut rest, mut parts) = (span, Vec::new());
+            while rest.len > 0 {
+                let flat = ends.0 + (rest.start - span.start) * inner;
+                let end = rest.start + (cell - flat % cell).div_ceil(inner);
+                parts.push(region.with(axis, rest.clipped(0, end)));
+                rest = rest.clipped(end, usize::MAX);
+            }
+            if parts.len() > 1 {
+                return Some(parts);
+            }
         }
         // The ragged ends of the run come apart from the whole rows between them.
         let (run, covered) =
@@ -150,9 +186,7 @@ pub fn grain(from: &[usize], to: &[usize], cuts: &[Cut]) -> Cuts {
             grain[group.to.start] = cuts[group.from.start];
             continue;
         }
-        let thick = group.from.clone().find(|&axis| cuts[axis].side.min(from[axis]) > 1);
-        let inner = |axis: usize| from[axis + 1..group.from.end].iter().product::<usize>();
-        let mut run = thick.map_or(1, |axis| cuts[axis].side.min(from[axis]) * inner(axis));
+        let mut run = group.run(from, cuts);
         for axis in group.to.rev() {
             grain[axis] = Cut::every(run.min(to[axis]));
             run = run.div_ceil(to[axis]);

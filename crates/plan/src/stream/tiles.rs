@@ -6,8 +6,9 @@ use nthdim_core::{Rearrange, shape};
 use smallvec::{SmallVec, smallvec};
 
 use super::follow::{self, Follows, following};
+use super::grain::grains;
 use super::{Tiled, reshape};
-use crate::{Kind, Pass, Plan, Region, Slot, Span};
+use crate::{Cut, Cuts, Kind, Pass, Plan, Region, Slot, Span};
 
 /// What a region of a step's results is made from.
 pub struct Needs {
@@ -22,6 +23,8 @@ pub struct Tiles<'a> {
     /// The plan.
     pub plan: &'a Plan,
     nodes: Vec<Node<'a>>,
+    /// For each step that ends a pass, the cuts along which its first result repeats no work.
+    pub grains: Vec<Cuts>,
 }
 
 #[derive(Clone, Default)]
@@ -41,7 +44,17 @@ impl<'a> Tiles<'a> {
         }
         let used = plan.passes.iter().flat_map(|pass| &pass.inputs).chain(&plan.results);
         used.for_each(|slot| nodes[slot.step].users += 1);
-        Self { plan, nodes }
+        let tiles = Self { plan, nodes, grains: Vec::new() };
+        Self { grains: grains(&tiles), ..tiles }
+    }
+
+    /// The cells along `axis` that are best read whole from `table`, and the most positions to read at
+    /// once for `span` elements, which are no fewer than a cell unless that is huge.
+    pub fn probed(&self, table: Slot, region: &Region, axis: usize, span: usize) -> (Cut, usize) {
+        let grain = self.grains[table.step].get(axis).copied().unwrap_or(Cut::every(1));
+        let across = region.size() / region[axis].len;
+        let most = (span / across).max(grain.side.min(reshape::LONGEST_RUN / across));
+        (grain, most.clamp(1, region[axis].len))
     }
 
     /// The pass that ends in `step`.
@@ -91,7 +104,8 @@ impl<'a> Tiles<'a> {
                 spans.filter(|span| span.len > 0).map(|span| region.with(axis, span)).collect()
             }
             Kind::View(Rearrange::Reshape(ref to)) => {
-                return reshape::parts(self.shape(step.inputs[0]), to, region);
+                let input = step.inputs[0];
+                return reshape::parts((self.shape(input), &self.grains[input.step]), to, region);
             }
             Kind::Tiled(Tiled::Merge { axis, .. }) => lanes(axis),
             Kind::Tiled(Tiled::Probe { op: Op::Move(MoveOp::Gather { .. }), .. }) => return None,
@@ -182,7 +196,10 @@ pub fn step_follows(kind: &Kind, inputs: &[&[usize]], result: &[usize]) -> Small
         }
         Kind::View(Rearrange::Broadcast(_))
         | Kind::Tiled(Tiled::Draw(_) | Tiled::Segmented { .. }) => elementwise(),
-        Kind::View(Rearrange::Diagonal | Rearrange::Windows { .. }) => leading(rank - 1),
+        Kind::View(Rearrange::Diagonal) => {
+            smallvec![(0..rank).chain([rank - 1]).map(Some).collect()]
+        }
+        Kind::View(Rearrange::Windows { .. }) => leading(rank - 1),
         Kind::Bits => leading(if inputs[0] == result { rank } else { rank - 1 }),
         Kind::Tiled(Tiled::Merge { axis, .. }) => {
             let lane: Follows = (0..rank).map(|other| (other != *axis).then_some(other)).collect();

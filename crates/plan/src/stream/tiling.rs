@@ -1,11 +1,12 @@
 //! Choosing the shape of a sweep's tiles: the quickest that fits.
 
 use nthdim_core::Shape;
+use nthdim_core::op::Op;
 
 use super::cost::{Cost, Meter};
 use super::follow::following;
-use super::grain::{coarsen, grains};
-use super::{Keep, Outlet, Sink, Tiles};
+use super::grain::coarsen;
+use super::{Action, Keep, Outlet, Sink, Tiled, Tiles};
 use crate::{Cut, Cuts, Grid, Region, Span};
 
 /// The search starts from tiles of about this many elements.
@@ -69,7 +70,7 @@ impl<'a> Tiler<'a> {
         outlet: Option<&'a Outlet>,
         domain: &'a [usize],
     ) -> Self {
-        let (grains, mut grain) = (grains(tiles), Cuts::from_elem(Cut::every(1), domain.len()));
+        let (grains, mut grain) = (&tiles.grains, Cuts::from_elem(Cut::every(1), domain.len()));
         for (follows, slot) in sinks.iter().flat_map(|sink| &sink.inputs).zip(&tiles.plan.results) {
             coarsen(&mut grain, follows, &grains[slot.step]);
         }
@@ -107,7 +108,14 @@ impl<'a> Tiler<'a> {
         cost
     }
 
-    /// Judges a grid by a few tiles along its diagonal.
+    fn is_product(&self) -> bool {
+        self.sinks
+            .iter()
+            .any(|sink| matches!(sink.action, Action::Barrier(Tiled::Fold(Op::Linalg(_)))))
+    }
+
+    /// Judges a grid by a few tiles along its diagonal; or by one off it for a matrix product, since
+    /// in `m @ m.T` those on it read less.
     fn rate(&self, rungs: &[usize]) -> Tiling {
         let cuts = self.ladders.iter().zip(rungs).map(|(ladder, &rung)| ladder[rung]).collect();
         let grid = Grid { shape: self.domain.into(), cuts };
@@ -116,6 +124,10 @@ impl<'a> Tiler<'a> {
         let mut places =
             places.map(|at| counts.iter().map(|&count| at(count)).collect::<Shape>()).to_vec();
         places.dedup();
+        if self.is_product() {
+            let apart = |(axis, &count): (usize, &usize)| (axis % 2).min(count - 1);
+            places = vec![counts.iter().enumerate().map(apart).collect()];
+        }
         for tile in places.iter().map(|place| grid.tile_at(place)) {
             let own = self.measure(&tile);
             (cost.time, cost.read) = (cost.time + own.time, cost.read + own.read);
@@ -164,6 +176,20 @@ impl<'a> Tiler<'a> {
                 rungs[axis] += 1;
             }
         }
+        let mut found = vec![self.search_from(rungs, room)];
+        if self.is_product() {
+            // With the result whole, each operand is read once. No small step leads there.
+            let mut rungs: Shape = self.ladders.iter().map(|ladder| ladder.len() - 1).collect();
+            let depth = rungs.len() - 1;
+            rungs[depth] =
+                self.ladders[depth].partition_point(|cut| cut.side < 64).min(rungs[depth]);
+            found.push(self.search_from(rungs, room));
+        }
+        let merit = |x: &Tiling| (x.memory().max(room), x.cost.time as u64);
+        found.into_iter().min_by_key(merit).expect("there is a first")
+    }
+
+    fn search_from(&self, mut rungs: Shape, room: usize) -> Tiling {
         let mut best = self.rate(&rungs);
         let quickest =
             |a: &(Shape, Tiling), b: &(Shape, Tiling)| a.1.cost.time.total_cmp(&b.1.cost.time);

@@ -3,10 +3,10 @@
 //! A tile of keys is looked up in order, so that each part of the lane is read at most once for it.
 //! Where there are many such tiles, all the keys are sorted first and the results are put back after.
 
-use nthdim_core::op::{self, Func, MoveOp, Op, OrderOp, Side};
-use nthdim_core::{DType, Result};
+use nthdim_core::Result;
+use nthdim_core::op::{self, MoveOp, Op, OrderOp, Side};
 
-use super::build::{self, integer, map, positions};
+use super::build::{self, positions};
 use crate::Value;
 use crate::stream::{Planner, Tiled};
 
@@ -98,6 +98,11 @@ impl Planner<'_> {
         self.look_up(op, (x, axis), (&inputs[1].broadcast(plain.shape())?, axis)).map(Some)
     }
 
+    /// Indices into an axis of this length as int64, counted from its start. One outside it is an error.
+    pub(super) fn checked_positions(&self, indices: &Value, len: usize) -> Result<Value> {
+        self.apply(Op::Move(MoveOp::Gather { axis: 0 }), &[&Value::iota(len), indices])
+    }
+
     pub(super) fn gather(
         &self,
         axis: usize,
@@ -109,21 +114,18 @@ impl Planner<'_> {
         let len: usize = indexed.iter().product();
         let spread =
             &plain.shape()[axis..axis + plain.shape().len() + indices.len() - x.shape().len()];
-        if self.fits(&op, len, x.dtype()) && spread.iter().product::<usize>() >= len / 2 {
+        // Keys that lead to most of the blocks save nothing.
+        let block: usize = Self::grain(x)?[axis..axis + indices.len()].iter().product();
+        if self.fits(&op, len, x.dtype())
+            && spread.iter().product::<usize>().saturating_mul(block) >= len
+        {
             return Ok(None);
         }
         let flat = match indices {
             [only] => only.clone(),
             _ => {
-                let counted_forward = |(index, &len): (&Value, &usize)| {
-                    let index = index.cast(DType::I64)?;
-                    let wrapped = map(Func::Add, &[&index, &integer(len as i64)?])?;
-                    map(
-                        Func::Where,
-                        &[&map(Func::Less, &[&index, &integer(0)?])?, &wrapped, &index],
-                    )?
-                    .broadcast(spread)
-                };
+                let counted_forward =
+                    |(index, &len)| self.checked_positions(index, len)?.broadcast(spread);
                 let coordinates =
                     indices.iter().zip(indexed).map(counted_forward).collect::<Result<Vec<_>>>()?;
                 build::plain(

@@ -1,18 +1,19 @@
 //! Rewrites the operations that would need too large a region of their inputs at once.
 
+mod assign;
 mod build;
 mod lookup;
 mod moves;
 mod order;
+mod scan;
 mod sort;
 
-use nthdim_core::op::{
-    BinOp, Func, LinalgOp, MoveOp, Op, Output, Reduction, Results, ScanOp, UNKNOWN_LEN,
-};
+use nthdim_core::op::{BinOp, LinalgOp, MoveOp, Op, Output, Reduction, Results, UNKNOWN_LEN};
 use nthdim_core::shape::AxisSet;
-use nthdim_core::{DType, Kind as DTypeKind, Result, Shape};
+use nthdim_core::{DType, Result, Shape};
 use smallvec::smallvec;
 
+use self::scan::is_inexact;
 use super::cost::{bytes, lane_scratch};
 use super::follow;
 use super::sweep::state_bytes;
@@ -42,6 +43,8 @@ impl Planner<'_> {
         let unchanged =
             || Value::new(step.kind.clone(), inputs.iter().cloned(), step.outputs[0].clone());
         Ok(smallvec![match &step.kind {
+            Kind::Op(Op::Move(MoveOp::Compress { axis })) =>
+                self.masked(*axis, inputs, step.outputs[0].shape[*axis])?,
             Kind::Op(op) => return self.apply_many(op, inputs),
             Kind::View(change) if was_unknown() => {
                 inputs[0].view(crate::for_true_length(change, inputs[0].shape())?)?
@@ -55,7 +58,7 @@ impl Planner<'_> {
                     .for_each(|len| *len = bytes(*len, inputs[0].dtype()) / dtype.size());
                 Value::new(Kind::Bits, inputs.iter().cloned(), Output { dtype, shape })
             }
-            Kind::Part(layout) => match moves::part(&inputs[0], layout)? {
+            Kind::Part(layout) => match assign::part(&inputs[0], layout)? {
                 Some(part) => part,
                 None => self.whole("index", inputs).map(|()| unchanged())?,
             },
@@ -104,7 +107,9 @@ impl Planner<'_> {
         if let Some(rewritten) = rewritten {
             return Ok(rewritten);
         }
-        if !matches!(op, Op::Map(_) | Op::Cast(_) | Op::Move(MoveOp::Concat { .. })) {
+        if plain[0].size() > 0
+            && !matches!(op, Op::Map(_) | Op::Cast(_) | Op::Move(MoveOp::Concat { .. }))
+        {
             self.check(op.name(), least_memory(op, inputs, &plain[0]))?;
         }
         Ok(plain)
@@ -124,6 +129,9 @@ impl Planner<'_> {
         Ok(match *op {
             Op::Reduce(mut reduce) => {
                 let len = reduce.axes.count(x.shape());
+                if reduce.reduction == Reduction::Prod && is_inexact(plain.dtype()) {
+                    return self.product(reduce, x, plain);
+                }
                 let last = x.shape().iter().rposition(|&len| len > 1);
                 let least =
                     if last.is_some_and(|last| reduce.axes.contains(last)) { 256 } else { 8 };
@@ -194,35 +202,6 @@ impl Planner<'_> {
     /// Computes an integer now.
     fn number(&self, value: &Value) -> Result<Option<i64>> {
         self.runner.number(&self.results(&[value.cast(DType::I64)?])?[0])
-    }
-
-    /// A running total is that within a segment, and that of the segments before it. So the input is
-    /// read twice, but in its own chunks.
-    fn scan(&self, op: ScanOp, x: &Value, dtype: DType) -> Result<Option<Value>> {
-        let (axis, len, grain) = (op.axis, x.shape()[op.axis], Self::grain(x)?);
-        let across: usize = grain.iter().product::<usize>() / grain[axis];
-        // Long segments leave few totals, but a tile has to hold one in two dtypes.
-        let most = (self.room() / 64).max(2);
-        let deep = (64usize << 10).div_ceil(across).max(32).min(most / across).max(2);
-        let segment = (deep / grain[axis] * grain[axis]).max(grain[axis]).clamp(2, most);
-        if len <= segment || self.fits(&Op::Scan(op), len.saturating_mul(across), dtype) {
-            return Ok(None);
-        }
-        let wide = match dtype.kind() {
-            DTypeKind::Float => DType::F64,
-            DTypeKind::Complex => DType::C128,
-            _ => dtype,
-        };
-        let within = Op::Scan(ScanOp { dtype: Some(wide), ..op });
-        let within =
-            build::segmented(within, axis, segment, &[&x.cast(op.dtype.unwrap_or(x.dtype()))?])?;
-        let totals = within.fences(axis, segment);
-        let before =
-            self.apply(Op::Scan(ScanOp { skip_nan: false, dtype: Some(wide), ..op }), &[&totals])?;
-        let before = before.repeated(axis, segment)?.between(axis, 0, len - segment)?;
-        let join = if op.product { Func::Multiply } else { Func::Add };
-        let later = build::map(join, &[&before, &within.between(axis, segment, len)?])?;
-        build::concat(&[within.between(axis, 0, segment)?, later], axis)?.cast(dtype).map(Some)
     }
 }
 

@@ -1,14 +1,15 @@
-//! Masks, padding and assignments, in terms of steps that work tile by tile.
+//! Masks, repeats and padding, in terms of steps that work tile by tile.
 
 use nthdim_core::index::Pick;
-use nthdim_core::op::{self, Func, MoveOp, Op, OrderOp, PadMode, Reduction, Results, ScanOp, Side};
-use nthdim_core::{DType, Layout, Rearrange, Result, Shape, bail};
+use nthdim_core::op::{
+    self, Func, MoveOp, Op, OrderOp, PadMode, Reduction, Results, ScanOp, Side, UNKNOWN_LEN,
+};
+use nthdim_core::{DType, Result, bail};
 use smallvec::smallvec;
 
 use super::build::{self, concat, integer, map, positions};
-use crate::region::unravel;
+use crate::Value;
 use crate::stream::{Planner, Tiled};
-use crate::{Region, Span, Value};
 
 impl Planner<'_> {
     pub(super) fn moved(
@@ -21,16 +22,11 @@ impl Planner<'_> {
         let one = match *op {
             MoveOp::Gather { axis } => self.gather(axis, inputs, plain)?,
             MoveOp::GatherAlong { axis } => self.gather_along(axis, inputs, plain)?,
-            MoveOp::Compress { axis } => {
-                let (mask, covered) = (inputs[1].flat()?, inputs[1].shape().len());
-                let len = shape[axis..axis + covered].iter().product();
-                let x = x.reshaped(&op::replaced(shape, axis, covered, &[len]))?;
-                self.compress(&[(x, mask)], axis)?.pop()
-            }
             MoveOp::Nonzero => {
                 let masked = (Value::iota(x.size()), x.cast(DType::Bool)?.flat()?);
                 let unravel = Op::Move(MoveOp::Unravel { shape: shape.into() });
-                return Value::apply(&unravel, self.compress(&[masked], 0)?.into()).map(Some);
+                return Value::apply(&unravel, self.compress(&[masked], 0, UNKNOWN_LEN)?.into())
+                    .map(Some);
             }
             MoveOp::Repeat { axis } => Some(self.repeat(x, &inputs[1], axis)?),
             MoveOp::Roll { ref shifts } => {
@@ -55,18 +51,35 @@ impl Planner<'_> {
         Ok(one.map(|value| smallvec![value]))
     }
 
-    /// The positions along `axis` of each array where its 1-D mask is true.
-    pub(super) fn compress(&self, masked: &[(Value, Value)], axis: usize) -> Result<Vec<Value>> {
+    /// What a mask over the axes from `axis` on selects, of which there are `count` unless that is unknown.
+    pub(super) fn masked(&self, axis: usize, inputs: &[Value], count: usize) -> Result<Value> {
+        let (x, mask) = (&inputs[0], &inputs[1]);
+        op::check_mask(x.shape(), axis, mask.shape())?;
+        let len = x.shape()[axis..axis + mask.shape().len()].iter().product();
+        let x = x.reshaped(&op::replaced(x.shape(), axis, mask.shape().len(), &[len]))?;
+        Ok(self.compress(&[(x, mask.flat()?)], axis, count)?.swap_remove(0))
+    }
+
+    /// The `count` positions along `axis` of each array where its 1-D mask is true.
+    pub(super) fn compress(
+        &self,
+        masked: &[(Value, Value)],
+        axis: usize,
+        count: usize,
+    ) -> Result<Vec<Value>> {
         let op = Op::Move(MoveOp::Compress { axis });
         let append = |(x, mask): &(Value, Value)| match (mask.size(), x.size()) {
             (0, _) => x.between(axis, 0, 0),
+            (_, 0) if count != UNKNOWN_LEN => x.between(axis, 0, count),
             (_, 0) => {
                 let count = self.number(&self.total(Reduction::CountNonzero, mask)?)?;
                 x.between(axis, 0, count.map_or(mask.size(), |count| count as usize))
             }
             _ => {
                 let tiled = Tiled::Append { op: op.clone(), axis };
-                Ok(build::plain(op.clone(), &[x, mask])?.recast(tiled, &[x.clone(), mask.clone()]))
+                Ok(build::plain(op.clone(), &[x, mask])?
+                    .recast(tiled, &[x.clone(), mask.clone()])
+                    .with_length(axis, count))
             }
         };
         self.keep(&masked.iter().map(append).collect::<Result<Vec<_>>>()?)
@@ -90,84 +103,6 @@ impl Planner<'_> {
         let sources = self.probe(search, &ends, &Value::iota(total), 0, true)?;
         self.probe(Op::Move(MoveOp::Gather { axis }), x, &sources, axis, true)
     }
-
-    /// The result of writing to a block, or of writing one value through a mask.
-    pub(super) fn assign(
-        &self,
-        part: &Layout,
-        lookup: Option<&MoveOp>,
-        inputs: &[Value],
-    ) -> Result<Option<Value>> {
-        let (old, new) = (&inputs[0], inputs[1].cast(inputs[0].dtype())?);
-        if part.size() == 0 {
-            return Ok(Some(old.clone()));
-        }
-        let Some(region) =
-            region_of(part, old.shape()).filter(|x| x.iter().all(|span| span.step == 1))
-        else {
-            return Ok(None);
-        };
-        let block = match lookup {
-            None => new.reshaped(&new.shape()[new.shape().len().saturating_sub(part.rank())..])?,
-            Some(&MoveOp::Compress { axis }) if new.size() == 1 && inputs[2].size() > 0 => {
-                let mut shape = Shape::from_slice(inputs[2].shape());
-                shape.resize(part.rank() - axis, 1);
-                let before = old.view(Rearrange::Pick(region.picks()))?.reshaped(part.shape())?;
-                map(Func::Where, &[&inputs[2].reshaped(&shape)?, &new.reshaped(&[])?, &before])?
-            }
-            Some(_) => return Ok(None),
-        };
-        // The block grows to the whole array, one axis at a time.
-        let (mut grown, mut region) =
-            (block.broadcast(part.shape())?.reshaped(&region.shape())?, region);
-        for (axis, &len) in old.shape().iter().enumerate().rev() {
-            let span = region[axis];
-            if span.len < len {
-                region[axis] = Span::between(0, len);
-                let slab = old.view(Rearrange::Pick(region.picks()))?;
-                grown = concat(
-                    &[
-                        slab.between(axis, 0, span.start)?,
-                        grown,
-                        slab.between(axis, span.end(), len)?,
-                    ],
-                    axis,
-                )?;
-            }
-        }
-        Ok(Some(grown))
-    }
-}
-
-/// The elements that `layout` places in a contiguous copy of `whole`, if slicing gives them.
-pub(super) fn part(whole: &Value, layout: &Layout) -> Result<Option<Value>> {
-    let slice =
-        |region: Region| whole.view(Rearrange::Pick(region.picks()))?.reshaped(layout.shape());
-    region_of(layout, whole.shape()).map(slice).transpose()
-}
-
-/// The region of a contiguous array of this shape whose elements `layout` visits, in their order.
-fn region_of(layout: &Layout, shape: &[usize]) -> Option<Region> {
-    let size: usize = shape.iter().product();
-    if layout.size() == 0 {
-        return None;
-    } else if layout.size() == size && layout.is_contiguous() {
-        return Some(Region::whole(shape));
-    }
-    let (whole, start) = (Layout::contiguous(shape).ok()?, unravel(layout.offset(), shape));
-    let mut region: Region = start.iter().map(|&at| Span::between(at, at + 1)).collect();
-    let mut axes = 0..shape.len();
-    for (&len, &stride) in layout.shape().iter().zip(layout.strides()).filter(|x| *x.0 > 1) {
-        let span = |axis: usize| {
-            let unit = whole.strides()[axis];
-            let span = Span { start: start[axis], len, step: usize::try_from(stride / unit).ok()? };
-            (stride % unit == 0 && span.step > 0 && span.end() <= shape[axis])
-                .then_some((axis, span))
-        };
-        let (axis, span) = axes.find_map(span)?;
-        region[axis] = span;
-    }
-    Some(region)
 }
 
 /// `None` if the padding is longer than what it is taken from.

@@ -191,7 +191,7 @@ impl Planner<'_> {
             };
             masked.push((so_far, ends));
         }
-        let mut results: Results<Value> = self.compress(&masked, 0)?.into();
+        let mut results: Results<Value> = self.compress(&masked, 0, op::UNKNOWN_LEN)?.into();
         if let Some(so_far) = results.last_mut().filter(|_| distinct.counts) {
             let before = concat(
                 &[integer(0)?.reshaped(&[1])?, so_far.between(0, 0, so_far.size() - 1)?],

@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use nthdim_core::op::{Op, OrderOp, Output};
-use nthdim_core::{Rearrange, Result, Shape, error};
+use nthdim_core::{Rearrange, Result, Shape, error, parallel};
 
 use self::choice::{sides, spill_blocks};
 use super::cost::bytes;
@@ -140,7 +140,7 @@ impl<'a> Schedule<'a> {
             self.plan.results.iter().copied().filter(|x| !self.delivered.contains_key(x)).collect();
         let (steps, mut needed) =
             (&self.plan.steps, HashSet::<Slot>::from_iter(wanted.iter().copied()));
-        let mut is_read_whole = vec![false; steps.len()];
+        let (mut is_read_whole, mut slicings) = (vec![false; steps.len()], vec![0; steps.len()]);
         let open = |needed: &HashSet<Slot>, step: usize| -> Vec<Slot> {
             let slots = (0..steps[step].outputs.len()).map(|index| Slot { step, index });
             slots.filter(|slot| needed.contains(slot) && !self.kept.contains_key(slot)).collect()
@@ -152,7 +152,10 @@ impl<'a> Schedule<'a> {
             if !slots.is_empty() {
                 needed.extend(&steps[position].inputs);
                 let is_pick = matches!(steps[position].kind, Kind::View(Rearrange::Pick(_)));
-                steps[position].inputs.iter().for_each(|x| is_read_whole[x.step] |= !is_pick);
+                for input in &steps[position].inputs {
+                    is_read_whole[input.step] |= !is_pick;
+                    slicings[input.step] += usize::from(is_pick);
+                }
                 live.push((position, slots));
             }
         }
@@ -160,7 +163,8 @@ impl<'a> Schedule<'a> {
 
         // For each step, the weight of the longest chain to it; `None` if it waits for a job.
         let (mut depths, mut jobs) = (vec![Some(0); steps.len()], Vec::new());
-        let mut room = self.planner.room();
+        // And about how many regions of one array a region of it needs.
+        let (mut fans, mut room) = (vec![1; steps.len()], self.planner.room());
         let depth = |depths: &[Option<usize>], slot: &Slot| {
             if self.kept.contains_key(slot) { Some(0) } else { depths[slot.step] }
         };
@@ -170,13 +174,17 @@ impl<'a> Schedule<'a> {
                 step.inputs.iter().try_fold(0, |most, x| Some(most.max(depth(&depths, x)?)));
             depths[position] = below.map(|below| below + weight(&step.kind));
             let Some(own) = depths[position] else { continue };
+            fans[position] = self.fan(position, &fans);
+            // Each level of a stencil would otherwise multiply the work on all those below it.
+            let is_stencil =
+                fans[position] > 2 && slicings[position] > 1 && !step.kind.is_shifting();
             let is_small = step.outputs.iter().map(size).fold(0, usize::saturating_add) <= room / 4;
             let is_worth_keeping = is_costly(&step.kind) && is_small && is_read_whole[position];
             if let Kind::Tiled(tiled) = &step.kind
                 && tiled.is_barrier()
             {
                 jobs.push(self.barrier(position, tiled, &mut room));
-            } else if is_worth_keeping || own >= DEEPEST {
+            } else if is_worth_keeping || is_stencil || own >= DEEPEST {
                 jobs.extend(slots.iter().map(|&slot| self.copy(slot, self.place(slot, &mut room))));
             } else {
                 continue;
@@ -190,6 +198,22 @@ impl<'a> Schedule<'a> {
             }
         }
         jobs
+    }
+
+    /// Inputs that are shifted each need a region of their own, and the others may share one.
+    fn fan(&self, position: usize, fans: &[usize]) -> usize {
+        let step = &self.plan.steps[position];
+        let (mut shifted, mut most) = (0usize, 0);
+        for input in
+            step.inputs.iter().filter(|x| self.plan.output(**x).shape.iter().any(|&len| len > 1))
+        {
+            let fan = if self.kept.contains_key(input) { 1 } else { fans[input.step] };
+            match self.plan.steps[input.step].kind.is_shifting() && !step.kind.is_shifting() {
+                true => shifted = shifted.saturating_add(fan),
+                false => most = most.max(fan),
+            }
+        }
+        shifted.saturating_add(most).max(1)
     }
 
     /// Memory for a small result, which is taken out of `room`, and a spill file for a large one.
@@ -245,6 +269,7 @@ impl<'a> Schedule<'a> {
     fn carry_out(&mut self, mut jobs: Vec<Job>) -> Result<()> {
         let mut prepared = HashSet::new();
         let (excerpt, choice) = loop {
+            parallel::check_interrupt()?;
             let excerpt = self.excerpt(&jobs, None);
             let choice = self.tile(&jobs, &excerpt.plan);
             let better = if choice.is_good { None } else { self.preparation(&jobs, &excerpt) };
