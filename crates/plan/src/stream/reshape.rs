@@ -13,9 +13,6 @@ use crate::{Cut, Cuts, Region, Span};
 /// A part is read by itself, to leave out what lies between it and the next, if that is at least this long.
 const WORTH_SKIPPING: usize = 1 << 12;
 
-/// No more elements than this are read for the sake of keeping a block in one piece.
-pub const LONGEST_RUN: usize = 2 << 20;
-
 struct Group {
     from: Range<usize>,
     to: Range<usize>,
@@ -136,15 +133,7 @@ pub fn parts(
             // Positions that begin in one cell stay together.
             let covered: usize = source[group.from.clone()].iter().map(|span| span.len).product();
             let across = source.size() / covered;
-            let block = cuts
-                .iter()
-                .zip(from)
-                .fold(1, |size: usize, (cut, &len)| size.saturating_mul(cut.side.min(len)));
-            let cell = group
-                .run(from, cuts)
-                .min(LONGEST_RUN.max(block) / across)
-                .max(WORTH_SKIPPING / across)
-                .max(1);
+            let cell = group.run(from, cuts).max(WORTH_SKIPPING / across);
             let (mut rest, mut parts) = (span, Vec::new());
             while rest.len > 0 {
                 let flat = ends.0 + (rest.start - span.start) * inner;

@@ -10,6 +10,9 @@ use super::grain::grains;
 use super::{Tiled, reshape};
 use crate::{Cut, Cuts, Kind, Pass, Plan, Region, Slot, Span};
 
+/// No more elements than this are read for the sake of keeping a block in one piece.
+const LONGEST_RUN: usize = 2 << 20;
+
 /// What a region of a step's results is made from.
 pub struct Needs {
     /// What is computed: a region that holds the one that was asked for.
@@ -53,7 +56,7 @@ impl<'a> Tiles<'a> {
     pub fn probed(&self, table: Slot, region: &Region, axis: usize, span: usize) -> (Cut, usize) {
         let grain = self.grains[table.step].get(axis).copied().unwrap_or(Cut::every(1));
         let across = region.size() / region[axis].len;
-        let most = (span / across).max(grain.side.min(reshape::LONGEST_RUN / across));
+        let most = (span / across).max(grain.side.min(LONGEST_RUN / across));
         (grain, most.clamp(1, region[axis].len))
     }
 
