@@ -135,6 +135,16 @@ def test_casts_round_once_and_never_fail():
     assert nd.astype(np.array([0, 1, 2, 255], "u1").view(bool), "i4").tolist() == [0, 1, 1, 1]
 
 
+@pytest.mark.parametrize(("dtype", "step"), [("f2", 2**-10), (BFLOAT16, 2**-7)])
+def test_every_way_to_a_half_float_rounds_once(dtype, step):
+    past_a_tie, pair = 1 + step / 2 + 2**-40, nd.asarray([1, 1 + step], dtype=dtype)
+    assert nd.asarray([past_a_tie], dtype=dtype).item() == 1 + step
+    assert nd.full((), past_a_tie, dtype=dtype).item() == 1 + step
+    assert nd.create(None, (2,), dtype, fill_value=past_a_tie)[0].item() == 1 + step
+    assert nd.quantile(pair, 0.5 + 2**-30).item() == 1 + step
+    assert nd.searchsorted(pair, past_a_tie).item() == 1
+
+
 def test_astype_options():
     x = nd.asarray([1.5, 2.5])
     assert x.astype("f8", copy=False) is x

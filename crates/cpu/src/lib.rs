@@ -12,6 +12,7 @@ use nthdim_core::op::{Op, Output, Results};
 use nthdim_core::{Dense, Result};
 
 pub use nthdim_kernels::copy::strided as copy_strided;
+pub use nthdim_kernels::map::{nearest_bf16, nearest_f16};
 pub use nthdim_kernels::random::{absorb, entropy};
 pub use nthdim_kernels::sequence;
 

@@ -1,7 +1,8 @@
 //! Python's numbers, and nested lists of them, as elements.
 
-use nthdim::{Complex32, Complex64, DType, Element, Kind, MAX_RANK, bf16, f16};
+use nthdim::{Complex32, Complex64, DType, Element, Kind, MAX_RANK};
 use nthdim_core::{Dense, Shape};
+use nthdim_cpu::{nearest_bf16, nearest_f16};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
@@ -45,8 +46,8 @@ impl Weak {
         };
         match dtype {
             DType::Bool => put(cell, re != 0.0 || im != 0.0),
-            DType::F16 => put(cell, f16::from_f64(re)),
-            DType::BF16 => put(cell, bf16::from_f64(re)),
+            DType::F16 => put(cell, nearest_f16(re)),
+            DType::BF16 => put(cell, nearest_bf16(re)),
             DType::F32 => put(cell, re as f32),
             DType::F64 => put(cell, re),
             DType::C64 => put(cell, Complex32::new(re as f32, im as f32)),

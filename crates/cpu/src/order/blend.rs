@@ -1,6 +1,7 @@
 //! The value between the two elements that a quantile lies between.
 
 use nthdim_core::{DType, Kind, NAT, bf16, f16};
+use nthdim_kernels::map::{nearest_bf16, nearest_f16};
 use nthdim_order::{Key, Pick};
 
 /// Turns picks of one dtype into results of another.
@@ -24,8 +25,8 @@ impl Blend {
             };
         }
         match (size_of::<K>(), self.from) {
-            (2, DType::F16) => floats!(f16, u16, f16::to_f64, f16::from_f64),
-            (2, DType::BF16) => floats!(bf16, u16, bf16::to_f64, bf16::from_f64),
+            (2, DType::F16) => floats!(f16, u16, f16::to_f64, nearest_f16),
+            (2, DType::BF16) => floats!(bf16, u16, bf16::to_f64, nearest_bf16),
             (4, DType::F32) => floats!(f32, u32, f64::from, |value: f64| value as f32),
             (8, DType::F64) => floats!(f64, u64, f64::from, f64::from),
             (8, DType::Datetime(_) | DType::Timedelta(_)) => {

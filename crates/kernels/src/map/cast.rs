@@ -3,8 +3,8 @@
 //! Integers and the two main floats convert directly. The other dtypes take a step to one of those
 //! first, so that about 60 loops serve all 289 pairs.
 
-use half::f16;
 use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
 use nthdim_core::{DType, Kind, Result, TimeCast};
 
 use super::{Kernel, typed, typed_mut};
@@ -77,6 +77,16 @@ fn round_to_odd(x: f64) -> u32 {
     let nearest = x as f32;
     let (back, exact) = (f64::from(nearest).abs(), x.abs());
     (nearest.to_bits() - u32::from(back > exact)) | u32::from((back > exact) | (back < exact))
+}
+
+/// The nearest float16. `f16::from_f64` misses it just past a tie, because it rounds twice.
+pub fn nearest_f16(x: f64) -> f16 {
+    f16::from_f32(f32::from_bits(round_to_odd(x)))
+}
+
+/// The nearest bfloat16.
+pub fn nearest_bf16(x: f64) -> bf16 {
+    bf16::from_f32(f32::from_bits(round_to_odd(x)))
 }
 
 fn from_integer(from: DType, to: DType) -> Kernel {

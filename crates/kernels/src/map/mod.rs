@@ -46,7 +46,7 @@ mod stream;
 mod time;
 mod transcendental;
 
-pub use cast::cast_step;
+pub use cast::{cast_step, nearest_bf16, nearest_f16};
 pub use gather::{Rows, gather};
 pub(crate) use stream::prefetch_line;
 pub use stream::{Stream, prefetch};

@@ -1,6 +1,7 @@
 //! Floats as text, with the fewest digits that identify them in their own dtype.
 
-use nthdim_core::{DType, bf16, f16};
+use nthdim_core::DType;
+use nthdim_cpu::{nearest_bf16, nearest_f16};
 
 /// The most digits after the point in an array.
 const PRECISION: usize = 8;
@@ -27,8 +28,8 @@ impl Floats {
     /// The nearest number that the dtype holds.
     fn held(&self, value: f64) -> f64 {
         match self.dtype {
-            DType::F16 => f16::from_f64(value).into(),
-            DType::BF16 => bf16::from_f64(value).into(),
+            DType::F16 => nearest_f16(value).into(),
+            DType::BF16 => nearest_bf16(value).into(),
             DType::F32 => (value as f32).into(),
             _ => value,
         }

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nthdim_core::{ByteOrder, DType, Dense, Kind, NAT, Result, TimeBase, TimeUnit, bf16, f16};
+use nthdim_cpu::{nearest_bf16, nearest_f16};
 use serde_json::{Value, json};
 
 use crate::json;
@@ -167,8 +168,8 @@ impl Cell {
     /// The nearest value of a float dtype.
     pub fn from_float(dtype: DType, value: f64) -> Self {
         let bits = match dtype {
-            DType::F16 => f16::from_f64(value).to_bits().into(),
-            DType::BF16 => bf16::from_f64(value).to_bits().into(),
+            DType::F16 => nearest_f16(value).to_bits().into(),
+            DType::BF16 => nearest_bf16(value).to_bits().into(),
             DType::F32 => (value as f32).to_bits().into(),
             _ => value.to_bits(),
         };
