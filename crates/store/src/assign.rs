@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use nthdim_core::shape::Tuple;
 use nthdim_core::{Dense, Result, Shape, bail};
 
+use crate::cf::Encoding;
 use crate::chunks::Chunks;
-use crate::encoding::Encoding;
 use crate::feed::{Feed, Funnel};
 use crate::kv::hold;
 use crate::meta::Meta;

@@ -11,7 +11,7 @@ use nthdim_core::{ByteOrder, Dense, Error, Result, error};
 use serde::{Deserialize, Serialize};
 
 use crate::assign::Target;
-use crate::encoding::Encoding;
+use crate::cf::Encoding;
 use crate::feed::Feed;
 use crate::json::Object;
 use crate::kv::folder::fresh_name;

@@ -3,7 +3,7 @@
 use nthdim_core::index::{Pick, Picks};
 use nthdim_core::{ByteOrder, DType, Dense, Rearrange, Result, Shape};
 
-use crate::encoding::Encoding;
+use crate::cf::Encoding;
 use crate::{Delegation, Reader, Stored, View};
 
 /// Values in memory are converted and written in tiles of about this many bytes.

@@ -7,8 +7,8 @@ use nthdim_core::{ByteOrder, DType, Result, Shape, bail, error};
 use serde_json::json;
 
 use crate::Transaction;
+use crate::cf::Encoding;
 use crate::chunks::Chunks;
-use crate::encoding::Encoding;
 use crate::json::{self, Object};
 use crate::kv::{Snapshot, hold};
 use crate::meta::{self, Documents, EPOCH, Meta, Node, V3};

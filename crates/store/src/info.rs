@@ -86,7 +86,7 @@ impl Stored {
             Kind::Zip => format!("Zarr v{}, single file", meta.version),
         };
         (info.packing, info.attrs) = state.attributes();
-        info.packing.shift_remove(crate::encoding::SEEN_AS);
+        info.packing.shift_remove(crate::cf::SEEN_AS);
         if let Some(code) = info.packing.get_mut("_FillValue").filter(|code| code.is_string())
             && let Some(float) = crate::meta::dtype::attribute_float(code)
         {

@@ -3,7 +3,7 @@
 //!
 //! From the bottom up: [`kv`] holds bytes under keys, in memory, a folder, one file or a bucket,
 //! and [`transaction`] gathers edits to them. [`meta`] and [`codec`] turn those bytes into blocks of
-//! numbers, and [`encoding`] turns numbers into values. [`chunks`] reads, writes and moves the blocks
+//! numbers, and [`cf`] turns numbers into values. [`chunks`] reads, writes and moves the blocks
 //! that a [`selection`] touches. [`Stored`] is the handle that users hold, and a [`Reader`] is one
 //! commit of it, whose tiles any number of threads can read.
 
@@ -11,6 +11,7 @@
 #![allow(rustdoc::private_intra_doc_links)]
 
 mod assign;
+mod cf;
 mod chunking;
 mod chunks;
 mod codec;
@@ -19,7 +20,6 @@ mod consolidate;
 mod crash_tests;
 mod create;
 mod delegate;
-mod encoding;
 mod feed;
 mod ffi;
 mod group;
@@ -40,12 +40,12 @@ mod transaction;
 mod url;
 mod view;
 
+pub use self::cf::convert;
 pub use self::chunking::Compression;
 pub use self::create::{
     Mode, Settings, create, create_group, remove, save, save_group, update_group,
 };
 pub use self::delegate::{Delegate, Delegation, StagedChunk};
-pub use self::encoding::convert;
 pub use self::feed::{Funnel, Pending, Stream, Streamer, Values, Write};
 pub use self::group::{Group, Member, open};
 pub use self::handle::Access;

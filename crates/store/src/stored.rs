@@ -9,8 +9,8 @@ use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{ByteOrder, DType, Dense, Result, Shape, bail, error};
 
 use crate::assign::Target;
+use crate::cf::Encoding;
 use crate::chunks::Splice;
-use crate::encoding::Encoding;
 use crate::feed::Feed;
 use crate::handle::{Handle, State, advance_epoch};
 use crate::json::{self, Object};

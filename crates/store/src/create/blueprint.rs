@@ -4,7 +4,7 @@ use nthdim_core::{ByteOrder, DType, Dense, Kind, Result, bail};
 use nthdim_cpu::to_byte_order;
 
 use super::Settings;
-use crate::encoding::{Encoding, SEEN_AS, seen_as};
+use crate::cf::{Encoding, SEEN_AS, seen_as};
 use crate::feed::Feed;
 use crate::handle::State;
 use crate::json::{self, Object};

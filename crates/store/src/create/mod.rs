@@ -139,7 +139,7 @@ fn reuse(place: &Place, dtype: (DType, ByteOrder), contents: Contents<'_>) -> Re
     let (found, raw) = (array.dtype(), open_array(place, Access::WRITE.raw())?);
     if found != dtype.0 && raw.dtype() == dtype.0 && array.attrs()?.len() < raw.attrs()?.len() {
         // It is asked for by the type of its numbers, as it was when it was created.
-        array = if raw.attrs()?.contains_key(crate::encoding::SEEN_AS) { array } else { raw };
+        array = if raw.attrs()?.contains_key(crate::cf::SEEN_AS) { array } else { raw };
     }
     if (array.dtype(), rank) != (dtype.0, shape.len()) {
         bail!(Value, "it holds {found} of rank {rank}, not {} of rank {}", dtype.0, shape.len());
@@ -227,7 +227,7 @@ fn make_npy(
     let feed = match contents {
         Contents::Values(values) => values.open()?,
         Contents::Filled { shape, fill } => {
-            let encoding = crate::encoding::Encoding::raw(dtype.0, ByteOrder::NATIVE);
+            let encoding = crate::cf::Encoding::raw(dtype.0, ByteOrder::NATIVE);
             let fill =
                 fill.map_or_else(|| Cell::zero(dtype.0).to_dense(), |fill| encoding.encode(fill))?;
             Feed::Memory(fill).broadcast(shape)?

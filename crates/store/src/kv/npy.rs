@@ -16,9 +16,9 @@ use super::{
     Blob, Changes, Edited, Home, Snapshot, Value, Writer, file_version, hold, parent_of, publish,
     successor,
 };
+use crate::cf::{SEEN_AS, seen_as};
 use crate::chunking::slab;
 use crate::chunks::Chunks;
-use crate::encoding::{SEEN_AS, seen_as};
 use crate::feed::{self, Funnel};
 use crate::meta::dtype::{from_numpy, to_numpy};
 use crate::meta::{self, Cell, EPOCH, Meta, Node, V3};
