@@ -2,7 +2,6 @@
 
 mod bins;
 mod copy;
-mod few;
 pub mod fused;
 pub mod moves;
 mod numerics;
@@ -17,7 +16,6 @@ pub use nthdim_kernels::random::{absorb, entropy};
 pub use nthdim_kernels::sequence;
 
 pub use crate::copy::{contiguous, copy, copy_bytes, copy_into, copy_into_part, to_byte_order};
-pub use crate::few::Few;
 pub use crate::fused::cast;
 pub use crate::order::{Catch, Mesh, Ranking, Sieve};
 

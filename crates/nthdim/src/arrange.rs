@@ -19,10 +19,7 @@ impl Array {
     /// The memory is shared unless the strides rule that out: see [`Array::reshapes_in_place`].
     #[inline]
     pub fn reshape(&self, shape: &[isize]) -> Result<Self> {
-        match self.in_memory().cloned().and_then(|mut view| view.refold(shape).then_some(view)) {
-            Some(view) => Ok(view.into()),
-            None => self.rearrange(&Rearrange::reshape(self.shape(), shape)?),
-        }
+        self.rearrange(&Rearrange::reshape(self.shape(), shape)?)
     }
 
     /// Whether [`Array::reshape`] to this shape needs no copy.
@@ -47,14 +44,7 @@ impl Array {
     /// The axes in reverse order.
     #[inline]
     pub fn transpose(&self) -> Result<Self> {
-        match self.in_memory() {
-            Some(dense) => {
-                let mut view = dense.clone();
-                view.reverse_axes();
-                Ok(view.into())
-            }
-            None => self.rearrange(&Rearrange::Permute((0..self.ndim()).rev().collect())),
-        }
+        self.rearrange(&Rearrange::Permute((0..self.ndim()).rev().collect()))
     }
 
     /// The last two axes swapped.
@@ -220,11 +210,6 @@ impl Array {
     }
 
     pub(crate) fn along(&self, axis: usize, pick: Pick) -> Result<Self> {
-        if let (Some(dense), 0, Pick::At(index)) = (self.in_memory(), axis, pick)
-            && let Some(part) = dense.sliced(&[index.into()])
-        {
-            return Ok(part.into());
-        }
         self.rearrange(&Rearrange::Pick(Picks::along(axis, pick, self.shape())))
     }
 

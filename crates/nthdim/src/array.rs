@@ -200,16 +200,6 @@ impl Array {
         }
     }
 
-    /// As [`Array::in_memory`], for rearranging a view that was just made.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn in_memory_mut(&mut self) -> Option<&mut Dense> {
-        match &mut self.state {
-            State::Memory(dense) => Some(dense),
-            _ => None,
-        }
-    }
-
     /// The elements in memory, in the array's own byte order.
     #[doc(hidden)]
     #[inline]

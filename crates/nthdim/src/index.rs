@@ -239,13 +239,6 @@ impl Array {
     /// The part that a basic key picks, over the same memory. One element comes back as a copy.
     #[inline]
     pub fn slice(&self, key: &[Index]) -> Result<Self> {
-        match self.in_memory().and_then(|dense| dense.element(key).or_else(|| dense.sliced(key))) {
-            Some(part) => Ok(part.into()),
-            None => self.slice_any(key),
-        }
-    }
-
-    fn slice_any(&self, key: &[Index]) -> Result<Self> {
         if let Some(stored) = self.as_stored().filter(|_| !self.defers()) {
             let resolve = |shape: &[usize]| Picks::new(key, shape).map(Selection::from);
             return store::index::read(stored, &resolve, !key.contains(&Index::Ellipsis));

@@ -2,10 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use nthdim::{Array, ByteOrder, DType, Index, Key, Slice};
-use nthdim_core::Dense;
+use nthdim::{Array, DType, Index, Key, Slice};
 use nthdim_core::shape::Tuple;
-use nthdim_cpu::Few;
 use numpy::PyUntypedArray;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -13,7 +11,6 @@ use pyo3::types::{PyBool, PyInt, PySlice, PyTuple};
 use smallvec::SmallVec;
 
 use crate::args::{self, Ints};
-use crate::array_like::Weak;
 use crate::error::raise;
 use crate::{ArrayLike, PyArray, Result, add_functions, door};
 
@@ -101,89 +98,7 @@ impl<'a> Parsed<'a> {
     }
 }
 
-/// The memory of `object`, if that is an array of ours which has some.
-#[inline(always)]
-fn ours<'a>(object: &'a Bound<'_, PyAny>) -> Option<&'a Dense> {
-    object.cast_exact::<PyArray>().ok()?.get().in_memory()
-}
-
-/// Reads `key` into `items` and counts them, if it is a few integers and slices.
-#[inline(always)]
-fn plain(key: &Bound<'_, PyAny>, items: &mut [Index; 4]) -> Result<Option<usize>> {
-    match key.cast_exact::<PyTuple>() {
-        Ok(tuple) => plain_tuple(tuple, items),
-        Err(_) => Ok(basic(key.as_borrowed())?.map(|index| items[0] = index).map(|()| 1)),
-    }
-}
-
-#[inline(always)]
-fn plain_tuple(tuple: &Bound<'_, PyTuple>, items: &mut [Index; 4]) -> Result<Option<usize>> {
-    let count = tuple.len();
-    for (place, item) in items.iter_mut().take(count).enumerate() {
-        let Some(index) = basic(tuple.get_borrowed_item(place)?)? else { return Ok(None) };
-        *item = index;
-    }
-    Ok((count <= items.len()).then_some(count))
-}
-
-/// Assigns to one element or to a few, without the general route, and says whether it did.
-#[inline(always)]
-fn assign_quickly(x: &Dense, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> Result<bool> {
-    if !x.is_writable() || x.byte_order() != ByteOrder::NATIVE {
-        return Ok(false);
-    }
-    let (weak, mut items) = (Weak::of(values.as_borrowed())?, [Index::NewAxis; 4]);
-    let few = match (ours(key), weak) {
-        (Some(key), _) => Few::by_array(x, key),
-        (None, weak) => {
-            let Some(count) = plain(key, &mut items)? else { return Ok(false) };
-            if let Some((position, weak)) = x.locate(&items[..count]).zip(weak) {
-                let (size, steps) = (x.dtype().size(), position.wrapping_sub(x.layout().offset()));
-                // SAFETY: an element of a writable array, whose memory is aliased.
-                let cell = unsafe {
-                    std::slice::from_raw_parts_mut(
-                        x.as_ptr().wrapping_add(steps.wrapping_mul(size)),
-                        size,
-                    )
-                };
-                return weak.encode(x.dtype(), cell).map(|()| true);
-            }
-            let [Index::Slice(slice)] = items[..count] else { return Ok(false) };
-            Few::by_slice(x, slice)
-        }
-    };
-    let written = match (few, weak) {
-        (Some(few), Some(weak)) => few.write(&mut x.clone(), &weak.to_dtype(x.dtype())?),
-        (Some(few), None) => ours(values).and_then(|values| few.write(&mut x.clone(), values)),
-        (None, _) => None,
-    };
-    Ok(written.is_some())
-}
-
 impl PyArray {
-    /// What `key` picks, if this array is in memory and the key is short and plain.
-    #[inline(always)]
-    pub(crate) fn index_quickly<'py>(
-        &self,
-        key: &Bound<'py, PyAny>,
-    ) -> Result<Option<Bound<'py, PyAny>>> {
-        let (py, Some(x)) = (key.py(), self.in_memory()) else { return Ok(None) };
-        if let Ok(tuple) = key.cast_exact::<PyTuple>() {
-            let mut items = [Index::NewAxis; 4];
-            let Some(count) = plain_tuple(tuple, &mut items)? else { return Ok(None) };
-            Self::pick(py, x, &items[..count])
-        } else if let Some(key) = ours(key) {
-            let Some(taken) = Few::by_array(x, key).and_then(|few| few.read(x)) else {
-                return Ok(None);
-            };
-            Self::object(py, taken.into()).map(Some)
-        } else {
-            // In an arm of its own, the compiler knows that the key has one item.
-            let Some(item) = basic(key.as_borrowed())? else { return Ok(None) };
-            Self::pick(py, x, &[item])
-        }
-    }
-
     /// Runs `work`, which writes `values` to this array in place.
     fn write(
         &self,
@@ -212,9 +127,6 @@ impl PyArray {
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> Result<()> {
-        if self.in_memory().map_or(Ok(false), |x| assign_quickly(x, key, values))? {
-            return Ok(());
-        }
         let (x, mut parsed) = (self.array()?, Parsed::default());
         parsed.read(key)?;
         self.write(values, parsed.weight(&x), |x, values| x.assign(&parsed.keys(), values))
@@ -289,16 +201,12 @@ impl Rows {
         slf
     }
 
-    fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyAny>>> {
-        let (index, x) = (self.next.fetch_add(1, Ordering::Relaxed), self.array.get());
-        let key = [index.into()];
-        match x.in_memory() {
-            _ if index >= self.len => Ok(None),
-            Some(x) => PyArray::pick(py, x, &key),
-            None => Ok(Some(
-                Bound::new(py, door::view(py, &*x.array()?, |x| x.slice(&key))?)?.into_any(),
-            )),
+    fn __next__(&self, py: Python<'_>) -> Result<Option<PyArray>> {
+        let index = self.next.fetch_add(1, Ordering::Relaxed);
+        if index >= self.len {
+            return Ok(None);
         }
+        door::view(py, &*self.array.get().array()?, |x| x.slice(&[index.into()])).map(Some)
     }
 }
 

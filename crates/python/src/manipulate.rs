@@ -1,7 +1,6 @@
 //! The functions that rearrange, join and split arrays.
 
 use nthdim::{Array, ByteOrder, DType, PadMode};
-use nthdim_core::Dense;
 use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{Shape, Strides};
 use pyo3::prelude::*;
@@ -381,17 +380,8 @@ fn pad(
 impl PyArray {
     /// A view with the axes in reverse order.
     #[getter(T)]
-    fn reversed_axes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        let reverse = |view: &mut Dense| {
-            view.reverse_axes();
-            true
-        };
-        match self.in_memory().map_or(Ok(None), |x| Self::view_of(py, x, reverse))? {
-            Some(view) => Ok(view),
-            None => {
-                Ok(Bound::new(py, door::view(py, &*self.array()?, Array::transpose)?)?.into_any())
-            }
-        }
+    fn reversed_axes(&self, py: Python<'_>) -> Result<Self> {
+        door::view(py, &*self.array()?, Array::transpose)
     }
 
     /// A view with the last two axes swapped.
@@ -402,20 +392,13 @@ impl PyArray {
 
     /// As `nthdim.reshape`. The shape is one sequence or several integers.
     #[pyo3(signature = (*shape, order=ColumnMajor(false), copy=None))]
-    fn reshape<'py>(
-        slf: &Bound<'py, Self>,
+    fn reshape(
+        slf: &Bound<'_, Self>,
         shape: &Bound<'_, PyTuple>,
         order: ColumnMajor,
         copy: Option<bool>,
-    ) -> Result<Bound<'py, PyAny>> {
-        let (py, shape, plain) = (slf.py(), Ints::spread(shape)?, !order.0 && copy != Some(true));
-        let x = slf.get().in_memory().filter(|_| plain);
-        match x.map_or(Ok(None), |x| Self::view_of(py, x, |view| view.refold(&shape)))? {
-            Some(view) => Ok(view),
-            None => {
-                Ok(Bound::new(py, reshape(py, slf.extract()?, shape, order, copy)?)?.into_any())
-            }
-        }
+    ) -> Result<Self> {
+        reshape(slf.py(), slf.extract()?, Ints::spread(shape)?, order, copy)
     }
 
     /// As `nthdim.transpose`. The axes are one sequence or several integers.

@@ -2,8 +2,6 @@
 
 mod buffer;
 mod convert;
-mod object;
-mod slots;
 
 use std::borrow::Cow;
 
@@ -27,22 +25,21 @@ pub(crate) struct PyArray {
 
 impl From<Array> for PyArray {
     #[inline]
-    fn from(array: Array) -> Self {
-        let mut this = Self { array };
-        this.adopt();
-        this
+    fn from(mut array: Array) -> Self {
+        array.share();
+        if let Some(dense) = array.in_memory() {
+            // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
+            unsafe { dense.alias() };
+        }
+        Self { array }
     }
 }
 
 impl PyArray {
-    /// Makes the array one that Python can hold.
-    #[inline(always)]
-    fn adopt(&mut self) {
-        self.array.share();
-        if let Some(dense) = self.array.in_memory() {
-            // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
-            unsafe { dense.alias() };
-        }
+    /// The Python object for `array`.
+    #[inline]
+    pub fn object(py: Python<'_>, array: Array) -> Result<Bound<'_, PyAny>> {
+        Ok(Bound::new(py, Self::from(array))?.into_any())
     }
 
     /// The elements, if they are in memory already.
@@ -241,8 +238,5 @@ struct Flags {
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyArray>()?;
-    object::check_layout(module.py())?;
-    slots::install(module.py());
-    Ok(())
+    module.add_class::<PyArray>()
 }
