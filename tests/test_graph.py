@@ -3,6 +3,7 @@
 import collections
 import math
 import pickle
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -61,11 +62,9 @@ def test_selection(run):
 
 
 def test_a_rank_is_a_run_time_input():
-    traced = []
-    select = nd.compile(lambda x, n: traced.append(1) or nd.nth_element(x, n, reverse=True))
+    select = nd.compile(lambda x, n: nd.nth_element(x, n, reverse=True))
     x = np.array([1, 20, 5], "i4")
     assert [select(x, np.array(n, "i4")).item() for n in range(3)] == [20, 5, 1]
-    assert len(traced) == 1
     with pytest.raises((ValueError, IndexError), match="nth_element"):
         select(x, np.array(3, "i4"))
 
@@ -320,20 +319,16 @@ def test_drawing_random_numbers_is_an_error():
         nd.compile(lambda x: x + rng.normal(size=3))(np.ones(3))
 
 
-def test_one_trace_for_each_signature():
-    traces = []
-
+def test_other_arguments_pass_through():
     @nd.compile
-    def scale(arrays, by=1):
-        traces.append(by)
-        return {"scaled": [x * by for x in arrays], "by": by}
+    def scale(arrays, by=1, tags=None):
+        return {"scaled": [x * by for x in arrays], "by": by, "tags": tags}
 
-    for _ in range(2):
-        for by in 2, 2.0, -0.0, 0.0:
-            result = scale([np.arange(2), nd.ones(3)], by=by)
-            assert_same(result["scaled"][0], np.arange(2) * by)
-        scale([np.arange(5)])
-    assert len(traces) == 5 and math.copysign(1, result["by"]) == 1
+    for by in 2, 2.0, -0.0, 0.0:
+        result = scale([np.arange(2), nd.ones(3)], by=by, tags={"unhashable"})
+        assert_same(result["scaled"][0], np.arange(2) * by)
+        assert math.copysign(1, result["by"]) == math.copysign(1, by)
+        assert result["tags"] == {"unhashable"}
 
 
 @pytest.mark.parametrize("make", [nd.asarray, np.asarray])
@@ -417,12 +412,31 @@ def test_captured_arrays_outside_memory_are_never_stale():
     assert fast(np.zeros(2)).tolist() == [22, 23]
 
 
-def test_changing_a_captured_array_needs_no_new_trace():
-    weights, traces = nd.ones(3), []
-    fast = nd.compile(lambda x: traces.append(1) or (x * nd.exp(weights)).sum())
-    fast(np.ones(3))
-    weights[:] = 0
-    assert fast(np.ones(3)).item() == 3 and len(traces) == 1
+def test_whatever_a_function_refers_to_is_read_anew(monkeypatch):
+    class Base:
+        __slots__ = ("gain",)
+
+    class Model(Base):
+        __slots__ = ()
+
+    model, name, module = Model(), "w", types.ModuleType("weights_for_a_test")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+
+    @nd.compile
+    def function(x):
+        from weights_for_a_test import offset
+
+        return x + getattr(Model, name) + model.gain + offset + number
+
+    for number in 1, 2:
+        Model.w, model.gain, module.offset = (nd.full(1, number * 10**k) for k in (1, 2, 3))
+        assert function(np.zeros(1)).item() == 1111 * number
+
+
+def test_operations_on_captured_arrays_fuse():
+    weights = nd.ones(3)
+    fast = nd.compile(lambda x: (x * nd.exp(weights)).sum())
+    assert "exp, multiply, sum" in fast.explain(np.ones(3))
 
 
 def test_writes_reach_arguments_but_not_captured_arrays():

@@ -206,14 +206,12 @@ impl Array {
     pub fn dense(&self) -> Result<Cow<'_, Dense>> {
         match &self.state {
             State::Memory(dense) if !graph::hides(dense) => Ok(Cow::Borrowed(dense)),
-            _ => self.dense_from_afar(),
+            _ => self.fetch(),
         }
     }
 
-    fn dense_from_afar(&self) -> Result<Cow<'_, Dense>> {
-        if graph::is_tracing() && !self.is_deferred() {
-            graph::pin(self)?;
-        }
+    /// The rest of [`Array::dense`], which is kept out of line.
+    fn fetch(&self) -> Result<Cow<'_, Dense>> {
         match &self.state {
             State::Memory(dense) => Ok(Cow::Borrowed(dense)),
             State::Deferred(deferred) => deferred.compute().map(Cow::Owned),

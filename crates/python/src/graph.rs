@@ -62,76 +62,46 @@ impl PyArray {
     }
 }
 
-/// The plan of a function for arguments of certain dtypes and shapes, behind `nthdim.compile`.
-#[pyclass(frozen, module = "nthdim", name = "_Trace")]
-struct Trace(graph::Trace);
+/// Traces `function`, which maps a tuple of arrays to a list of arrays.
+fn trace(function: &Bound<'_, PyAny>, arguments: &[&Array]) -> Result<graph::Trace> {
+    graph::Trace::record(arguments, |stand_ins| {
+        let results = function.call1((args::tuple(function.py(), stand_ins.to_vec())?,))?;
+        with_arrays(&args::items(&results)?, |results| {
+            Ok(results.iter().copied().cloned().collect())
+        })
+    })
+}
 
-#[pymethods]
-impl Trace {
-    /// Traces `function`, which maps a list of arrays to a list of arrays and can reach `captured`.
-    #[new]
-    fn new(
-        function: &Bound<'_, PyAny>,
-        arguments: Vec<Bound<'_, PyAny>>,
-        captured: Vec<Bound<'_, PyAny>>,
-    ) -> Result<Self> {
-        let call = |stand_ins: &[Array]| {
-            let results = function.call1((args::tuple(function.py(), stand_ins.to_vec())?,))?;
-            with_arrays(&args::items(&results)?, |results| {
-                Ok(results.iter().copied().cloned().collect())
-            })
-        };
-        let mut trace = with_arrays(&arguments, |arguments| graph::Trace::record(arguments, call))?;
-        // What NumPy itself makes of an ndarray is not recorded, so the trace is good only while
-        // that ndarray keeps its values.
-        for object in captured.iter().filter(|x| !x.is_instance_of::<PyArray>()) {
-            if let Ok(array) = object.extract::<ArrayLike<'_>>() {
-                trace.pin(&array)?;
-            }
+/// The results of `function` as one fused plan gives them. It is `None`, and nothing is called, if
+/// the call belongs to a larger graph and so needs no plan of its own.
+#[pyfunction]
+fn _run_traced(
+    function: &Bound<'_, PyAny>,
+    objects: Vec<Bound<'_, PyAny>>,
+) -> Result<Option<Vec<PyArray>>> {
+    with_arrays(&objects, |arguments| {
+        let is_lazy = |x: &&Array| x.is_deferred() || x.as_stored().is_some();
+        if graph::is_tracing() || arguments.iter().any(is_lazy) {
+            return Ok(None);
         }
-        Ok(Self(trace))
-    }
-
-    /// The results, or `None` if an array that the function looked at has changed.
-    fn run(
-        &self,
-        py: Python<'_>,
-        arguments: Vec<Bound<'_, PyAny>>,
-    ) -> Result<Option<Vec<PyArray>>> {
-        let assigned = self.0.assigned().iter().filter_map(|&position| arguments.get(position));
+        let trace = trace(function, arguments)?;
+        let assigned = trace.assigned().iter().map(|&position| &objects[position]);
         for ndarray in assigned.filter(|x| x.is_instance_of::<numpy::PyUntypedArray>()) {
             crate::indexing::target(ndarray)?;
         }
-        with_arrays(&arguments, |arguments| {
-            let run = || self.0.suits(arguments)?.then(|| self.0.run(arguments)).transpose();
-            let results = door::run(py, usize::MAX, run)?;
-            Ok(results.map(|results| results.into_iter().map(PyArray::from).collect()))
-        })
-    }
+        let results = door::run(function.py(), usize::MAX, || trace.run(arguments))?;
+        Ok(Some(results.into_iter().map(PyArray::from).collect()))
+    })
+}
 
-    fn explain(&self) -> String {
-        self.0.explain()
-    }
-
-    /// What a trace takes as fixed in an array outside memory: its shape, and the assignments to it.
-    #[staticmethod]
-    fn edition(x: ArrayLike<'_>) -> (Vec<usize>, u64) {
-        (x.shape().to_vec(), x.assignments())
-    }
-
-    /// Whether a call with these arguments belongs to a larger graph, and needs no plan of its own.
-    #[staticmethod]
-    fn is_nested(arguments: Vec<Bound<'_, PyAny>>) -> bool {
-        let is_deferred = |x: &Bound<'_, PyAny>| {
-            x.cast_exact::<PyArray>().is_ok_and(|x| {
-                x.get().array().is_ok_and(|x| x.is_deferred() || x.as_stored().is_some())
-            })
-        };
-        graph::is_tracing() || arguments.iter().any(is_deferred)
-    }
+/// The plan that `_run_traced` would run, as text.
+#[pyfunction]
+fn _explain_traced(function: &Bound<'_, PyAny>, objects: Vec<Bound<'_, PyAny>>) -> Result<String> {
+    with_arrays(&objects, |arguments| Ok(trace(function, arguments)?.explain()))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module, lazy, compute, persist, explain);
-    module.setattr("_Trace", module.py().get_type::<Trace>())
+    module.setattr("_run_traced", wrap_pyfunction!(_run_traced, module)?)?;
+    module.setattr("_explain_traced", wrap_pyfunction!(_explain_traced, module)?)
 }

@@ -313,9 +313,7 @@ pub(crate) fn check_untraced(values: &[Value]) -> Result<()> {
 pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Array>> {
     let values: Vec<Value> = arrays.iter().map(|array| array.value()).collect();
     check_untraced(&values)?;
-    let plan = Plan::new(&values)?;
-    trace::pin_inputs(&plan)?;
-    stream::compute(plan)
+    stream::compute(Plan::new(&values)?)
 }
 
 impl Deferred {

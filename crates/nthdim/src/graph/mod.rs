@@ -21,7 +21,7 @@ use nthdim_plan::{Kind, Plan, Value};
 pub(crate) use self::deferred::{Deferred, check_untraced};
 pub(crate) use self::run::{apart, run, run_pass};
 pub use self::trace::{Compiled, Trace, is_tracing};
-pub(crate) use self::trace::{hides, pin, suspend};
+pub(crate) use self::trace::{hides, suspend};
 use crate::array::State;
 use crate::device::gpu;
 use crate::stream::{self, leaf};
@@ -119,8 +119,7 @@ impl Array {
     }
 
     /// How often it or one of its views has been assigned to, if it is deferred.
-    #[doc(hidden)]
-    pub fn assignments(&self) -> u64 {
+    fn assignments(&self) -> u64 {
         match &self.state {
             State::Deferred(deferred) => deferred.assignments(),
             _ => 0,

@@ -1,12 +1,11 @@
-//! Functions that are traced once and then run as plans.
+//! Functions that are traced, and then run as plans.
 //!
 //! While a thread traces, memory that others can write to (all that Python holds) is hidden from it,
-//! so that operations on captured arrays are recorded too. Code that insists on the elements pins
-//! them, and the trace is good only for as long as they stay the same.
+//! so that operations on captured arrays are recorded and fused too. A function is traced on every
+//! call, so its plan never depends on anything that may since have changed.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
 use nthdim_core::op::Output;
 use nthdim_core::shape::Tuple;
@@ -17,33 +16,17 @@ use super::{Deferred, run};
 use crate::Array;
 
 /// The threads that are tracing, so that the others need not look at their own state.
-static TRACING: AtomicUsize = AtomicUsize::new(0);
+static TRACING_THREADS: AtomicUsize = AtomicUsize::new(0);
 static NEXT_TRACE: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    /// What the trace that this thread is recording has pinned so far.
-    static PINS: RefCell<Option<Vec<Pin>>> = const { RefCell::new(None) };
-}
-
-/// An array, and a contiguous copy of the elements that a trace depends on it having.
-#[derive(Debug)]
-struct Pin(Array, Dense);
-
-impl Pin {
-    fn holds(&self) -> Result<bool> {
-        fn bytes(x: &Dense) -> &[u8] {
-            &x.cells()[x.layout().offset() * x.dtype().size()..][..x.size() * x.dtype().size()]
-        }
-        let now = self.0.dense()?;
-        Ok(now.shape() == self.1.shape()
-            && bytes(&*nthdim_cpu::contiguous(&now)?) == bytes(&self.1))
-    }
+    static IS_TRACING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Whether this thread is inside a function that is being traced.
 #[inline]
 pub fn is_tracing() -> bool {
-    TRACING.load(Ordering::Relaxed) > 0 && PINS.with_borrow(Option::is_some)
+    TRACING_THREADS.load(Ordering::Relaxed) > 0 && IS_TRACING.get()
 }
 
 /// Whether this thread must treat `dense` as unknown.
@@ -52,43 +35,31 @@ pub(crate) fn hides(dense: &Dense) -> bool {
     is_tracing() && dense.is_aliased()
 }
 
-/// Notes that the trace being recorded has looked at the elements of `array`.
-#[cold]
-pub(crate) fn pin(array: &Array) -> Result<()> {
-    let mut untraced = suspend();
-    if let Some(pins) = &mut untraced.0 {
-        pins.push(Pin(array.clone(), nthdim_cpu::copy(&*array.dense()?)?));
+/// Turns this thread's tracing on or off, and says whether it was on.
+fn set_tracing(is_on: bool) -> bool {
+    let was_on = IS_TRACING.replace(is_on);
+    if is_on && !was_on {
+        TRACING_THREADS.fetch_add(1, Ordering::Relaxed);
+    } else if was_on && !is_on {
+        TRACING_THREADS.fetch_sub(1, Ordering::Relaxed);
     }
-    Ok(())
+    was_on
 }
 
-/// Pins all that `plan` reads, if it is about to run inside a traced function.
-pub(super) fn pin_inputs(plan: &Plan) -> Result<()> {
-    plan.steps.iter().take_while(|_| is_tracing()).try_for_each(|step| match &step.kind {
-        Kind::Memory(dense) => pin(&dense.clone().into()),
-        Kind::Resident(_, array) => pin(&crate::device::gpu::resident(&**array)),
-        Kind::Source(_) => bail!(
-            Type,
-            "a compiled function cannot branch on a traced value, such as a stored array's"
-        ),
-        _ => Ok(()),
-    })
+/// Puts this thread's tracing back as it was, when dropped.
+pub(crate) struct Restore {
+    was_on: bool,
 }
-
-/// Puts this thread's tracing back as it was.
-pub(crate) struct Restore(Option<Vec<Pin>>);
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        if self.0.is_some() {
-            PINS.set(self.0.take());
-        }
+        set_tracing(self.was_on);
     }
 }
 
 /// Lets this thread compute until the result is dropped.
 pub(crate) fn suspend() -> Restore {
-    Restore(if is_tracing() { PINS.take() } else { None })
+    Restore { was_on: set_tracing(false) }
 }
 
 /// The plan of a function for arguments of certain dtypes and shapes.
@@ -101,7 +72,6 @@ pub struct Trace {
     devices: Vec<crate::Device>,
     /// The arguments that the function assigned to. Their new values follow its results.
     assigned: Vec<usize>,
-    pins: Vec<Pin>,
 }
 
 impl Trace {
@@ -110,13 +80,6 @@ impl Trace {
         arguments: &[&Array],
         function: impl FnOnce(&[Array]) -> Result<Vec<Array>, E>,
     ) -> Result<Self, E> {
-        struct Recording(#[expect(dead_code, reason = "acts when dropped")] Restore);
-        impl Drop for Recording {
-            fn drop(&mut self) {
-                PINS.take();
-                TRACING.fetch_sub(1, Ordering::Relaxed);
-            }
-        }
         let trace = NEXT_TRACE.fetch_add(1, Ordering::Relaxed);
         let signature: Vec<Output> = arguments.iter().map(|x| x.describe()).collect();
         let devices: Vec<_> = arguments.iter().map(|x| x.device()).collect();
@@ -129,12 +92,10 @@ impl Trace {
         };
         let stand_ins: Vec<Array> = signature.iter().enumerate().map(stand_in).collect();
 
-        let recording = Recording(suspend());
-        TRACING.fetch_add(1, Ordering::Relaxed);
-        PINS.set(Some(Vec::new()));
-        let results = function(&stand_ins)?;
-        let pins = PINS.take().unwrap_or_default();
-        drop(recording);
+        let results = {
+            let _restore = Restore { was_on: set_tracing(true) };
+            function(&stand_ins)?
+        };
 
         let assigned: Vec<usize> =
             (0..stand_ins.len()).filter(|&i| stand_ins[i].assignments() > 0).collect();
@@ -154,15 +115,7 @@ impl Trace {
             signature,
             devices,
             assigned,
-            pins,
         })
-    }
-
-    /// Whether it was recorded for such arguments, and every captured array whose elements the
-    /// function looked at still has the same ones.
-    pub fn suits(&self, arguments: &[&Array]) -> Result<bool> {
-        let holds = |all: bool, pin: &Pin| Ok(all && pin.holds()?);
-        self.pins.iter().try_fold(self.takes(arguments), holds)
     }
 
     fn takes(&self, arguments: &[&Array]) -> bool {
@@ -229,20 +182,13 @@ impl Trace {
         &self.assigned
     }
 
-    /// Makes it good only for as long as `array` keeps its elements.
-    #[doc(hidden)]
-    pub fn pin(&mut self, array: &Array) -> Result<()> {
-        self.pins.push(Pin(array.clone(), nthdim_cpu::copy(&*array.dense()?)?));
-        Ok(())
-    }
-
     /// The plan as text, as by [`explain`](super::explain).
     pub fn explain(&self) -> String {
         self.plan.to_string()
     }
 }
 
-/// A function that is traced once for each signature, and then runs as a fused plan.
+/// A function that runs as a fused plan. Each call traces it anew.
 ///
 /// Its results equal those of calling it directly, bit for bit.
 ///
@@ -256,17 +202,12 @@ impl Trace {
 /// ```
 pub struct Compiled<F> {
     function: F,
-    /// The most recently made first.
-    traces: Mutex<Vec<Arc<Trace>>>,
 }
 
 impl<F: Fn(&[Array]) -> Result<Vec<Array>>> Compiled<F> {
-    /// How many signatures keep their plans.
-    const KEPT: usize = 64;
-
     /// Wraps `function`, which is not called yet.
     pub fn new(function: F) -> Self {
-        Self { function, traces: Mutex::default() }
+        Self { function }
     }
 
     /// The function's results. If an argument is deferred or stored, they are deferred.
@@ -274,16 +215,6 @@ impl<F: Fn(&[Array]) -> Result<Vec<Array>>> Compiled<F> {
         if is_tracing() || arguments.iter().any(|x| x.is_deferred() || x.as_stored().is_some()) {
             return (self.function)(&arguments.iter().copied().cloned().collect::<Vec<_>>());
         }
-        let traces = || self.traces.lock().expect("nothing panics under this lock");
-        let known = traces().iter().find(|trace| trace.takes(arguments)).cloned();
-        if let Some(trace) = known
-            && trace.suits(arguments)?
-        {
-            return trace.run(arguments);
-        }
-        let trace = Arc::new(Trace::record(arguments, &self.function)?);
-        traces().insert(0, trace.clone());
-        traces().truncate(Self::KEPT);
-        trace.run(arguments)
+        Trace::record(arguments, &self.function)?.run(arguments)
     }
 }

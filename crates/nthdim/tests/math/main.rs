@@ -67,7 +67,7 @@ fn dates_parse_and_print() -> Result<()> {
 }
 
 #[test]
-fn compiled_functions_trace_once_for_each_signature() -> Result<()> {
+fn compiled_functions_trace_on_each_call() -> Result<()> {
     let traces = AtomicUsize::new(0);
     let function = Compiled::new(|x| {
         traces.fetch_add(1, Ordering::Relaxed);
@@ -79,7 +79,7 @@ fn compiled_functions_trace_once_for_each_signature() -> Result<()> {
         assert_eq!(results, [array![0i64, 2, 1], expected.into()]);
     }
     function.call(&[&array![1.0], &0.into()])?;
-    assert_eq!(traces.into_inner(), 2);
+    assert_eq!(traces.into_inner(), 3);
 
     let branching = Compiled::new(|x| Ok(vec![x[0].any(..)?.item::<bool>()?.into()]));
     assert!(branching.call(&[&array![1]]).unwrap_err().to_string().contains("cannot branch"));
