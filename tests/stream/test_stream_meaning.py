@@ -42,16 +42,18 @@ def test_a_change_among_very_many_chunks(tmp_path, name):
 
 
 def test_an_input_that_has_not_changed_is_none(a):
-    total = a.sum()
+    total, same = a.sum(), a.sum()
     with pytest.raises(KeyError), a.transaction():
         a[0] = 5
         raise KeyError
     with a.transaction():
-        assert float(total) == VALUES.sum()
+        assert float(same) == VALUES.sum()
         a[0] = 5
         assert float(a[0].sum()) == 1000
         with CHANGED:
             float(total)
+    # It was computed before the change, and is small enough to be kept.
+    assert float(same) == VALUES.sum()
 
 
 def test_other_members_of_a_group_may_change(tmp_path):

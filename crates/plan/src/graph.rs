@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::Source;
+use crate::keep::Kept;
 use crate::stream::Tiled;
 
 /// What a node of the graph does.
@@ -70,8 +71,8 @@ pub(crate) struct Node {
     varies: bool,
     /// The GPU that its results are on.
     gpu: Option<usize>,
-    /// The first result, once someone has asked to keep it.
-    pub kept: OnceLock<Dense>,
+    /// Its results, once they have been computed and found worth keeping.
+    pub kept: OnceLock<Kept>,
 }
 
 impl Drop for Node {
@@ -193,17 +194,5 @@ impl Value {
     /// Whether computing it twice could give two results.
     pub fn varies(&self) -> bool {
         self.node.varies
-    }
-
-    /// Whether it was given its elements by [`Value::keep`].
-    pub fn is_kept(&self) -> bool {
-        self.index == 0 && self.node.kept.get().is_some()
-    }
-
-    /// Has later plans take `elements`, which nothing may write to, instead of computing it.
-    pub fn keep(&self, elements: Dense) {
-        if self.node.outputs.len() == 1 && self.gpu().is_none() {
-            self.node.kept.get_or_init(|| elements);
-        }
     }
 }

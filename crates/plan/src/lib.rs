@@ -10,6 +10,7 @@
 mod explain;
 mod fuse;
 mod graph;
+mod keep;
 mod plan;
 mod region;
 mod rewrite;
@@ -18,6 +19,7 @@ pub mod stream;
 
 pub use fuse::Pass;
 pub use graph::{Kind, Value};
+pub use keep::worth_keeping;
 pub use plan::{Plan, Slot, Step};
 pub use region::{Cut, Cuts, Grid, Region, Span, unravel};
 pub use rewrite::for_true_length;

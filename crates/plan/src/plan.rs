@@ -83,26 +83,32 @@ impl Order {
         // Each node, with the number of its inputs that have been visited.
         let mut path = vec![(&value.node, 0)];
         while let Some((node, done)) = path.pop() {
-            let kept = node.kept.get();
-            let inputs = if kept.is_some() { &[] } else { &node.inputs[..] };
-            if done == 0 && self.visited.contains_key(&Arc::as_ptr(node)) {
+            let is_visited = || self.visited.contains_key(&Arc::as_ptr(node));
+            if done == 0 && (node.kept.get().is_some() || is_visited()) {
                 continue;
-            } else if let Some(input) = inputs.get(done) {
+            } else if let Some(input) = node.inputs.get(done) {
                 path.extend([(node, done + 1), (&input.node, 0)]);
                 continue;
             }
-            let step = self.add(Step {
-                kind: kept.map_or_else(|| node.kind.clone(), |kept| Kind::Constant(kept.clone())),
-                inputs: inputs.iter().map(|input| self.slot(input)).collect(),
-                outputs: node.outputs.clone(),
-            });
+            let inputs = node.inputs.iter().map(|input| self.slot(input)).collect();
+            let step =
+                self.add(Step { kind: node.kind.clone(), inputs, outputs: node.outputs.clone() });
             self.visited.insert(Arc::as_ptr(node), step);
         }
         self.slot(value)
     }
 
-    fn slot(&self, value: &Value) -> Slot {
-        Slot { step: self.visited[&Arc::as_ptr(&value.node)], index: value.index }
+    /// The place of `value`, whose node has been visited or keeps its elements.
+    fn slot(&mut self, value: &Value) -> Slot {
+        let Some(kept) = value.node.kept.get() else {
+            return Slot { step: self.visited[&Arc::as_ptr(&value.node)], index: value.index };
+        };
+        let step = self.add(Step {
+            kind: Kind::Constant(kept.elements[value.index].clone()),
+            inputs: SmallVec::new(),
+            outputs: Results::from_buf([value.output().clone()]),
+        });
+        Slot { step, index: 0 }
     }
 
     /// The position of `step`, or of an earlier one that gives the same.

@@ -153,7 +153,12 @@ impl PyArray {
     }
 
     fn __iter__(slf: Bound<'_, Self>) -> Result<Rows> {
-        Ok(Rows { len: slf.get().__len__()?, array: slf.unbind(), next: AtomicUsize::new(0) })
+        let len = slf.get().__len__()?;
+        let x = slf.get().array()?.into_owned();
+        if x.is_deferred() {
+            door::run(slf.py(), usize::MAX, || x.compute_if_small())?;
+        }
+        Ok(Rows { len, array: slf.unbind(), next: AtomicUsize::new(0) })
     }
 
     /// Sets every element to `value`.

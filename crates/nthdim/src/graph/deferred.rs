@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use nthdim_core::index::Pick;
-use nthdim_core::op::{MoveOp, Op, Output, UNKNOWN_LEN};
+use nthdim_core::op::{MoveOp, Op, Output, Results, UNKNOWN_LEN};
 use nthdim_core::{DType, Dense, Layout, Rearrange, Result, Shape, bail};
 use nthdim_plan::{Kind, Plan, Value};
 
 use super::trace;
 use crate::array::State;
+use crate::stream::leaf::Leaf;
 use crate::{Array, Options, stream};
 
 struct Family {
@@ -97,6 +98,11 @@ impl Deferred {
     /// A new array of this value, under the same options.
     fn beside(&self, value: Value, writing: Writing) -> Self {
         Self::found(value, writing, self.family.options.clone().or_else(Options::in_scope))
+    }
+
+    /// The same value in a family of its own, which sees no assignment to this one.
+    pub fn detached(&self) -> Self {
+        Self::under(self.value(), self.family.options.clone())
     }
 
     #[inline]
@@ -252,7 +258,7 @@ impl Deferred {
             return Ok(None);
         }
         let dense = self.compute()?;
-        value.keep(dense.clone());
+        value.keep([dense.clone()].into());
         Ok(Some(dense))
     }
 }
@@ -309,11 +315,50 @@ pub(crate) fn check_untraced(values: &[Value]) -> Result<()> {
     Ok(())
 }
 
-/// The elements of each array, in memory of its own.
+/// The results that are kept may together take up this share of the memory budget.
+const KEPT_SHARE: usize = 4;
+
+/// Whether a node reads elements anew whenever it is computed, or puts its results on a GPU.
+fn is_live(kind: &Kind) -> bool {
+    match kind {
+        Kind::Source(source) => matches!(Leaf::of(source), Leaf::Closed(_, None)),
+        kind => matches!(kind, Kind::Memory(_) | Kind::Resident(..) | Kind::Transfer(_)),
+    }
+}
+
+fn worth_keeping(values: &[Value]) -> Vec<Results<Value>> {
+    nthdim_plan::worth_keeping(values, is_live, Options::in_force().budget() / KEPT_SHARE)
+}
+
+/// The elements of each of `values`, in memory of its own. The nodes of `kept` keep theirs.
+fn compute_keeping(mut values: Vec<Value>, kept: &[Results<Value>]) -> Result<Vec<Array>> {
+    let asked = values.len();
+    values.extend(kept.iter().flatten().cloned());
+    let mut results = stream::compute(Plan::new(&values)?)?;
+    let mut extras = results.split_off(asked).into_iter();
+    for node in kept {
+        let elements = extras.by_ref().take(node.len()).map(|x| Ok(x.dense()?.into_owned()));
+        node[0].keep(elements.collect::<Result<_>>()?);
+    }
+    Ok(results)
+}
+
+/// The elements of each array, in memory of its own. Small results on the way are kept.
 pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Array>> {
     let values: Vec<Value> = arrays.iter().map(|array| array.value()).collect();
     check_untraced(&values)?;
-    stream::compute(Plan::new(&values)?)
+    let kept = worth_keeping(&values);
+    compute_keeping(values, &kept)
+}
+
+/// Computes `array` if its elements would be kept.
+pub(super) fn compute_if_small(array: &Deferred) -> Result<()> {
+    let value = array.value();
+    let kept = worth_keeping(std::slice::from_ref(&value));
+    if kept.first().is_some_and(|node| node[0].shares_node_with(&value)) {
+        compute_keeping(Vec::new(), &kept)?;
+    }
+    Ok(())
 }
 
 impl Deferred {

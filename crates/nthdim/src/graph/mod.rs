@@ -47,6 +47,28 @@ impl Array {
         Ok(compute(&[self])?.swap_remove(0))
     }
 
+    /// Computes a small deferred result now, so that taking it apart does not repeat the work.
+    #[doc(hidden)]
+    pub fn compute_if_small(&self) -> Result<()> {
+        match &self.state {
+            State::Deferred(deferred) if !is_tracing() => {
+                under_options(&[self], || deferred::compute_if_small(deferred))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The same elements, such that no write to the result reaches this array, unless that is on a GPU.
+    #[doc(hidden)]
+    #[inline]
+    pub fn detached(&self) -> Result<Self> {
+        Ok(match &self.state {
+            State::Memory(dense) => nthdim_cpu::copy(dense)?.into(),
+            State::Deferred(deferred) => deferred.detached().into(),
+            State::Stored(_) | State::Device(_) => self.clone(),
+        })
+    }
+
     /// Whether operations on it are recorded instead of run.
     #[inline]
     pub(crate) fn defers(&self) -> bool {
