@@ -13,14 +13,15 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::{Level, dispatch};
 use nthdim_core::op::FourierOp;
 use nthdim_core::{Complex, Complex64, DType, Dense, Element, Layout, Result, Runs, parallel};
-use nthdim_numerics::{FftNum, Float, Plan};
+use nthdim_numerics::{FftNum, FftPlan, Float};
 
 use crate::copy::strided;
 
+/// The results of one task, which stay in the second-level cache with its input and scratch.
 const TASK_BYTES: usize = 128 << 10;
 /// Lanes are gathered at least this many at a time, so that strided reads use whole cache lines.
 const GATHERED: usize = 16;
-/// The number of points from which a lane is split.
+/// The number of points from which a lane is split: 2 MiB of complex128, more than a core caches.
 const LONG: usize = 1 << 17;
 const PLANS_KEPT: usize = 16;
 
@@ -35,13 +36,13 @@ pub fn transform(
 ) -> Result<()> {
     let lanes = Lanes::new(source.dtype(), source.cells(), layout)?;
     match target.dtype().to_real() {
-        DType::F32 => any::<f32>(op, &lanes, target.cells_mut()?),
-        _ => any::<f64>(op, &lanes, target.cells_mut()?),
+        DType::F32 => transform_typed::<f32>(op, &lanes, target.cells_mut()?),
+        _ => transform_typed::<f64>(op, &lanes, target.cells_mut()?),
     }
 }
 
 trait Real: FftNum + Float + Element + Pod {
-    const PLAN: fn(usize, bool, bool) -> Plan<Self>;
+    const PLAN: fn(usize, bool, bool) -> FftPlan<Self>;
 
     fn of(value: f64) -> Self {
         Self::from(value).unwrap_or_default()
@@ -49,11 +50,11 @@ trait Real: FftNum + Float + Element + Pod {
 }
 
 impl Real for f32 {
-    const PLAN: fn(usize, bool, bool) -> Plan<Self> = nthdim_numerics::plan_f32;
+    const PLAN: fn(usize, bool, bool) -> FftPlan<Self> = nthdim_numerics::plan_f32;
 }
 
 impl Real for f64 {
-    const PLAN: fn(usize, bool, bool) -> Plan<Self> = nthdim_numerics::plan_f64;
+    const PLAN: fn(usize, bool, bool) -> FftPlan<Self> = nthdim_numerics::plan_f64;
 }
 
 /// Runs of `len` elements, `stride` apart, one at each position of `starts`.
@@ -105,7 +106,7 @@ impl<'a> Lanes<'a> {
     }
 }
 
-fn plan<T: Real>(op: &FourierOp) -> Result<Arc<Plan<T>>> {
+fn plan<T: Real>(op: &FourierOp) -> Result<Arc<FftPlan<T>>> {
     type Key = (DType, usize, bool, bool);
     /// The latest plans. The lock is only ever tried, so a `fork` cannot hang on it.
     static KEPT: Mutex<Vec<(Key, Arc<dyn Any + Send + Sync>)>> = Mutex::new(Vec::new());
@@ -127,8 +128,9 @@ fn plan<T: Real>(op: &FourierOp) -> Result<Arc<Plan<T>>> {
     Ok(plan)
 }
 
-/// `target` holds complex numbers as pairs, here and below.
-fn any<T: Real>(op: &FourierOp, lanes: &Lanes<'_>, target: &mut [T]) -> Result<()> {
+/// Chooses between whole lanes and the four-step method. Here and below, a slice of `T` holds
+/// complex numbers as pairs.
+fn transform_typed<T: Real>(op: &FourierOp, lanes: &Lanes<'_>, target: &mut [T]) -> Result<()> {
     let points = if op.real { op.len / 2 } else { op.len };
     let splittable = points >= LONG && (!op.real || op.len.is_multiple_of(2));
     let rows = splittable
@@ -136,7 +138,7 @@ fn any<T: Real>(op: &FourierOp, lanes: &Lanes<'_>, target: &mut [T]) -> Result<(
         .flatten();
     let Some(rows) = rows else {
         let scale = T::of(op.scale());
-        return short(op, lanes, target, &|_, lane| {
+        return whole_lanes(op, lanes, target, &|_, lane| {
             if scale != T::one() {
                 scaled(lane, scale)
             }
@@ -150,14 +152,14 @@ fn any<T: Real>(op: &FourierOp, lanes: &Lanes<'_>, target: &mut [T]) -> Result<(
             None => {
                 lanes.gather(index..index + 1, lane.cells_mut()?)?;
                 if op.real && op.inverse {
-                    untangle::<T>(lane.cells_mut()?, true)?;
+                    convert_real_spectrum::<T>(lane.cells_mut()?, true)?;
                 }
                 lane.cells()
             }
         };
-        long(op, [rows, points / rows], cells, &mut target[..2 * points])?;
+        four_step(op, [rows, points / rows], cells, &mut target[..2 * points])?;
         if op.real && !op.inverse {
-            untangle(target, false)?;
+            convert_real_spectrum(target, false)?;
         }
     }
     Ok(())
@@ -168,7 +170,7 @@ fn scaled<T: Real>(cells: &mut [T], scale: T) {
 }
 
 /// Transforms each lane whole, and then calls `finish` with its number and its result.
-fn short<T: Real>(
+fn whole_lanes<T: Real>(
     op: &FourierOp,
     lanes: &Lanes<'_>,
     target: &mut [T],
@@ -180,9 +182,9 @@ fn short<T: Real>(
     let least = if lanes.stride == 1 { 1 } else { GATHERED };
     let chunk = (TASK_BYTES / (after * size_of::<T>())).max(least).min(count);
     let spare = match &*plan {
-        Plan::Complex(plan) => plan.get_inplace_scratch_len(),
-        Plan::FromReal(plan) => plan.get_scratch_len(),
-        Plan::ToReal(plan) => plan.get_scratch_len(),
+        FftPlan::Complex(plan) => plan.get_inplace_scratch_len(),
+        FftPlan::FromReal(plan) => plan.get_scratch_len(),
+        FftPlan::ToReal(plan) => plan.get_scratch_len(),
     };
     let scratch =
         || Dense::empty(T::DTYPE, &[2 * spare + if op.real { chunk * before } else { 0 }]);
@@ -202,14 +204,15 @@ fn short<T: Real>(
                 }),
             )?;
             let pairs = inputs.chunks_mut(before).zip(target.chunks_mut(after));
-            // The lengths are right. The one other complaint, of imaginary parts that a real signal's
-            // spectrum cannot have, comes after a transform that ignored them, as NumPy's does.
+            // realfft's errors are dropped. It fails on wrong lengths, which these are not, and on
+            // imaginary parts that the spectrum of a real signal cannot have. It reports those only
+            // after a transform that ignored them, which is what NumPy does.
             match &*plan {
-                Plan::Complex(plan) => plan.process_with_scratch(cast_slice_mut(target), spare),
-                Plan::FromReal(plan) => pairs.for_each(|(from, to)| {
+                FftPlan::Complex(plan) => plan.process_with_scratch(cast_slice_mut(target), spare),
+                FftPlan::FromReal(plan) => pairs.for_each(|(from, to)| {
                     drop(plan.process_with_scratch(from, cast_slice_mut(to), spare))
                 }),
-                Plan::ToReal(plan) => pairs.for_each(|(from, to)| {
+                FftPlan::ToReal(plan) => pairs.for_each(|(from, to)| {
                     drop(plan.process_with_scratch(cast_slice_mut(from), to, spare))
                 }),
             }
@@ -249,7 +252,7 @@ fn narrowed<T: Real>(value: Complex64) -> Complex<T> {
 }
 
 /// The complex transform of `rows * columns` points, by Bailey's four steps.
-fn long<T: Real>(
+fn four_step<T: Real>(
     op: &FourierOp,
     [rows, columns]: [usize; 2],
     source: &[T],
@@ -258,7 +261,7 @@ fn long<T: Real>(
     const RUN: usize = 32;
     let (roots, scale) = (Roots::new(rows * columns, op.inverse), op.scale());
     let pass = |len| FourierOp { len, real: false, ..*op };
-    short(&pass(rows), &Lanes::columns(source, rows, columns)?, target, &|column, cells| {
+    whole_lanes(&pass(rows), &Lanes::columns(source, rows, columns)?, target, &|column, cells| {
         let steps: [Complex<T>; RUN] =
             std::array::from_fn(|i| narrowed(roots.power(column * i.min(rows - 1))));
         dispatch!(Level::new(), _ => for (run, cells) in cast_slice_mut::<T, Complex<T>>(cells).chunks_mut(RUN).enumerate() {
@@ -267,7 +270,7 @@ fn long<T: Real>(
         });
     })?;
     let mut middle = Dense::empty(T::DTYPE.to_complex(), &[rows, columns])?;
-    short::<T>(
+    whole_lanes::<T>(
         &pass(columns),
         &Lanes::columns(target, columns, rows)?,
         middle.cells_mut()?,
@@ -276,10 +279,11 @@ fn long<T: Real>(
     Lanes::columns::<T>(middle.cells(), rows, columns)?.gather(0..columns, cast_slice_mut(target))
 }
 
-/// Between the spectrum of a real signal and that of the same signal read as complex pairs, in place.
+/// A real signal is transformed as a complex one of half its length. This turns the spectrum of that
+/// into the spectrum of the real signal in place, or with `inverse` does the opposite.
 ///
-/// `cells` has room for the former, which is longer by one term.
-fn untangle<T: Real>(cells: &mut [T], inverse: bool) -> Result<()> {
+/// `cells` has room for the real signal's spectrum, which is longer by one term.
+fn convert_real_spectrum<T: Real>(cells: &mut [T], inverse: bool) -> Result<()> {
     const TASK: usize = 8 << 10;
     let terms: &mut [Complex<T>] = cast_slice_mut(cells);
     let half = terms.len() - 1;

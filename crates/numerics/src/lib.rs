@@ -4,9 +4,6 @@
 //! once, whatever else is edited.
 
 mod decompose;
-mod hermitian;
-mod symmetric;
-mod tridiagonal;
 
 use std::sync::Arc;
 
@@ -36,7 +33,7 @@ products!(multiply_f32 f32, multiply_f64 f64, multiply_c32 c32, multiply_c64 c64
 
 /// A Fourier transform of one length, ready to run.
 #[allow(missing_docs)]
-pub enum Plan<T> {
+pub enum FftPlan<T> {
     Complex(Arc<dyn Fft<T>>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
@@ -46,12 +43,12 @@ macro_rules! plans {
     ($($name:ident $type:ty),+) => {$(
         /// Plans the transform of a signal of `len` points, which may be `real`.
         #[inline(never)]
-        pub fn $name(len: usize, real: bool, inverse: bool) -> Plan<$type> {
+        pub fn $name(len: usize, real: bool, inverse: bool) -> FftPlan<$type> {
             let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
             match (real, inverse) {
-                (false, _) => Plan::Complex(FftPlanner::new().plan_fft(len, direction)),
-                (true, false) => Plan::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
-                (true, true) => Plan::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
+                (false, _) => FftPlan::Complex(FftPlanner::new().plan_fft(len, direction)),
+                (true, false) => FftPlan::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
+                (true, true) => FftPlan::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
             }
         }
     )+};
