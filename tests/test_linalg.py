@@ -57,6 +57,14 @@ def test_products_of_whole_numbers_are_numpys_in_every_dtype_and_layout():
         assert_same(nd.dot(a, b), np.dot(a, b))
 
 
+@pytest.mark.parametrize("dtype", ["i2", "u4", "i8"])
+@pytest.mark.parametrize(("m", "k", "n"), [(17, 4200, 259), (3000, 3, 2), (40, 9000, 3)])
+def test_integer_products_across_the_edges_of_tiles(dtype, m, k, n):
+    rng = np.random.default_rng(2)
+    a, b = (rng.integers(0, 999, shape).astype(dtype) for shape in [(3, m, k), (k, n)])
+    assert_same(nd.matmul(scrambled(rng, a), scrambled(rng, b)), a @ b)
+
+
 def test_other_products(normal):
     a, b = normal((4, 3, 70)), normal((3, 70))
     for name, args, keywords in [

@@ -1,20 +1,28 @@
 //! Matrix products.
 
+mod integer;
+
 use std::num::Wrapping;
 use std::ops::{Add, AddAssign, Mul};
 
 use bytemuck::Pod;
-use fearless_simd::{Level, dispatch};
 use nthdim_core::{DType, Dense, Layout, Result, bail, parallel};
 use nthdim_numerics::{MatRef, Par, multiply_c32, multiply_c64, multiply_f32, multiply_f64};
 
 use crate::small;
 use crate::stack::Schedule;
 
-/// A larger product is done in bands of rows, with a look for Ctrl-C between them.
+// A step is one multiplication and addition. docs/numerics.md has 8e9 of them in 70 ms on two cores.
+/// A larger product is done in bands of rows, which each take about 0.15 s, so that Ctrl-C is seen.
 const BAND_STEPS: usize = 1 << 34;
-/// A product this brief is shared out by rows, so that the caller need not wait for faer's threads to wake.
+/// A product of up to about 2 ms is shared out by rows on our own threads, because the caller then
+/// starts at once, where it would otherwise wait for faer's threads to wake.
 const BRIEF_STEPS: usize = 1 << 28;
+/// An estimate of what reading an element costs, in steps. Reading dominates a thin product.
+const STEPS_PER_READ: usize = 8;
+/// An estimate of what calling a kernel costs, in steps.
+const SETUP_STEPS: usize = 256;
+/// The elements of a long dot product that one task takes.
 const DOT_CHUNK: usize = 32 << 10;
 
 /// A stack of matrices in a buffer.
@@ -59,10 +67,10 @@ impl<'a> Matrices<'a> {
 
 macro_rules! floats {
     ($multiply:ident) => {
-        |product, a, b, par| {
+        Kernel::Faer(|product, a, b, par| {
             $multiply(product, a, b, par);
             Ok(())
-        }
+        })
     };
 }
 
@@ -85,8 +93,12 @@ pub fn multiply(a: Matrices<'_>, b: Matrices<'_>, product: &mut Dense) -> Result
         DType::F64 => stacks(a, b, product.cells_mut()?, floats!(multiply_f64)),
         DType::C64 => stacks(a, b, product.cells_mut()?, floats!(multiply_c32)),
         DType::C128 => stacks(a, b, product.cells_mut()?, floats!(multiply_c64)),
-        DType::I32 | DType::U32 => stacks::<Wrapping<u32>>(a, b, product.cells_mut()?, integers),
-        DType::I64 | DType::U64 => stacks::<Wrapping<u64>>(a, b, product.cells_mut()?, integers),
+        DType::I32 | DType::U32 => {
+            stacks::<Wrapping<u32>>(a, b, product.cells_mut()?, Kernel::Ours(integer::multiply))
+        }
+        DType::I64 | DType::U64 => {
+            stacks::<Wrapping<u64>>(a, b, product.cells_mut()?, Kernel::Ours(integer::multiply))
+        }
         _ => bail!(Type, "cannot multiply matrices of {dtype}"),
     }
 }
@@ -121,117 +133,108 @@ fn tiny<T: Number + Add<Output = T>>(
     Ok(true)
 }
 
-type Kernel<T> = fn(&mut [T], MatRef<'_, T>, MatRef<'_, T>, Par) -> Result<()>;
+type Multiply<T> = fn(&mut [T], MatRef<'_, T>, MatRef<'_, T>, Par) -> Result<()>;
 
+/// Sets the product of one pair of matrices, on threads of its own choice.
+type Product<'a, T> = dyn Fn(&mut [T], MatRef<'_, T>, MatRef<'_, T>) -> Result<()> + 'a;
+
+/// What multiplies one pair of matrices.
+#[derive(Clone, Copy)]
+enum Kernel<T> {
+    /// It must run inside the thread pool to use threads, and cannot be interrupted.
+    Faer(Multiply<T>),
+    /// It shares out its own tasks and looks for Ctrl-C, which it sees only on the caller's thread.
+    Ours(Multiply<T>),
+}
+
+/// Multiplies each pair of matrices, and chooses how the threads share that work.
 fn stacks<T: Number>(
     a: Matrices<'_>,
     b: Matrices<'_>,
     product: &mut [T],
     kernel: Kernel<T>,
 ) -> Result<()> {
-    let ([m, k], [_, n], a_starts, b_starts) = (a.shape(), b.shape(), a.starts()?, b.starts()?);
-    // A thin product is bound by its reads, each worth several steps, and any product has a set-up.
-    let steps = k.saturating_mul((m * n).max(8 * (m + n))).saturating_add(256);
-    let schedule = Schedule::new(a_starts.size(), steps);
+    let [m, k] = a.shape();
+    let [_, n] = b.shape();
+    let (a_starts, b_starts) = (a.starts()?, b.starts()?);
+    let count = a_starts.size();
+    let steps = k.saturating_mul((m * n).max(STEPS_PER_READ * (m + n))).saturating_add(SETUP_STEPS);
+    let schedule = Schedule::new(count, steps);
     // SAFETY: the positions come from `starts`, and `multiply` chose `T` by the dtype.
     let pair = |(i, j)| unsafe { (a.at::<T>(i), b.at::<T>(j)) };
     let pairs = |range: std::ops::Range<usize>| {
         a_starts.offsets_in(range.clone()).zip(b_starts.offsets_in(range)).map(pair)
     };
-    if m * n == 1 && k > 2 * DOT_CHUNK {
-        return product.iter_mut().zip(pairs(0..a_starts.size())).try_for_each(|(sum, (a, b))| {
-            let mut parts = vec![T::zeroed(); k.div_ceil(DOT_CHUNK)];
-            let tasks = parts.chunks_mut(1).zip((0..k).step_by(DOT_CHUNK));
-            parallel::for_each_in_runs(
+    let (Kernel::Faer(multiply) | Kernel::Ours(multiply)) = kernel;
+    let mut in_turn = |each: &Product<'_, T>| {
+        let mut products = product.chunks_mut(m * n).zip(pairs(0..count));
+        products.try_for_each(|(product, (a, b))| each(product, a, b))
+    };
+    let is_shared = schedule.par != Par::Seq;
+    let bands = parallel::threads() * if n == 1 { 4 } else { 1 };
+    match kernel {
+        _ if m * n == 1 && k > 2 * DOT_CHUNK => {
+            in_turn(&|product, a, b| long_dot(a, b, multiply).map(|sum| product[0] = sum))
+        }
+        Kernel::Ours(_) if is_shared => in_turn(&|product, a, b| multiply(product, a, b, Par::Seq)),
+        Kernel::Faer(_) if steps > BAND_STEPS => in_turn(&|product, a, b| {
+            let band = (BAND_STEPS / (k * n)).max(1);
+            let schedule = Schedule::new(1, steps);
+            let tasks = product.chunks_mut(band * n).enumerate();
+            schedule.run(
                 tasks,
                 || Ok(()),
-                |(), (part, first)| {
-                    let len = DOT_CHUNK.min(k - first);
-                    kernel(part, a.subcols(first, len), b.subrows(first, len), Par::Seq)
+                |(), (task, rows)| {
+                    multiply(rows, a.subrows(task * band, rows.len() / n), b, schedule.par)
                 },
-            )?;
-            *sum = T::zeroed();
-            parts.into_iter().for_each(|part| *sum += part);
-            Ok(())
-        });
-    }
-    if steps > BAND_STEPS {
-        let (band, schedule) = ((BAND_STEPS / (k * n)).max(1), Schedule::new(1, steps));
-        return product.chunks_mut(m * n).zip(pairs(0..a_starts.size())).try_for_each(
-            |(product, (a, b))| {
-                schedule.run(
-                    product.chunks_mut(band * n).enumerate(),
-                    || Ok(()),
-                    |(), (task, rows)| {
-                        kernel(rows, a.subrows(task * band, rows.len() / n), b, schedule.par)
-                    },
-                )
-            },
-        );
-    }
-    let bands = parallel::threads() * if n == 1 { 4 } else { 1 };
-    if schedule.par != Par::Seq && steps <= BRIEF_STEPS && m >= 32 * bands {
-        let band = m.div_ceil(bands).next_multiple_of(4);
-        return product.chunks_mut(m * n).zip(pairs(0..a_starts.size())).try_for_each(
-            |(product, (a, b))| {
+            )
+        }),
+        Kernel::Faer(_) if is_shared && steps <= BRIEF_STEPS && m >= 32 * bands => {
+            in_turn(&|product, a, b| {
+                let band = m.div_ceil(bands).next_multiple_of(4);
+                let tasks = product.chunks_mut(band * n).enumerate();
                 parallel::for_each_in_runs(
-                    product.chunks_mut(band * n).enumerate(),
+                    tasks,
                     || Ok(()),
                     |(), (task, rows)| {
-                        kernel(rows, a.subrows(task * band, rows.len() / n), b, Par::Seq)
+                        multiply(rows, a.subrows(task * band, rows.len() / n), b, Par::Seq)
                     },
                 )
-            },
-        );
+            })
+        }
+        Kernel::Faer(_) | Kernel::Ours(_) => {
+            let tasks = product.chunks_mut(schedule.chunk * m * n).enumerate();
+            schedule.run(
+                tasks,
+                || Ok(()),
+                |(), (task, products)| {
+                    let pairs = pairs(task * schedule.chunk..(task + 1) * schedule.chunk);
+                    let mut products = products.chunks_mut(m * n).zip(pairs);
+                    products.try_for_each(|(product, (a, b))| multiply(product, a, b, schedule.par))
+                },
+            )
+        }
     }
-    let tasks = product.chunks_mut(schedule.chunk * m * n).enumerate();
-    schedule.run(
-        tasks,
-        || Ok(()),
-        |(), (task, products)| {
-            let pairs = pairs(task * schedule.chunk..(task + 1) * schedule.chunk);
-            products
-                .chunks_mut(m * n)
-                .zip(pairs)
-                .try_for_each(|(product, (a, b))| kernel(product, a, b, schedule.par))
-        },
-    )
 }
 
-/// Adds multiples of the rows of `b`, a panel of which stays in cache for a band of the product.
-fn integers<T: Number>(
-    product: &mut [T],
-    a: MatRef<'_, T>,
-    b: MatRef<'_, T>,
-    _: Par,
-) -> Result<()> {
-    const BAND: usize = 16;
-    const WIDTH: usize = 256;
-    let (k, n) = b.shape();
-    parallel::for_each(product.chunks_mut(BAND * n).enumerate(), |(task, band)| {
-        let a = a.subrows(task * BAND, band.len() / n);
-        dispatch!(Level::new(), _ => match b.try_as_row_major().filter(|_| n >= 8) {
-            Some(b) => {
-                band.fill(T::zeroed());
-                for (first, inner) in (0..n).step_by(WIDTH).flat_map(|first| (0..k).map(move |inner| (first, inner))) {
-                    let values = &b.row(inner).as_slice()[first..n.min(first + WIDTH)];
-                    for (row, sums) in band.chunks_exact_mut(n).enumerate() {
-                        let factor = a[(row, inner)];
-                        sums[first..].iter_mut().zip(values).for_each(|(sum, &value)| *sum += factor * value);
-                    }
-                }
-            }
-            None => for (row, sums) in band.chunks_exact_mut(n).enumerate() {
-                for (column, cell) in sums.iter_mut().enumerate() {
-                    let (left, right, mut sum) = (a.row(row), b.col(column), T::zeroed());
-                    match (left.try_as_row_major(), right.try_as_col_major()) {
-                        (Some(x), Some(y)) => x.as_slice().iter().zip(y.as_slice()).for_each(|(&x, &y)| sum += x * y),
-                        _ => (0..k).for_each(|inner| sum += left[inner] * right[inner]),
-                    }
-                    *cell = sum;
-                }
-            },
-        });
-        Ok(())
-    })
+/// The product of a row and a column, in parts that are added in order.
+fn long_dot<T: Number>(
+    row: MatRef<'_, T>,
+    column: MatRef<'_, T>,
+    multiply: Multiply<T>,
+) -> Result<T> {
+    let len = row.ncols();
+    let mut parts = vec![T::zeroed(); len.div_ceil(DOT_CHUNK)];
+    let tasks = parts.chunks_mut(1).zip((0..len).step_by(DOT_CHUNK));
+    parallel::for_each_in_runs(
+        tasks,
+        || Ok(()),
+        |(), (part, first)| {
+            let len = DOT_CHUNK.min(len - first);
+            multiply(part, row.subcols(first, len), column.subrows(first, len), Par::Seq)
+        },
+    )?;
+    let mut sum = T::zeroed();
+    parts.into_iter().for_each(|part| sum += part);
+    Ok(sum)
 }
