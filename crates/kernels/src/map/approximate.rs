@@ -3,70 +3,26 @@
 //! Each reduces its argument to a short interval and evaluates a minimax polynomial there. With
 //! `FULL` the result has the precision of float64. Without, it has some 30 bits for much less work,
 //! which rounds to float32 within one unit; [`super::single`] has the functions that are quicker in
-//! float32 itself. The callers redo the rare arguments noted here.
+//! float32 itself. Where a function is noted as wrong for some arguments, [`super::transcendental`]
+//! detects those and computes them again with the C library.
 
 use std::f64::consts::{
     FRAC_1_PI, FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, PI, SQRT_2,
 };
 use std::ops::Mul;
 
-/// Adding this rounds to a whole number, which then stands in the low bits.
+use super::coefficients::double::*;
+
+/// Adding 1.5 * 2^52 rounds a small number to an integer, which is then in the low bits of the sum.
 const ROUNDER: f64 = (3u64 << 51) as f64;
-/// What each constant lacks of its true value.
+/// The true values of π/2 and ln 2, less their float64 roundings.
 const FRAC_PI_2_REST: f64 = 6.123233995736766e-17;
 const LN_2_REST: f64 = 2.3190468138462996e-17;
 /// The first 40 bits of ln 2, whose product with any exponent is exact, and the remainder.
 const LN_2_PARTS: [f64; 2] = [0.6931471805592082, 7.371002565167799e-13];
 
-// Coefficients from the Remez algorithm, the constant term first.
-/// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
-#[rustfmt::skip]
-const EXP: ([f64; 10], [f64; 6]) = (
-    [0.5000000000000003, 0.16666666666666685, 0.04166666666658593, 0.008333333333314758,
-     0.0013888888930124225, 0.00019841269903479652, 2.480150606725979e-5, 2.755722701633799e-6,
-     2.7625935278426134e-7, 2.5114904341897913e-8],
-    [0.500000002732516, 0.166666668004956, 0.041666402599124595, 0.008333276016925089,
-     0.0013938280118709376, 0.0001991289382979399],
-    
-);
-/// `(2 atanh(s) / s - 2) / s²` in `s²`, for `|s| <= 3 - 2√2`; and that less 2/3, over `s²`.
-#[rustfmt::skip]
-const ATANH: ([f64; 7], [f64; 4], [f64; 7]) = (
-    [0.6666666666666735, 0.39999999999411107, 0.28571428743259897, 0.22222198476301513,
-     0.18183569721938178, 0.15313903738576773, 0.14797502471978363],
-    [0.6666666564131817, 0.4000033621481284, 0.28537238572761336, 0.23583564471942223],
-    [0.4000000000000227, 0.2857142857009193, 0.22222222521347762, 0.1818178423759556,
-     0.15386763505283427, 0.13256669473445545, 0.13197744058880254],
-);
-/// `(sin(r) / r - 1) / r²` in `r²`: twice for `|r| <= π/4`, then for `|r| <= π/2`.
-#[rustfmt::skip]
-const SIN: ([f64; 6], [f64; 3], [f64; 4]) = (
-    [-0.16666666666666632, 0.008333333333322316, -0.0001984126982972548, 2.7557313662144533e-6,
-     -2.505075327718196e-8, 1.589650563800623e-10],
-    [-0.1666665487358615, 0.008332173551096052, -0.00019516656895043793],
-    [-0.16666659491837588, 0.008333064612599262, -0.00019809475025718744, 2.6054817724695386e-6],
-);
-/// `(cos(r) - 1 + r² / 2) / r⁴` in `r²`, for `|r| <= π/4`.
-#[rustfmt::skip]
-const COS: ([f64; 6], [f64; 3]) = (
-    [0.0416666666666666, -0.001388888888887399, 2.480158728939527e-5, -2.755731432612482e-7,
-     2.087571957104792e-9, -1.1359449300757233e-11],
-    [0.041666646747817664, -0.0013887361453262224, 2.4437730542491626e-5],
-);
-/// `(asin(s) / s - 1) / s²` in `s²`, for `|s| <= ½`.
-#[rustfmt::skip]
-const ASIN: [f64; 12] =
-    [0.16666666666665383, 0.07500000000343034, 0.044642856823486704, 0.030381959331168815,
-     0.02237175352464938, 0.01735977108641204, 0.013884598705609659, 0.012173277553287731,
-     0.006510861822176602, 0.019573880351057085, -0.016294028619699925, 0.03195893148537554];
-/// `(atan(t) / t - 1) / t²` in `t²`, for `|t| <= √2 - 1`.
-#[rustfmt::skip]
-const ATAN: [f64; 11] =
-    [-0.333333333333332, 0.19999999999953666, -0.14285714280204212, 0.11111110783823766,
-     -0.0909089776734016, 0.07692060366360817, -0.06663105507410363, 0.05847897769237383,
-     -0.050393325373705423, 0.03806499862719527, -0.01790739199259562];
-
-/// Takes terms in pairs, which halves the chain of operations that wait for each other.
+/// The polynomial with coefficients `c` at `x`. It takes the terms in pairs, which halves the chain
+/// of dependent operations of Horner's rule.
 #[inline(always)]
 pub fn in_pairs<T: Copy + Mul<Output = T>, const N: usize>(
     x: T,
@@ -81,17 +37,14 @@ pub fn in_pairs<T: Copy + Mul<Output = T>, const N: usize>(
     sum
 }
 
+/// The `$full` polynomial at `$x` if `FULL` precision is wanted, and otherwise the `$short` one.
 macro_rules! polynomial {
-    ($x:expr, $table:ident) => {
-        if FULL {
-            in_pairs($x, $table.0, f64::mul_add)
-        } else {
-            in_pairs($x, $table.1, f64::mul_add)
-        }
+    ($x:expr, $full:ident, $short:ident) => {
+        if FULL { in_pairs($x, $full, f64::mul_add) } else { in_pairs($x, $short, f64::mul_add) }
     };
 }
 
-/// Unlike `f64::clamp`, it is sure to become two instructions. NaN stays.
+/// Clamps `x`, and keeps NaN. Unlike `f64::clamp`, it is sure to compile to two instructions.
 #[inline(always)]
 pub fn within<T: PartialOrd>(x: T, least: T, greatest: T) -> T {
     let x = if x < least { least } else { x };
@@ -108,7 +61,7 @@ fn power_of_two(rounded: f64) -> f64 {
 #[inline(always)]
 fn exp_tail<const FULL: bool>(r: f64, rest: f64) -> f64 {
     let whole = if FULL { r + rest } else { r };
-    (whole * whole).mul_add(polynomial!(whole, EXP), if FULL { rest } else { -0.0 })
+    (whole * whole).mul_add(polynomial!(whole, EXP, EXP_SHORT), if FULL { rest } else { -0.0 })
 }
 
 /// `exp(r + rest) * 2^k`, given `k + ROUNDER`.
@@ -123,7 +76,7 @@ fn exp_scaled<const FULL: bool>(r: f64, rest: f64, rounded: f64) -> f64 {
     near_one * f64::from_bits(biased >> 1 << 52) * f64::from_bits((biased - (biased >> 1)) << 52)
 }
 
-/// `x` as `k ln(2) + r + rest`, with `k + ROUNDER` last.
+/// Splits `x` into `k ln(2) + r + rest`, and gives `r`, `rest` and `k + ROUNDER`.
 #[inline(always)]
 fn reduce_by_ln2<const FULL: bool>(x: f64) -> (f64, f64, f64) {
     let rounded = x.mul_add(LOG2_E, ROUNDER);
@@ -200,7 +153,10 @@ fn split(x: f64) -> (f64, f64) {
 #[inline(always)]
 fn ln_tail<const FULL: bool>(f: f64, small: f64) -> f64 {
     let (s, half_square) = (f / (2.0 + f), 0.5 * f * f);
-    (-0.5 * f).mul_add(f, s.mul_add((s * s).mul_add(polynomial!(s * s, ATANH), half_square), small))
+    (-0.5 * f).mul_add(
+        f,
+        s.mul_add((s * s).mul_add(polynomial!(s * s, ATANH, ATANH_SHORT), half_square), small),
+    )
 }
 
 #[inline(always)]
@@ -209,7 +165,7 @@ pub fn ln_of_parts<const FULL: bool>(k: f64, f: f64) -> f64 {
         k.mul_add(LN_2_PARTS[0], f + ln_tail::<FULL>(f, k * LN_2_PARTS[1]))
     } else {
         let s = f / (2.0 + f);
-        s.mul_add((s * s).mul_add(polynomial!(s * s, ATANH), 2.0), k * LN_2)
+        s.mul_add((s * s).mul_add(polynomial!(s * s, ATANH, ATANH_SHORT), 2.0), k * LN_2)
     }
 }
 
@@ -294,7 +250,7 @@ fn ln_extended(x: f64) -> (f64, f64) {
     let square = s * s;
     let cube = square * s;
     let cube_rest = s.mul_add(s, -square).mul_add(s, square.mul_add(s, -cube));
-    let series = in_pairs(square, ATANH.2, f64::mul_add);
+    let series = in_pairs(square, ATANH_TAIL, f64::mul_add);
     let factor = square.mul_add(series, 2.0 / 3.0);
     let factor_rest = square.mul_add(series, 2.0 / 3.0 - factor) + 3.700743415417188e-17;
     let term = cube * factor;
@@ -339,7 +295,8 @@ pub fn cbrt(x: f64) -> f64 {
     miss.mul_add(inverse * inverse * (1.0 / 3.0), root).copysign(x)
 }
 
-/// The sine and cosine of `x` less a whole number of right angles, which is in the low bits last.
+/// Takes a whole number of right angles from `x`. Gives the sine and the cosine of what remains, and
+/// a word that has that number in its low bits.
 ///
 /// Wrong above 2^28, and with `FULL` also where a result is below `|x| / 2^46`.
 #[inline(always)]
@@ -349,7 +306,8 @@ fn sin_cos_reduced<const FULL: bool>(x: f64) -> (f64, f64, u64) {
     let rough = k.mul_add(-FRAC_PI_2, x);
     let r = k.mul_add(-FRAC_PI_2_REST, rough);
     let square = r * r;
-    let (sin_series, cos_series) = (polynomial!(square, SIN), polynomial!(square, COS));
+    let (sin_series, cos_series) =
+        (polynomial!(square, SIN, SIN_SHORT), polynomial!(square, COS, COS_SHORT));
     if !FULL {
         let cos = square.mul_add(square.mul_add(cos_series, -0.5), 1.0);
         return ((r * square).mul_add(sin_series, r), cos, rounded.to_bits());
@@ -382,7 +340,7 @@ fn shifted_sin<const FULL: bool>(x: f64, quarters: u32) -> f64 {
     };
     let k = (rounded - ROUNDER) - shift;
     let r = k.mul_add(-2.0 * FRAC_PI_2_REST, k.mul_add(-PI, x));
-    flipped(r * (r * r).mul_add(in_pairs(r * r, SIN.2, f64::mul_add), 1.0), rounded.to_bits())
+    flipped(r * (r * r).mul_add(in_pairs(r * r, SIN_WIDE, f64::mul_add), 1.0), rounded.to_bits())
 }
 
 #[inline(always)]
@@ -403,7 +361,8 @@ pub fn tan<const FULL: bool>(x: f64) -> f64 {
     if x == 0.0 { x } else { over / under }
 }
 
-/// The arcsine of `|x|` up to ½. Beyond that, the angle `a` for which it is `π/2 - 2a`. In two parts.
+/// The arcsine of `|x|` if that is at most ½, and otherwise the angle `a` for which the arcsine is
+/// `π/2 - 2a`. The result is the sum of the two numbers.
 #[inline(always)]
 fn asin_reduced(x: f64) -> (f64, f64) {
     let is_far = x.abs() > 0.5;

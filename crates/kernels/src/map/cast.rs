@@ -71,7 +71,7 @@ fn round_to_bf16(x: f32) -> u16 {
     ((if x.is_nan() { bits | 0x40_0000 } else { rounded }) >> 16) as u16
 }
 
-/// Narrows so that the last bit records any loss, which makes a second rounding come out right.
+/// Rounds to odd: the last bit is set if anything was lost, so that a second rounding is correct.
 #[inline(always)]
 fn round_to_odd(x: f64) -> u32 {
     let nearest = x as f32;

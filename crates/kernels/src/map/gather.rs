@@ -30,7 +30,7 @@ pub fn gather(level: Level, dtype: DType, out: &mut [u8], cells: &[u8], rows: &R
 fn gather_words<T: Pod>(out: &mut [T], cells: &[T], rows: &Rows) {
     let Rows { mut start, len, step, stride } = *rows;
     if len <= 4 {
-        // Going down the columns makes few long loops of many short ones.
+        // Rows this short are gathered column by column, in a few long loops instead of many short ones.
         for column in 0..len {
             let mut position = start.wrapping_add_signed(column as isize * step);
             for out in out[column..].iter_mut().step_by(len) {

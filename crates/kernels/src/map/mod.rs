@@ -37,6 +37,7 @@ macro_rules! map {
 
 mod approximate;
 mod cast;
+mod coefficients;
 mod complex;
 mod float;
 mod gather;

@@ -1,43 +1,19 @@
 //! Transcendental functions that stay in float32, for twice the lanes of [`super::approximate`].
 //!
 //! To end within one unit of the truth, the large terms of each result are added without rounding:
-//! as a `Sum` of a number and what it lacks. The callers redo the rare arguments noted here.
+//! each is kept as a `Sum` of a number and its rounding error. Where a function is noted as wrong for
+//! some arguments, [`super::transcendental`] detects those and computes them again.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, LOG2_E, LOG10_2, LOG10_E};
 
 use super::approximate::{self, in_pairs, or_special, within};
+use super::coefficients::single::*;
 
 /// A number, and a small correction to it.
 type Sum = (f32, f32);
 
-/// Adding this rounds to a whole number, which then stands in the low bits.
+/// Adding 1.5 * 2^23 rounds a small number to an integer, which is then in the low bits of the sum.
 const ROUNDER: f32 = (3 << 22) as f32;
-
-// Minimax coefficients, the constant term first.
-/// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
-const EXP: [f32; 5] = [0.5, 0.1666652, 0.041666206, 0.008368823, 0.0013950528];
-/// `(cosh(r) - 1 - r² / 2) / r⁴` and `(sinh(r) - r) / r³` in `r²`, on the same interval.
-const COSH: [f32; 2] = [0.04166648, 0.0013933353];
-const SINH: [f32; 3] = [0.16666667, 0.008333175, 0.00019974104];
-/// `(2^r - 1 - r ln(2)) / r²` for `|r| <= ½`.
-const EXP2: [f32; 5] = [0.24022648, 0.0555036, 0.009618506, 0.0013390806, 0.00015326461];
-/// `(tanh(x) - x) / x³` in `x²`, for `|x| <= 1`.
-#[rustfmt::skip]
-const TANH: (f32, [f32; 6]) =
-    (-0.33333296, [0.13332346, -0.053879853, 0.021486726, -0.007946128, 0.0023013388, -0.00035843565]);
-/// `(asin(s) - s) / s³` in `s²`, for `|s| <= ½`.
-const ASIN: [f32; 5] = [0.16666754, 0.07495242, 0.045477085, 0.024147665, 0.04221845];
-/// `(atan(t) - t) / t³` in `t²`, for `|t| <= 1`.
-#[rustfmt::skip]
-const ATAN: (f32, [f32; 8]) = (-0.333333, [0.19998531, -0.14264043, 0.10951064, -0.083999395, 0.05789356,
-    -0.031110168, 0.010876211, -0.0017845817]);
-/// `(ln(1 + f) - f + f² / 2) / f³` for `√½ <= 1 + f <= √2`: enough for `ln` itself, then closer.
-#[rustfmt::skip]
-const LN: ([f32; 8], [f32; 9]) = (
-    [0.33333316, -0.25000796, 0.20002282, -0.1662497, 0.14181428, -0.131253, 0.1287916, -0.07865393],
-    [0.33333313, -0.2500001, 0.20002072, -0.16667989, 0.14220358, -0.124062344, 0.11883551,
-     -0.11670093, 0.06749254],
-);
 
 #[inline(always)]
 fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
@@ -46,7 +22,7 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 
 /// As [`polynomial`], with one rounding at the size of the constant term instead of two.
 #[inline(always)]
-fn close_polynomial<const N: usize>(x: f32, (constant, rest): (f32, [f32; N])) -> f32 {
+fn close_polynomial<const N: usize>(x: f32, constant: f32, rest: [f32; N]) -> f32 {
     polynomial(x, rest).mul_add(x, constant)
 }
 
@@ -155,7 +131,8 @@ pub fn cosh(x: f32) -> f32 {
 #[inline(always)]
 pub fn tanh(x: f32) -> f32 {
     let (size, square) = (within(x.abs(), 0.0, 10.0), x * x);
-    let near = (square * close_polynomial(square, TANH)).mul_add(size, size);
+    let [constant, others @ ..] = TANH;
+    let near = (square * close_polynomial(square, constant, others)).mul_add(size, size);
     let ((r, rest), rounded) = reduce_by_ln2(2.0 * size);
     let (r, scale) = (r + rest, power_of_two(rounded));
     let above = scale.mul_add((r * r).mul_add(polynomial(r, EXP), r), scale + 1.0);
@@ -186,14 +163,14 @@ fn ln_tail<const N: usize>(f: f32, coefficients: [f32; N], small: f32) -> f32 {
     (-0.5 * f).mul_add(f, (f * f * f).mul_add(polynomial(f, coefficients), small))
 }
 
-/// The product of the first part with any exponent is exact.
+/// ln 2, with so few bits in its first part that the product of that and any exponent is exact.
 const SHORT_LN_2: Sum = (355.0 / 512.0, (LN_2 - 355.0 / 512.0) as f32);
 
 /// Wrong for subnormal numbers, like the other logarithms.
 #[inline(always)]
 pub fn ln(x: f32) -> f32 {
     let (k, f) = split(x);
-    or_special!(f32, x, k.mul_add(SHORT_LN_2.0, f + ln_tail(f, LN.0, k * SHORT_LN_2.1)))
+    or_special!(f32, x, k.mul_add(SHORT_LN_2.0, f + ln_tail(f, LN, k * SHORT_LN_2.1)))
 }
 
 /// The logarithm to a base, given that of e, of `1 + f` plus `whole`.
@@ -203,7 +180,7 @@ fn log(f: f32, of_e: Sum, whole: f32, small: impl Fn(f32) -> f32) -> f32 {
     // The sum is made coarse enough for its difference from `whole` to be exact.
     let high = whole + (high - whole);
     let low = f.mul_add(of_e.0, whole - high);
-    let tail = ln_tail(f, LN.1, f * (of_e.1 / of_e.0));
+    let tail = ln_tail(f, LN_LONG, f * (of_e.1 / of_e.0));
     high + tail.mul_add(of_e.0, small(low))
 }
 
@@ -229,7 +206,7 @@ fn ln_1p_of_sum((x, rest): Sum) -> f32 {
     let slope = f.mul_add(f.mul_add(0.9, -1.03), 1.0);
     let (high, low) = exact_mul_add(f, 1.0, k * SHORT_LN_2.0);
     let small = rest.mul_add(scale, lost).mul_add(slope, k.mul_add(SHORT_LN_2.1, low));
-    high + ln_tail(f, LN.1, small)
+    high + ln_tail(f, LN_LONG, small)
 }
 
 /// Wrong above 1e37.
@@ -300,7 +277,8 @@ pub fn cbrt(x: f32) -> f32 {
     miss.mul_add(inverse * inverse * (1.0 / 3.0), root).copysign(x)
 }
 
-/// The arcsine of `|x|` up to ½. Beyond that, the angle `a` for which it is `π/2 - 2a`.
+/// The arcsine of `|x|` if that is at most ½, and otherwise the angle `a` for which the arcsine is
+/// `π/2 - 2a`.
 #[inline(always)]
 fn asin_reduced(x: f32) -> Sum {
     let is_far = x.abs() > 0.5;
@@ -340,7 +318,8 @@ fn angle(quarters: f32, sign: f32, low: f32, high: f32) -> f32 {
     let slope = square.mul_add(square.mul_add(0.3, -0.8), 1.0) * inverse;
     let (sum, lost) = exact_add(quarters * quarter.0, t);
     let small = t.mul_add(-high, low).mul_add(slope, quarters.mul_add(quarter.1, lost));
-    let (high, low) = exact_mul_add(square * close_polynomial(square, ATAN), t, sum);
+    let [constant, others @ ..] = ATAN;
+    let (high, low) = exact_mul_add(square * close_polynomial(square, constant, others), t, sum);
     high + (low + small)
 }
 
@@ -364,7 +343,7 @@ pub fn atan2(y: f32, x: f32) -> f32 {
     angle(quarters, sign, low, within(high, 1e-30, f32::INFINITY)).copysign(y)
 }
 
-/// The functions that go through float64 after all.
+/// Defines functions that compute in float64, with the short polynomials.
 macro_rules! widened {
     ($($name:ident($($x:ident),+)),+) => {$(
         #[inline(always)]
