@@ -128,7 +128,8 @@ fn decomposed_in(
     };
     let (a, rank) = (inputs[0], inputs[0].shape().len());
     let (mut stack, shape) = (&a.shape()[..rank - 2], [a.shape()[rank - 2], a.shape()[rank - 1]]);
-    // Stored by columns, the adjoint of V would be stored by rows as V is.
+    // faer stores results by columns. The SVD's third result is the exception: the conjugate of V by
+    // columns is the same bytes as the adjoint of V by rows.
     let is_by_columns =
         |index: usize| op == LinalgOp::Solve || (index < 2 && outputs[index].shape.len() == rank);
     let mut results = SmallVec::<[Dense; 3]>::new();

@@ -97,7 +97,7 @@ impl Nvrtc {
         // SAFETY: the types are those of `nvrtc.h`, and the functions live as long as the library.
         unsafe {
             let library = Library::new(&place)?;
-            // NVRTC opens its other half by name, and so misses the one beside it unless that is open.
+            // NVRTC opens its library of builtins by name, and finds the one beside it only if that is loaded.
             let (mut major, mut minor) = (0, 0);
             library.get::<Version>("nvrtcVersion")?(&mut major, &mut minor);
             let builtins = place.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}"));

@@ -17,8 +17,8 @@ use crate::compiler;
 const STREAM: sys::CUstream = ptr::null_mut();
 const OLDEST_DRIVER: i32 = 12;
 const OLDEST_ARCHITECTURE: i32 = 70;
-/// Freed memory is kept for reuse up to this part of the device's.
-const KEPT_PART: usize = 4;
+/// Freed memory is kept for reuse until the pool holds the device's memory divided by this.
+const POOL_DIVISOR: usize = 4;
 
 /// The GPUs that have been opened. They stay open until the process ends.
 static OPEN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
@@ -148,7 +148,7 @@ impl Gpu {
         };
         // SAFETY: as above.
         check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut gpu.context, device) })?;
-        gpu.pool = gpu.new_pool((bytes / KEPT_PART) as u64)?;
+        gpu.pool = gpu.new_pool((bytes / POOL_DIVISOR) as u64)?;
         Ok(gpu)
     }
 
@@ -181,8 +181,8 @@ impl Gpu {
         self.processors
     }
 
-    /// Makes one call in this GPU's context. The thread's own, which is how other libraries know
-    /// their current device, is put back.
+    /// Makes one call in this GPU's context, and then restores the thread's previous context, from
+    /// which other libraries learn their current device.
     fn call(&self, call: impl FnOnce() -> CUresult) -> Result<()> {
         // SAFETY: the context is retained for good.
         check(unsafe { sys::cuCtxPushCurrent_v2(self.context) })?;
@@ -215,7 +215,7 @@ impl Gpu {
     }
 
     fn trim(&self) -> Result<()> {
-        // The pool gives up only memory that the host has seen to be free.
+        // The pool releases only memory whose frees the host has waited for.
         self.synchronize()?;
         // SAFETY: the pool is ours.
         self.call(|| unsafe { sys::cuMemPoolTrimTo(self.pool, 0) })

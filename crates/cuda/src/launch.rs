@@ -137,9 +137,12 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// How many blocks keep `gpu` busy to the end: a few times as many as it holds at once.
+/// How many blocks keep `gpu` busy to the end.
 pub(crate) fn busy_blocks(gpu: &Gpu) -> usize {
-    12 * gpu.processors()
+    /// A multiprocessor holds 1,024 to 2,048 threads, which is 4 to 8 blocks. A few more than that
+    /// even out blocks that take different times.
+    const BLOCKS_PER_PROCESSOR: usize = 12;
+    BLOCKS_PER_PROCESSOR * gpu.processors()
 }
 
 /// Cuts each of `lanes` lanes of `len` elements into parts, so that all the parts keep `gpu` busy.

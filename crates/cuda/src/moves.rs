@@ -13,7 +13,7 @@ use crate::program::Program;
 use crate::walk::Walk;
 use crate::{Gpu, Operand, Tensor, no_kernel};
 
-/// The side of the squares that `kernels/transpose.cu` turns.
+/// The side of the squares that `kernels/transpose.cu` transposes in shared memory.
 const TILE: usize = 32;
 
 pub(crate) fn run(
@@ -41,7 +41,7 @@ pub(crate) fn slowest_first(layout: &Layout) -> Shape {
     axes
 }
 
-/// The axes along which each of two layouts of one shape has neighbours, if they differ and are
+/// The contiguous axis of each of two layouts of one shape, if those axes differ and are
 /// long enough to fill most of a tile.
 pub(crate) fn transposition(to: &Layout, from: &Layout) -> Option<[usize; 2]> {
     let grain = |layout: &Layout| {
@@ -101,7 +101,7 @@ fn concat(
     Ok(result)
 }
 
-/// Along each shifted axis in turn, two parts trade places.
+/// Rolls one axis at a time, by copying its two parts in the opposite order.
 fn roll(x: &Tensor, shifts: &[usize]) -> Result<Tensor> {
     let Some(axis) = shifts.iter().rposition(|&shift| shift > 0) else { return x.copy() };
     let (tail, head) = (shifts[axis], x.shape()[axis] - shifts[axis]);
@@ -115,7 +115,7 @@ fn roll(x: &Tensor, shifts: &[usize]) -> Result<Tensor> {
     }
 }
 
-/// Writes `values`, converted and broadcast, to all of `target`. They may overlap it, or be the host's.
+/// Writes `values`, converted and broadcast, to all of `target`. They may overlap it, or be in the host's memory.
 pub fn assign(target: &Tensor, values: Operand<'_>) -> Result<()> {
     if values.number().is_some() {
         return copy_into(target, values);

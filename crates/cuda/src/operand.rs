@@ -38,7 +38,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// Its bytes, if it is one number of the host's, perhaps broadcast.
+    /// Its bytes, if it is one number in the host's memory, perhaps broadcast.
     pub(crate) fn number(self) -> Option<&'a [u8]> {
         let Self::Host(dense) = self else { return None };
         let (layout, size) = (dense.layout(), dense.dtype().size());
@@ -63,7 +63,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// The array on `gpu`, which it must be on already unless it is the host's.
+    /// The array on `gpu`, which it must be on already unless it is in the host's memory.
     pub(crate) fn moved_to(self, gpu: &'static Gpu) -> Result<Cow<'a, Tensor>> {
         match self {
             Self::Device(tensor) if std::ptr::eq(tensor.gpu(), gpu) => Ok(Cow::Borrowed(tensor)),

@@ -16,7 +16,8 @@ use crate::{Gpu, Operand, Tensor, moves, no_kernel, reduce};
 
 /// The bytes that a thread loads or stores at once.
 const VECTOR: usize = 16;
-/// With more calls of slow functions in a thread, memory is not the limit, and compiling takes long.
+/// The most calls of slow functions, such as `sin`, that unrolling may put in a thread. Beyond that the
+/// kernel is bound by arithmetic, so wider loads gain nothing and only lengthen its compilation.
 const MOST_SLOW_CALLS: usize = 16;
 
 /// An input of a [`Program`] or the result of one of its steps.
@@ -37,7 +38,7 @@ pub struct Program<'a> {
     values: usize,
     /// Whether it has steps besides its inputs.
     computes: bool,
-    /// The steps whose code is long.
+    /// The number of steps that call a slow function.
     slow_steps: usize,
     /// Whether a step can meet a negative power of an integer.
     can_fail: bool,
@@ -165,7 +166,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// Copies the inputs that a row-major loop would read against the grain.
+    /// Copies the inputs that a row-major loop would read with a long stride.
     pub(crate) fn untranspose(&mut self, shape: &[usize]) -> Result<()> {
         let rows = Layout::contiguous(shape)?;
         for array in self.arrays.iter_mut().filter(|array| array.shape() == shape) {

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use crate::map::prefetch_line;
 
+/// The source and the target of a tile together fit in the second-level cache.
 const TILE_BYTES: usize = 256 << 10;
 /// Tiles are cut at multiples of this many elements, which is the side of the widest vector square.
 const TILE_GRAIN: usize = 16;
@@ -53,7 +54,7 @@ pub unsafe fn strided_shared(
     if bytes == 0 {
         return Ok(());
     }
-    let start = Place {
+    let start = Addresses {
         to: target.cast::<u8>().wrapping_add(to.offset() * size),
         from: source.as_ptr().wrapping_add(from.offset() * size),
     };
@@ -86,7 +87,7 @@ struct Axis {
 impl Axis {
     const UNIT: Self = Self { len: 1, to: 0, from: 0 };
 
-    /// The stride on the side where it is shorter, if the source moves at all.
+    /// The shorter of the two strides, or the target's if the source is broadcast along this axis.
     fn tightest(&self) -> usize {
         let (to, from) = (self.to.unsigned_abs(), self.from.unsigned_abs());
         if from == 0 { to } else { to.min(from) }
@@ -95,15 +96,15 @@ impl Axis {
 
 /// The addresses of one element in the target and the source.
 #[derive(Clone, Copy)]
-struct Place {
+struct Addresses {
     to: *mut u8,
     from: *const u8,
 }
 
-// SAFETY: a place is only addresses; whoever follows them answers for the access.
-unsafe impl Sync for Place {}
+// SAFETY: these are only numbers; whoever dereferences them answers for the access.
+unsafe impl Sync for Addresses {}
 
-impl Place {
+impl Addresses {
     #[inline(always)]
     fn along(self, axis: Axis, steps: usize) -> Self {
         Self {
@@ -113,19 +114,20 @@ impl Place {
     }
 }
 
-type PlaneFn = unsafe fn(Place, Axis, Axis);
+type PlaneFn = unsafe fn(Addresses, Axis, Axis);
 
-/// Words to move. There are at least two axes, and the last two make the planes.
+/// A copy to be made, of words of `word` bytes. It has at least two axes, and `plane` moves the last
+/// two at once.
 #[derive(Clone)]
 struct Block {
-    start: Place,
+    start: Addresses,
     axes: SmallVec<[Axis; 6]>,
     word: usize,
     plane: PlaneFn,
 }
 
 impl Block {
-    fn new(dtype: DType, mut start: Place, to: &Layout, from: &Layout, swap: bool) -> Self {
+    fn new(dtype: DType, mut start: Addresses, to: &Layout, from: &Layout, swap: bool) -> Self {
         let mut word = dtype.size();
         let mut axes = SmallVec::<[Axis; 6]>::new();
         for ((&len, &to), &from) in to.shape().iter().zip(to.strides()).zip(from.strides()) {
@@ -206,7 +208,7 @@ impl Block {
     /// Every word of the block can be read in the source and written in the target. The functions
     /// below ask the same of the words that they are given.
     unsafe fn copy(&self) {
-        unsafe fn walk(start: Place, axes: &[Axis], plane: PlaneFn) {
+        unsafe fn walk(start: Addresses, axes: &[Axis], plane: PlaneFn) {
             match *axes {
                 // SAFETY: the caller's promise.
                 [rows, columns] => unsafe { plane(start, rows, columns) },
@@ -225,7 +227,7 @@ trait Word: Copy + Default + PartialEq {
     fn swapped(self) -> Self;
 
     /// Transposes the whole vector squares of a plane, and returns their side.
-    unsafe fn squares<S: Simd>(simd: S, start: Place, rows: Axis, columns: Axis) -> usize;
+    unsafe fn squares<S: Simd>(simd: S, start: Addresses, rows: Axis, columns: Axis) -> usize;
 }
 
 macro_rules! words {
@@ -237,7 +239,7 @@ macro_rules! words {
             }
 
             #[inline(always)]
-            unsafe fn squares<S: Simd>(simd: S, start: Place, rows: Axis, columns: Axis) -> usize {
+            unsafe fn squares<S: Simd>(simd: S, start: Addresses, rows: Axis, columns: Axis) -> usize {
                 // SAFETY: the caller's promise.
                 unsafe { squares::<S, $vector>(simd, start, rows, columns) }
             }
@@ -252,12 +254,12 @@ impl Word for u128 {
         self.swap_bytes()
     }
 
-    unsafe fn squares<S: Simd>(_: S, _: Place, _: Axis, _: Axis) -> usize {
+    unsafe fn squares<S: Simd>(_: S, _: Addresses, _: Axis, _: Axis) -> usize {
         usize::MAX
     }
 }
 
-unsafe fn plane<T: Word, const SWAP: bool>(start: Place, rows: Axis, columns: Axis) {
+unsafe fn plane<T: Word, const SWAP: bool>(start: Addresses, rows: Axis, columns: Axis) {
     // SAFETY: the caller's promise.
     dispatch!(Level::new(), simd => unsafe { plane_with::<_, T, SWAP>(simd, start, rows, columns) })
 }
@@ -265,7 +267,7 @@ unsafe fn plane<T: Word, const SWAP: bool>(start: Place, rows: Axis, columns: Ax
 #[inline(always)]
 unsafe fn plane_with<S: Simd, T: Word, const SWAP: bool>(
     simd: S,
-    start: Place,
+    start: Addresses,
     rows: Axis,
     columns: Axis,
 ) {
@@ -293,7 +295,7 @@ unsafe fn plane_with<S: Simd, T: Word, const SWAP: bool>(
 #[inline(always)]
 unsafe fn squares<S: Simd, V: SimdBase<S>>(
     simd: S,
-    start: Place,
+    start: Addresses,
     rows: Axis,
     columns: Axis,
 ) -> usize {
@@ -331,7 +333,7 @@ unsafe fn squares<S: Simd, V: SimdBase<S>>(
 }
 
 #[inline(always)]
-unsafe fn lines<T: Word, const SWAP: bool>(start: Place, rows: Axis, columns: Axis) {
+unsafe fn lines<T: Word, const SWAP: bool>(start: Addresses, rows: Axis, columns: Axis) {
     let by_column = columns.len < SHORT_ROW && rows.len > columns.len;
     let run = if by_column { COLUMN_RUN } else { rows.len.max(1) };
     for first in (0..rows.len).step_by(run) {
@@ -346,7 +348,7 @@ unsafe fn lines<T: Word, const SWAP: bool>(start: Place, rows: Axis, columns: Ax
 }
 
 #[inline(always)]
-unsafe fn line<T: Word, const SWAP: bool>(start: Place, axis: Axis) {
+unsafe fn line<T: Word, const SWAP: bool>(start: Addresses, axis: Axis) {
     let (size, len) = (size_of::<T>() as isize, axis.len);
     // SAFETY: every arm moves the caller's line. Constant strides let the compiler vectorise it.
     unsafe {
@@ -374,7 +376,7 @@ unsafe fn line<T: Word, const SWAP: bool>(start: Place, axis: Axis) {
 }
 
 #[inline(always)]
-unsafe fn words<T: Word, const SWAP: bool>(start: Place, axis: Axis) {
+unsafe fn words<T: Word, const SWAP: bool>(start: Addresses, axis: Axis) {
     for index in 0..axis.len {
         let place = start.along(axis, index);
         // SAFETY: a word of the caller's line.

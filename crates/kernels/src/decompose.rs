@@ -9,8 +9,14 @@ use smallvec::SmallVec;
 use crate::small;
 use crate::stack::Schedule;
 
-/// Threads that factor one matrix wait for each other so often that they pay only from about 500 rows.
-const SHARED_FACTORING: usize = 30_000_000;
+/// Threads that factor one matrix wait for each other so often that they pay only from about 500
+/// rows, which is 500³ / 4 steps.
+const PARALLEL_FACTORING_STEPS: usize = 30_000_000;
+/// An estimate of what calling faer costs, in steps.
+const SETUP_STEPS: usize = 1024;
+/// An estimate of how many times the work of a direct factoring an iterative decomposition takes.
+const ITERATIVE: usize = 4;
+const DIRECT: usize = 1;
 
 type Parts<'a> = SmallVec<[&'a mut [u8]; 4]>;
 
@@ -25,28 +31,30 @@ pub fn run(
     [m, n]: [usize; 2],
     results: &mut [Dense],
 ) -> Result<()> {
-    let (op, passes) = match op {
+    let (op, effort) = match op {
         LinalgOp::Matmul => bail!(Value, "a product is no decomposition"),
-        LinalgOp::Cholesky => (Decomposition::Cholesky, 1),
-        LinalgOp::Solve => (Decomposition::Solve, 1),
-        LinalgOp::Inverse => (Decomposition::Inverse, 1),
-        LinalgOp::Determinant | LinalgOp::LogDeterminant => (Decomposition::Determinant, 1),
-        LinalgOp::Qr(factors) => (Decomposition::Qr { full: factors == Factors::Full }, 1),
+        LinalgOp::Cholesky => (Decomposition::Cholesky, DIRECT),
+        LinalgOp::Solve => (Decomposition::Solve, DIRECT),
+        LinalgOp::Inverse => (Decomposition::Inverse, DIRECT),
+        LinalgOp::Determinant | LinalgOp::LogDeterminant => (Decomposition::Determinant, DIRECT),
+        LinalgOp::Qr(factors) => (Decomposition::Qr { full: factors == Factors::Full }, DIRECT),
         LinalgOp::Svd(factors) => (
             Decomposition::Svd { vectors: factors.is_some(), full: factors == Some(Factors::Full) },
-            4,
+            ITERATIVE,
         ),
-        LinalgOp::Eigh { vectors } => (Decomposition::Eigh { vectors }, 4),
-        LinalgOp::Eig { vectors } => (Decomposition::Eig { vectors }, 4),
+        LinalgOp::Eigh { vectors } => (Decomposition::Eigh { vectors }, ITERATIVE),
+        LinalgOp::Eig { vectors } => (Decomposition::Eig { vectors }, ITERATIVE),
     };
     let dtype = a.dtype();
     let mut parts =
         std::iter::once(a).chain(results).map(Dense::cells_mut).collect::<Result<Parts<'_>>>()?;
     let sizes: SmallVec<[usize; 4]> = parts.iter().map(|part| part.len() / count.max(1)).collect();
     let columns = if op == Decomposition::Solve { sizes[1] / dtype.size() / n.max(1) } else { 0 };
-    let steps = ((m * n).saturating_mul(m.min(n) + columns) / 4).saturating_add(1024);
-    let mut schedule = Schedule::new(count, steps.saturating_mul(passes));
-    if passes == 1 && steps < SHARED_FACTORING >> usize::from(op == Decomposition::Inverse) {
+    let steps = ((m * n).saturating_mul(m.min(n) + columns) / 4).saturating_add(SETUP_STEPS);
+    let mut schedule = Schedule::new(count, steps.saturating_mul(effort));
+    if effort == DIRECT
+        && steps < PARALLEL_FACTORING_STEPS >> usize::from(op == Decomposition::Inverse)
+    {
         schedule.par = Par::Seq;
     }
     let precision = match dtype {
@@ -86,7 +94,7 @@ pub fn run(
             drop(lent);
             match (largest, &mut parts[..]) {
                 (Some(largest), [_, values, vectors]) => {
-                    mend_vectors(cast_slice(values), cast_slice_mut(vectors), largest)
+                    replace_overflowed_vectors(cast_slice(values), cast_slice_mut(vectors), largest)
                 }
                 _ => Ok(()),
             }
@@ -94,9 +102,13 @@ pub fn run(
     })
 }
 
-/// Replaces the eigenvectors that overflowed, as they do where eigenvalues repeat in a matrix that is
-/// defective to rounding. The vector of an eigenvalue that is equal to rounding serves as well.
-fn mend_vectors(values: &[Complex64], vectors: &mut [Complex64], largest: f64) -> Result<()> {
+/// Replaces the eigenvectors that overflowed, which happens where an eigenvalue repeats in a nearly
+/// defective matrix. Each gets the vector of another eigenvalue that differs only by rounding.
+fn replace_overflowed_vectors(
+    values: &[Complex64],
+    vectors: &mut [Complex64],
+    largest: f64,
+) -> Result<()> {
     let n = values.len();
     let usable: Vec<bool> = vectors
         .chunks(n)

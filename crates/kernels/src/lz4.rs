@@ -13,7 +13,8 @@ const SHORTEST_MATCH: usize = 6;
 /// What the format adds to the length of every match, and the most that fits in a token.
 const MATCH_BASE: usize = 4;
 const NIBBLE: usize = 15;
-/// The format ends with a few literals, and comparing reads a vector ahead.
+/// The last bytes, in which no match starts: LZ4 forbids that in the last 12, and a comparison reads
+/// a whole vector ahead.
 const TAIL: usize = WIDTH + 12;
 
 /// Compresses `source` into `target`, and returns the length. `None` if it does not fit, or if this
@@ -40,7 +41,8 @@ fn word(bytes: &[u8], at: usize) -> u64 {
 #[inline(always)]
 fn compress<S: Simd>(simd: S, source: &[u8], target: &mut [u8]) -> Option<usize> {
     let limit = source.len() - TAIL;
-    // An odd number of vectors between samples keeps them from falling in step with the rows.
+    // The encoder suits data in which a third of the bytes repeat their neighbour. The samples are an
+    // odd number of vectors apart, so that they do not all fall on the same columns of an array.
     let (mut repeats, mut sampled) = (0, 0);
     for at in (0..limit).step_by(7 * WIDTH) {
         repeats += equal(simd, source, at, at + 1).count_ones() as usize;
@@ -124,7 +126,7 @@ impl Output<'_> {
             && code < NIBBLE + 255
             && let Some(room) = self.bytes[self.len..].first_chunk_mut::<24>()
         {
-            // Writing too much and then counting what belongs takes no branch.
+            // Writing a fixed number of bytes avoids branches. Only those that belong are counted.
             room[0] = (count << 4 | code.min(NIBBLE)) as u8;
             room[1..17].copy_from_slice(&literals[..16]);
             room[1 + count..][..3].copy_from_slice(&[low, high, code.wrapping_sub(NIBBLE) as u8]);

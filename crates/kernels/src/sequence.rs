@@ -51,7 +51,7 @@ pub fn repeated_positions(counts: &[i64], total: usize) -> Result<Dense> {
     let mut dense = Dense::empty(DType::I64, &[total])?;
     let (cells, mut next) = (dense.cells_mut::<i64>()?, 0);
     for (position, &count) in (0..).zip(counts) {
-        // A fixed store that the next position overwrites spares short counts a mispredicted loop.
+        // Writing eight cells avoids a mispredicted loop. The next position overwrites the extra ones.
         match cells[next..].first_chunk_mut::<8>() {
             Some(cells) if count <= 8 => *cells = [position; 8],
             _ => cells[next..][..count as usize].fill(position),

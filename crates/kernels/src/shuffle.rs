@@ -44,7 +44,8 @@ fn split_words<const N: usize>(source: &[u8], planes: &mut [u8]) {
 pub fn join(planes: &[&[u8]], first: usize, target: &mut [u8]) {
     let len = target.len() / planes.len();
     assert!(planes.iter().all(|plane| first + len <= plane.len()));
-    let rows = Rows { from: first, to: target.as_mut_ptr(), len, count: 1, apart: (0, 0) };
+    let rows =
+        Rows { from: first, to: target.as_mut_ptr(), len, count: 1, from_stride: 0, to_stride: 0 };
     // SAFETY: the one row lies within the planes and the target.
     unsafe { join_rows(planes, rows) }
 }
@@ -76,24 +77,27 @@ pub unsafe fn join_strided(
     let len =
         axes.last().is_some_and(|&axis| strides(axis) == (1, 1)).then(|| axes.pop()).flatten();
     let len = len.map_or(1, |axis| to.shape()[axis]);
-    let (count, apart) = axes.pop().map_or((1, (0, 0)), |axis| (to.shape()[axis], strides(axis)));
+    let (count, (from_stride, to_stride)) =
+        axes.pop().map_or((1, (0, 0)), |axis| (to.shape()[axis], strides(axis)));
     let (outer_from, outer_to) = (from.select_axes(axes.clone())?, to.select_axes(axes)?);
     for (from, to) in outer_from.offsets().zip(outer_to.offsets()) {
         let to = target.cast::<u8>().wrapping_add(to * size);
         // SAFETY: these rows are elements of the layouts, which fit.
-        unsafe { join_rows(planes, Rows { from, to, len, count, apart }) };
+        unsafe { join_rows(planes, Rows { from, to, len, count, from_stride, to_stride }) };
     }
     Ok(())
 }
 
-/// `count` rows of `len` elements, which lie `apart` in the planes and in the target.
+/// `count` rows of `len` elements, from position `from` in the planes to address `to`.
 #[derive(Clone, Copy)]
 struct Rows {
     from: usize,
     to: *mut u8,
     len: usize,
     count: usize,
-    apart: (isize, isize),
+    /// The distances between rows, in elements.
+    from_stride: isize,
+    to_stride: isize,
 }
 
 /// # Safety
@@ -115,8 +119,8 @@ unsafe fn join_rows(planes: &[&[u8]], rows: Rows) {
 impl Rows {
     #[inline(always)]
     fn start(&self, row: usize, size: usize) -> (usize, *mut u8) {
-        let from = self.from.wrapping_add_signed(row as isize * self.apart.0);
-        (from, self.to.wrapping_offset(row as isize * self.apart.1 * size as isize))
+        let from = self.from.wrapping_add_signed(row as isize * self.from_stride);
+        (from, self.to.wrapping_offset(row as isize * self.to_stride * size as isize))
     }
 }
 
@@ -186,7 +190,8 @@ unsafe fn join_with<S: Simd, V: SimdBase<S, Element = u8>, const N: usize>(
     }
 }
 
-/// The next block continues these rows, which are too many and too short for the CPU to follow.
+/// Prefetches the part of the target that the next block of the chunk will write. Its rows are too
+/// many and too short for the processor's own prefetcher to follow.
 #[inline(always)]
 fn prefetch(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]

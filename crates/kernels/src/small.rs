@@ -38,7 +38,7 @@ fn multiply<T: Copy + Add<Output = T> + Mul<Output = T>, const K: usize, const N
                 for row in 0..K {
                     product[row] = row_product(&a[row], b);
                 }
-                // Across matrices, the compiler would vectorise with gathers.
+                // This barrier stops the compiler from vectorising across matrices, with slow gathers.
                 std::hint::black_box(());
             }
         });

@@ -3,10 +3,11 @@
 use nthdim_core::{Result, parallel};
 use nthdim_numerics::Par;
 
-/// The arithmetic steps in one task of small matrices.
+/// The multiplications and additions in one task of small matrices: enough to outweigh handing the
+/// task to a thread.
 const TASK_STEPS: usize = 1 << 19;
-/// From this many steps on, one matrix is worth several threads.
-const SHARED_STEPS: usize = 1 << 21;
+/// From this many steps on, which is a product of 128 by 128, one matrix is worth several threads.
+const PARALLEL_STEPS: usize = 1 << 21;
 
 /// How `count` matrices, which each cost `steps`, are run.
 #[derive(Clone, Copy)]
@@ -20,7 +21,8 @@ pub(crate) struct Schedule {
 impl Schedule {
     pub fn new(count: usize, steps: usize) -> Self {
         let threads = parallel::threads();
-        let shared = steps >= SHARED_STEPS
+        // Whole matrices keep the threads busy if there are many, or as many for each thread.
+        let shared = steps >= PARALLEL_STEPS
             && count < 4 * threads
             && threads > 1
             && !count.is_multiple_of(threads);

@@ -11,7 +11,7 @@ use crate::{Gpu, Tensor, moves};
 const OUTER_RANK: usize = 2;
 /// The bytes of the items that a thread of `kernels/network.cuh` holds in registers.
 const HELD_BYTES: usize = 128;
-/// The fewest bytes that memory gives at once.
+/// The bytes in a sector, which is the least that a read from global memory fetches.
 const SECTOR: usize = 32;
 
 /// The bytes in a key of `dtype`.

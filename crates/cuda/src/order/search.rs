@@ -10,13 +10,14 @@ use crate::program::is_real;
 use crate::walk::Walk;
 use crate::{Operand, Tensor, no_kernel};
 
+/// A node of the search tree is one sector of global memory.
 const NODE_BYTES: usize = 32;
 /// The most bytes in the top level of a tree, which each block keeps in shared memory.
 const TOP_BYTES: usize = 32 << 10;
-/// More than any tree has.
+/// More levels than any search tree has.
 const LEVELS: usize = 32;
 /// The values that a block of `kernels/search_tree.cu` needs to pay for loading the top level.
-const LEAST_SHARE: usize = 8192;
+const MIN_VALUES_PER_BLOCK: usize = 8192;
 
 pub(super) fn run(
     table: &Tensor,
@@ -52,7 +53,7 @@ pub(super) fn run(
 
     if result.size() == 0 || len == 0 {
         return Tensor::zeros(gpu, DType::I64, shape);
-    } else if last > 0 || result.size() < (len / 4).max(LEAST_SHARE) {
+    } else if last > 0 || result.size() < (len / 4).max(MIN_VALUES_PER_BLOCK) {
         // Where each result's table starts. Values of rank 0 have no axis of their own.
         let leading = table.layout().select_axes(0..last)?;
         let own = usize::from(!values.shape().is_empty() && last > 0);
@@ -82,6 +83,10 @@ pub(super) fn run(
     with_tree(kernel!("search_plant", "keys")).run(gpu, size.div_ceil(THREADS))?;
     let descend = (with_tree(kernel!("search_tree", "keys", "probe")).constant("TOP", top))
         .alias("Place", if u32::try_from(size).is_ok() { "u32" } else { "u64" });
-    seeking(descend, &*values.contiguous()?, (result.size() / LEAST_SHARE).min(busy_blocks(gpu)))?;
+    seeking(
+        descend,
+        &*values.contiguous()?,
+        (result.size() / MIN_VALUES_PER_BLOCK).min(busy_blocks(gpu)),
+    )?;
     Ok(result)
 }

@@ -10,8 +10,9 @@ use super::sort::{self, Sort, Sorted};
 use crate::launch::{Kernel, Launch, THREADS, WARP, busy_blocks, kernel, parts, type_name};
 use crate::{Tensor, moves};
 
-/// The most results of a lane that one launch gives, since their fractions are arguments.
-const AT_ONCE: usize = 64;
+/// The most quantiles of a lane that one launch computes, because their fractions are passed in the
+/// kernel's parameter.
+const RESULTS_PER_LAUNCH: usize = 64;
 /// The number of the kernels' method `NTH`, which follows those of [`QuantileMethod`].
 const NTH: usize = 13;
 /// The words in a band or a search.
@@ -43,14 +44,17 @@ impl<'a> Statistic<'a> {
         lanes: &'l Lanes,
         out: Option<&'l Tensor>,
     ) -> Launch<'l> {
-        let q = self.q.iter().map(|q| q.to_bits()).chain(std::iter::repeat(0)).take(AT_ONCE);
-        (lanes.launch(kernel, self.descending).field(format_args!("f64 q[{AT_ONCE}]"), q))
-            .int("asked", self.q.len())
-            .int("method", self.method.map_or(NTH, |method| method as usize))
-            .int("skips_missing", self.skip_missing)
-            .int("is_median", self.is_median)
-            .alias("Out", type_name(out.map_or(lanes.dtype(), Tensor::dtype)))
-            .array("Out* out", out)
+        let q =
+            self.q.iter().map(|q| q.to_bits()).chain(std::iter::repeat(0)).take(RESULTS_PER_LAUNCH);
+        (lanes
+            .launch(kernel, self.descending)
+            .field(format_args!("f64 q[{RESULTS_PER_LAUNCH}]"), q))
+        .int("asked", self.q.len())
+        .int("method", self.method.map_or(NTH, |method| method as usize))
+        .int("skips_missing", self.skip_missing)
+        .int("is_median", self.is_median)
+        .alias("Out", type_name(out.map_or(lanes.dtype(), Tensor::dtype)))
+        .array("Out* out", out)
     }
 }
 
@@ -70,7 +74,7 @@ pub(super) fn run(
         lanes = lanes.for_blocks(key_size)?;
     } else if asked * Sample::of(&lanes).capacity <= 2 * lanes.len {
         let lanes = lanes.packed()?;
-        let found = Found::new(&lanes, &statistic, None)?;
+        let found = BandSearch::new(&lanes, &statistic, None)?;
         let finish = kernel!("select_finish", "keys", "statistic", "bands");
         let launch = found.describe(statistic.launch(finish, &lanes, Some(&result)));
         return launch.run(gpu, result.size().div_ceil(THREADS)).map(|()| result);
@@ -79,8 +83,8 @@ pub(super) fn run(
         lanes = Lanes::rows(sort.run(&lanes, lanes.len)?.values.expect("values were asked for"))?;
     }
     let rows = result.with_layout(Layout::contiguous(&[asked, lanes.count])?)?;
-    for (batch, q) in statistic.q.chunks(AT_ONCE).enumerate() {
-        let out = moves::slab(&rows, 0, batch * AT_ONCE, q.len())?;
+    for (batch, q) in statistic.q.chunks(RESULTS_PER_LAUNCH).enumerate() {
+        let out = moves::slab(&rows, 0, batch * RESULTS_PER_LAUNCH, q.len())?;
         let launch = |kernel| Statistic { q, ..statistic }.launch(kernel, &lanes, Some(&out));
         if is_short {
             let launch = launch(kernel!("select_short", "keys", "network", "statistic"));
@@ -101,7 +105,7 @@ pub(super) fn top_k(lanes: &Lanes, k: usize, descending: bool) -> Result<Sorted>
     }
     let (lanes, words, last) = (lanes.packed()?, lanes.len.div_ceil(WARP), [(k - 1) as f64]);
     let (marks, statistic) = (lanes.matrix(DType::U32, words)?, Statistic::nth(&last, descending));
-    let found = Found::new(&lanes, &statistic, Some(&marks))?;
+    let found = BandSearch::new(&lanes, &statistic, Some(&marks))?;
     let (values, places) = (lanes.matrix(lanes.dtype(), k)?, lanes.matrix(DType::I64, k)?);
     let (part, parts) = parts(lanes.gpu(), lanes.count, words, THREADS);
     let counts = lanes.matrix(DType::U64, 2 * parts)?;
@@ -120,7 +124,8 @@ pub(super) fn top_k(lanes: &Lanes, k: usize, descending: bool) -> Result<Sorted>
     Sort { origins: Some(&places), ..sort }.run(&Lanes::rows(values)?, k)
 }
 
-/// How long lanes are sampled.
+/// The size of the sample from a long lane, and of the buffer for the keys that lie between two of
+/// its keys (a *band*).
 struct Sample {
     size: usize,
     /// The keys that the collection of a band has room for.
@@ -139,12 +144,12 @@ impl Sample {
 }
 
 /// The bands of long lanes, and the searches that end at the wanted keys.
-struct Found {
+struct BandSearch {
     bands: Tensor,
     searches: Tensor,
 }
 
-impl Found {
+impl BandSearch {
     fn describe<'l>(&'l self, launch: Launch<'l>) -> Launch<'l> {
         (launch.constant("STATE_WORDS", STATE_WORDS).array("u64* bands", &self.bands))
             .array("u64* searches", &self.searches)

@@ -8,7 +8,7 @@ use crate::launch::{Launch, THREADS, WARP, kernel, parts, type_name};
 
 /// The values of a digit of the radix sort.
 const DIGITS: usize = 256;
-/// The elements that each of its threads holds.
+/// The elements that each thread of the radix sort holds.
 const ITEMS: usize = 16;
 
 /// What a sort is asked for.

@@ -10,7 +10,7 @@ use nthdim_core::op::Reduction;
 use nthdim_core::{Complex64, DType, Kind, Result, bail};
 
 use super::sum::prefetch_ahead;
-use super::{Choice, Code, Fold, Settings, code};
+use super::{Choice, Fold, Loops, Settings, code};
 
 /// How elements become keys. Each field is a key widened to 64 bits.
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,7 +64,7 @@ pub(super) fn extreme(reduction: Reduction, dtype: DType, s: &mut Settings) -> C
         (_, 4) => either!(i32, false),
         _ => either!(i64, false),
     };
-    // Any byte but zero is true, so bools are made 0 or 1 before they are ranked, or else after.
+    // Any byte but zero is true, so a bool must become 0 or 1, either before or after the comparisons.
     match (dtype, place) {
         (Bool, true) => (U8, I64, code),
         (Bool, false) => (Bool, U8, code),
@@ -89,7 +89,7 @@ trait Key: Pod + Ord + Into<i64> {
 #[inline(always)]
 fn best_key<T: Key, const FLOAT: bool, const ZEROS_TIE: bool>(s: &Settings, xs: &[T]) -> T {
     let mut best = T::LOWEST;
-    // A short or ragged run would spend more on ending three searches than it saves.
+    // Searching for three extremes at once pays only on a long run of whole vectors.
     if FLOAT && !s.skip_nan && xs.len() >= 512 && xs.len().is_multiple_of(64) {
         // Both extremes of the floats, and a NaN if there is one, are among these three.
         for x in T::bounds(xs) {
@@ -120,7 +120,7 @@ macro_rules! keys {
                         unsigned[i] = chunk[i].cast_unsigned().max(unsigned[i]);
                     }
                 }
-                // Seeing the comparisons across lanes below, the compiler would use narrow vectors above.
+                // This barrier hides the final comparisons, which would make the compiler narrow the vectors above.
                 let (least, greatest, unsigned) = std::hint::black_box((least, greatest, unsigned));
                 [
                     least.into_iter().fold(Self::MAX, Ord::min),

@@ -44,7 +44,7 @@ trait Fold<const N: usize> {
     type Out: Pod;
 
     /// Whether the test for NaN is so much of its work that a loop without one is worth compiling.
-    const IS_LIGHT: bool = false;
+    const HAS_LOOP_WITHOUT_NAN: bool = false;
 
     fn empty() -> [Self::Word; N];
 
@@ -143,7 +143,7 @@ fn columns<F: Fold<N>, const N: usize>(s: Settings, states: &mut [u64], xs: &[u8
 
 #[inline(always)]
 fn table<F: Fold<N>, const N: usize>(s: Settings, states: &mut [u64], xs: &[u8], first: usize) {
-    if F::IS_LIGHT && !s.skip_nan {
+    if F::HAS_LOOP_WITHOUT_NAN && !s.skip_nan {
         return push_table::<F, N>(Settings { skip_nan: false, ..s }, states, xs, first);
     }
     push_table::<F, N>(s, states, xs, first);
@@ -194,7 +194,7 @@ fn finish<F: Fold<N>, const N: usize>(
 
 /// The loops of one [`Fold`].
 #[derive(Debug)]
-struct Code {
+struct Loops {
     planes: usize,
     reset: fn(&mut [u64]),
     rows: fn(Level, &Settings, &mut [u64], &[u8], usize) -> bool,
@@ -204,7 +204,7 @@ struct Code {
     finish: fn(&Settings, &mut [u64], &mut [u8]) -> Result<()>,
 }
 
-/// The `&'static Code` of a fold with `$n` planes; with `scalar`, for the baseline processor alone.
+/// The `&'static Loops` of a fold with `$n` planes; with `scalar`, for the baseline processor alone.
 macro_rules! code {
     (scalar $fold:ty, $n:literal) => {
         $crate::fold::code!(@with $fold, $n,
@@ -215,7 +215,7 @@ macro_rules! code {
     };
     (@with $fold:ty, $n:literal, $rows:expr, $columns:expr, $table:expr) => {
         const {
-            &Code {
+            &Loops {
                 planes: $n,
                 reset: super::reset::<$fold, $n>,
                 rows: $rows,
@@ -253,7 +253,7 @@ pub struct Folder {
     /// Whether taking elements far out of order could overflow where going in order would not.
     pub keeps_order: bool,
     settings: Settings,
-    code: &'static Code,
+    code: &'static Loops,
 }
 
 impl Folder {
@@ -335,4 +335,4 @@ impl Folder {
 }
 
 /// The dtype that a fold takes, the one that it gives, and its loops.
-type Choice = (DType, DType, &'static Code);
+type Choice = (DType, DType, &'static Loops);

@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use nthdim_core::{Complex64, DType, Result};
 
 use super::sum::{add_up, prefetch_ahead, total};
-use super::{Choice, Code, Fold, Settings, code};
+use super::{Choice, Fold, Loops, Settings, code};
 
 pub(super) fn variance(dtype: DType) -> Choice {
     use DType::*;
@@ -22,8 +22,8 @@ pub(super) fn variance(dtype: DType) -> Choice {
 
 /// The state of a run of float32, read once, from the deviations from its first element.
 ///
-/// Since that is one of them, the subtraction at the end cancels no more bits than the count has,
-/// and float64 has 29 to spare.
+/// Because the shift is one of the elements, the final subtraction cancels at most log2(count) bits,
+/// and float64 has 29 more than float32.
 #[inline(always)]
 fn about_first<T: Copy + Into<f64>>(chunks: &[[T; 32]]) -> [f64; 3] {
     let (first, mut sums, mut squares) = (chunks[0][0].into(), [0.0; 32], [0.0; 32]);

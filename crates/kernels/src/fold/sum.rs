@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use nthdim_core::{Complex64, DType, Kind, NAT, Result, error};
 
-use super::{Choice, Code, Fold, Settings, code};
+use super::{Choice, Fold, Loops, Settings, code};
 use crate::map::prefetch_line;
 
 pub(super) fn sum(dtype: DType, s: &Settings) -> Choice {
@@ -35,8 +35,8 @@ pub(super) fn product(dtype: DType) -> Choice {
     }
 }
 
-/// Asks for as many bytes as `chunk` has, 1024 elements further on. Otherwise memory would idle
-/// while a block's result is gathered.
+/// Prefetches as many bytes as `chunk` has, 1024 elements further on, so that memory stays busy while
+/// the partial sums of a block are combined.
 #[inline(always)]
 pub(super) fn prefetch_ahead<T, const N: usize>(chunk: &[T; N]) {
     for line in 0..size_of_val(chunk) / 64 {
@@ -67,7 +67,7 @@ pub(super) fn add_up<T: Copy, const W: usize>(xs: &[T], f: impl Fn(T) -> f64) ->
             eight[i] += f(chunk[i]);
         }
     }
-    // Seeing the additions across lanes below, the compiler would use narrow vectors above.
+    // This barrier hides the final additions, which would make the compiler narrow the vectors above.
     let eight = std::hint::black_box(eight);
     let four: [f64; 4] = std::array::from_fn(|i| eight[i] + eight[i + 4]);
     let two = [four[0] + four[2], four[1] + four[3]];
@@ -125,7 +125,7 @@ impl<T: Pod + Into<f64> + PartialEq, const N: usize> Fold<N> for FloatSum<T> {
     type Word = f64;
     type Out = f64;
 
-    const IS_LIGHT: bool = N == 2;
+    const HAS_LOOP_WITHOUT_NAN: bool = N == 2;
 
     fn empty() -> [f64; N] {
         [0.0; N]
@@ -160,7 +160,7 @@ impl Fold<1> for SingleSum {
     type Word = f64;
     type Out = f64;
 
-    const IS_LIGHT: bool = true;
+    const HAS_LOOP_WITHOUT_NAN: bool = true;
 
     fn empty() -> [f64; 1] {
         [0.0]
