@@ -12,6 +12,7 @@ use nthdim_kernels::mask::Mask;
 use nthdim_kernels::{coordinates, sequence};
 use smallvec::{SmallVec, smallvec};
 
+use crate::copy::buffers_overlap;
 use crate::{cast, contiguous, copy, copy_into_part, to_byte_order};
 
 const TASK_BYTES: usize = 256 << 10;
@@ -304,7 +305,7 @@ pub fn scatter(
     if target.dtype() != values.dtype() {
         bail!(Type, "cannot copy {} to {}", values.dtype(), target.dtype());
     }
-    let apart = |x: &Dense| if x.may_overlap(target) { copy(x) } else { Ok(x.clone()) };
+    let apart = |x: &Dense| if buffers_overlap(x, target) { copy(x) } else { Ok(x.clone()) };
     let values = apart(&*to_byte_order(values, target.byte_order())?)?;
     match places {
         Places::Indices { axis, indices } => {

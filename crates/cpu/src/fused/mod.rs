@@ -126,10 +126,12 @@ pub fn update(func: Func, target: &mut Dense, other: &Dense) -> Result<()> {
     let value = program.apply(func, &operands)?;
     let result = program.cast(value, dtype)?;
     program.finish(result);
-    let out = &mut target.cells_mut::<u8>()?[layout.offset() * dtype.size()..];
-    let out = &mut out[..layout.size() * dtype.size()];
-    let (inputs, walk) = ([&Dense::empty(dtype, &[])?, other], Loop::row_major(layout.shape()));
-    fill(&program, &inputs, &walk, out, |machine, start, out| machine.overwrite(start, out))
+    crate::copy::with_separate_buffers(target, &layout, other, |target, layout, other| {
+        let out = &mut target.cells_mut::<u8>()?[layout.offset() * dtype.size()..];
+        let out = &mut out[..layout.size() * dtype.size()];
+        let (inputs, walk) = ([&Dense::empty(dtype, &[])?, other], Loop::row_major(layout.shape()));
+        fill(&program, &inputs, &walk, out, |machine, start, out| machine.overwrite(start, out))
+    })
 }
 
 /// Has `write` put the program's results into `out`, part by part.

@@ -1,11 +1,14 @@
 //! Copies of arrays, and assignment between them.
 
+mod overlap;
+
 use std::borrow::Cow;
 
 use nthdim_core::{ByteOrder, Dense, Layout, Result, bail, parallel};
 use nthdim_kernels::copy::strided;
 use nthdim_kernels::map::Stream;
 
+pub(crate) use self::overlap::{buffers_overlap, with_separate_buffers};
 use crate::fused::UNCACHED_BYTES;
 
 /// Below this many bytes, planning a copy costs more than threads could save.
@@ -67,12 +70,9 @@ pub fn copy_into_part(target: &mut Dense, part: &Layout, source: &Dense) -> Resu
     if target.dtype() != source.dtype() {
         bail!(Type, "cannot copy {} to {}", source.dtype(), target.dtype());
     }
-    let from = source.layout().broadcast_to(part.shape())?;
-    if target.may_overlap(source) && target.with_layout(part.clone())?.may_overlap(source) {
-        let source = copy(source)?;
-        return write(target, part, &source, &source.layout().broadcast_to(part.shape())?);
-    }
-    write(target, part, source, &from)
+    with_separate_buffers(target, part, source, |target, part, source| {
+        write(target, part, source, &source.layout().broadcast_to(part.shape())?)
+    })
 }
 
 /// Copies a slice to another as long, on all threads if that pays.
