@@ -1,5 +1,9 @@
 """Histograms, bin numbers and interpolation, against NumPy."""
 
+import subprocess
+import sys
+import textwrap
+
 import nthdim as nd
 import numpy as np
 import pytest
@@ -35,6 +39,31 @@ def test_histogram(size, dtype):
         )
     if size:
         assert_same(nd.histogram(x, density=True)[0], np.histogram(x, density=True)[0], ulps=2)
+
+
+@pytest.mark.parametrize("edges", [5, 40_000])
+def test_uneven_bins_over_many_pieces(edges):
+    rng = np.random.default_rng(4)
+    x = scrambled(rng, rng.integers(0, 50_000, (7, 300, 401)))
+    weights, bins = scrambled(rng, rng.integers(0, 9, x.shape)), np.sort(rng.random(edges)) * 5e4
+    assert_same(nd.histogram(x, bins)[0], np.histogram(x, bins)[0])
+    expected = np.histogram(x, bins, weights=weights)[0].astype(float)
+    assert_same(nd.histogram(x, bins, weights=weights)[0], expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_uneven_bins_take_no_memory_for_each_element():
+    code = """
+        import nthdim as nd
+        def peak():
+            return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+        x = nd.ones(8_000_000, dtype="u1")
+        before = peak()
+        with nd.options(threads=4):
+            assert nd.histogram(x, [0, 1, 2, 5])[0].tolist() == [0, x.size, 0]
+        assert peak() - before < 3 * x.size
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(code)], check=True)
 
 
 def test_histogram_leaves_out_nan():

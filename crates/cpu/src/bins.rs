@@ -5,13 +5,20 @@ use std::borrow::Cow;
 use bytemuck::cast_slice;
 use nthdim_core::op::{BinOp, Func, Input, Op, OrderOp, Output, ReduceOp, Reduction, Side};
 use nthdim_core::shape::AxisSet;
-use nthdim_core::{DType, Dense, Kind, Layout, Result, bail, parallel};
+use nthdim_core::{DType, Dense, Kind, Layout, Result, Shape, bail, parallel};
 use nthdim_kernels::bins::{equal_bins, interpolate};
 use smallvec::SmallVec;
 
 use crate::fused::{self, small, tally};
 
+/// The elements in one task of a plain loop.
 const TASK: usize = 1 << 15;
+/// A histogram over uneven bins takes up to 17 bytes for each element that it places, so it goes
+/// through its input in pieces of this many, which stay in the second-level cache.
+const PIECE: usize = 1 << 15;
+/// The most runs of pieces that are summed side by side. Their number depends on the sizes alone, so
+/// that a sum of weights does not depend on the threads.
+const MOST_RUNS: usize = 32;
 
 pub(crate) fn run(op: &BinOp, inputs: &[&Dense], output: &Output) -> Result<Dense> {
     let x = inputs[0];
@@ -65,6 +72,7 @@ fn is_ordered(x: &Dense, holds: Func) -> Result<bool> {
 }
 
 fn count(x: &Dense, weights: Option<&Dense>, min_len: usize) -> Result<Dense> {
+    // A tiny input is counted directly, because setting up the general loop would take longer.
     if let (DType::I64, ..=256, None) = (x.dtype(), x.size().max(min_len), weights)
         && let Some(numbers) = x.contiguous_cells::<u64>()
         && let Some(&largest @ ..4096) = numbers.iter().max()
@@ -127,14 +135,80 @@ fn histogram(x: &Dense, edges: &Dense, weights: Option<&Dense>, equal: bool) -> 
     }
     let lower = edges.with_layout(edges.layout().window(&[0], &[len])?)?;
     let last = edges.with_layout(edges.layout().window(&[len], &[1])?.select_axes([])?)?;
-    // Place 0 is before the first bin. Values beyond the last are sent there too.
-    let mut places = search(&lower, x, Side::Right)?;
-    fused::update(Func::Multiply, &mut places, &apply(&Op::Map(Func::LessEqual), &[x, &last])?)?;
-    tally((&places, DType::I64), weights, len, &|block, bins| {
-        bins.iter_mut()
-            .zip(cast_slice::<_, u64>(block))
-            .for_each(|(bin, place)| *bin = place.wrapping_sub(1));
+    // Each piece has a table of its own, so it must be large beside that.
+    let pieces = Pieces::new(x, PIECE.max(len.saturating_mul(8)));
+    let tally_piece = |nth: usize| {
+        if nth > 0 {
+            parallel::check_interrupt()?;
+        }
+        let x = pieces.get(x, nth)?;
+        let weights = weights.map(|weights| pieces.get(weights, nth)).transpose()?;
+        // Place 0 is before the first bin. Values beyond the last are sent there too.
+        let mut places = search(&lower, &x, Side::Right)?;
+        fused::update(
+            Func::Multiply,
+            &mut places,
+            &apply(&Op::Map(Func::LessEqual), &[&x, &last])?,
+        )?;
+        tally((&places, DType::I64), weights.as_ref(), len, &|block, bins| {
+            let places = cast_slice::<_, u64>(block);
+            bins.iter_mut().zip(places).for_each(|(bin, place)| *bin = place.wrapping_sub(1));
+        })
+    };
+    let runs = if len > PIECE { 1 } else { pieces.count().min(MOST_RUNS) };
+    let totals = parallel::map(0..runs, |run| {
+        let run = run * pieces.count() / runs..(run + 1) * pieces.count() / runs;
+        sum(run.map(&tally_piece))
+    })?;
+    sum(totals.into_iter().map(Ok))
+}
+
+/// The sum of one or more tables.
+fn sum(mut tables: impl Iterator<Item = Result<Dense>>) -> Result<Dense> {
+    let first = tables.next().expect("there is at least one table")?;
+    tables.try_fold(first, |mut total, table| {
+        fused::update(Func::Add, &mut total, &table?).map(|()| total)
     })
+}
+
+/// A grid of windows that cover an array, each as compact in its memory as can be.
+struct Pieces {
+    sides: Shape,
+    counts: Shape,
+}
+
+impl Pieces {
+    /// Windows of at most `elements` each. An empty array has one.
+    fn new(x: &Dense, mut elements: usize) -> Self {
+        let mut sides = Shape::from_slice(x.shape());
+        let mut counts = Shape::from_elem(1, sides.len());
+        if x.size() > elements {
+            let mut axes: Shape = (0..sides.len()).collect();
+            axes.sort_by_key(|&axis| x.layout().strides()[axis].unsigned_abs());
+            for axis in axes {
+                sides[axis] = sides[axis].min(elements);
+                counts[axis] = x.shape()[axis].div_ceil(sides[axis]);
+                elements /= sides[axis];
+            }
+        }
+        Self { sides, counts }
+    }
+
+    fn count(&self) -> usize {
+        self.counts.iter().product()
+    }
+
+    /// The `nth` window of an array that has the shape of the one that the grid was made for.
+    fn get(&self, x: &Dense, mut nth: usize) -> Result<Dense> {
+        let mut start = self.sides.clone();
+        let mut shape = self.sides.clone();
+        for axis in (0..shape.len()).rev() {
+            start[axis] *= nth % self.counts[axis];
+            shape[axis] = shape[axis].min(x.shape()[axis] - start[axis]);
+            nth /= self.counts[axis];
+        }
+        x.with_layout(x.layout().window(&start, &shape)?)
+    }
 }
 
 fn digitize(x: &Dense, edges: &Dense, right: bool) -> Result<Dense> {
@@ -146,8 +220,12 @@ fn digitize(x: &Dense, edges: &Dense, right: bool) -> Result<Dense> {
     }
     let (layout, len) = (edges.layout(), edges.size());
     let reversed = Layout::new(&[len], &[-layout.strides()[0]], layout.position(&[len - 1])?)?;
-    let places = search(&edges.with_layout(reversed)?, x, side)?;
-    apply(&Op::Map(Func::Subtract), &[&Dense::from_slice(&[len as i64], &[])?, &places])
+    let mut places = search(&edges.with_layout(reversed)?, x, side)?;
+    parallel::for_each(places.cells_mut::<i64>()?.chunks_mut(TASK), |places| {
+        places.iter_mut().for_each(|place| *place = len as i64 - *place);
+        Ok(())
+    })?;
+    Ok(places)
 }
 
 fn interp([x, xp, fp]: [&Dense; 3], [left, right]: [Option<f64>; 2]) -> Result<Dense> {
