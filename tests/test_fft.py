@@ -65,3 +65,28 @@ def test_empty_lanes_are_padded_or_refused():
         nd.fft.fft(nd.zeros(1), n=2**50)
     with pytest.raises(TypeError, match="not real"):
         nd.fft.rfft([1j])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "name", [kind + end for kind in ["fft", "ifft", "rfft", "irfft"] for end in "2n"]
+)
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {},
+        {"axes": None},
+        {"s": None, "axes": None, "norm": None},
+        {"s": (3, 5), "axes": None},
+        {"s": (3,), "axes": None},
+        {"s": (-1, -1, -1), "axes": None},
+        {"axes": (1, 1)},
+        {"axes": (2, 0, 2)},
+    ],
+)
+def test_numpys_defaults_for_several_axes(name, keywords):
+    x = np.random.default_rng(0).random((3, 4, 6))
+    expected = getattr(np.fft, name)(x, **keywords)
+    for module in [nd.fft]:
+        ours = np.asarray(getattr(module, name)(nd.asarray(x), **keywords))
+        np.testing.assert_allclose(ours, expected, atol=1e-12, strict=True)

@@ -29,18 +29,19 @@ struct Transform {
 }
 
 impl Transform {
+    /// The length of the transform along `axis` when none is given.
+    fn default_len(self, x: &Array, axis: isize) -> Result<usize> {
+        let axis = named(self.name, || shape::axis(axis, x.ndim()))?;
+        named(self.name, || x.known_len(axis))?;
+        let len = x.shape()[axis];
+        Ok(if self.real && self.inverse { 2 * len.saturating_sub(1) } else { len })
+    }
+
     fn along(self, x: &Array, len: Option<usize>, axis: isize) -> Result<Array> {
         let Self { real, inverse, norm, name } = self;
+        let len = len.map_or_else(|| self.default_len(x, axis), Ok)?;
         let axis = named(name, || shape::axis(axis, x.ndim()))?;
-        if len.is_none() {
-            named(name, || x.known_len(axis))?;
-        }
-        let own =
-            if real && inverse { 2 * x.shape()[axis].saturating_sub(1) } else { x.shape()[axis] };
-        exec::apply(
-            &Op::Fourier(FourierOp { axis, len: len.unwrap_or(own), inverse, real, norm }),
-            &[x],
-        )
+        exec::apply(&Op::Fourier(FourierOp { axis, len, inverse, real, norm }), &[x])
     }
 
     /// Only the last of the axes is real: its transform comes first, and its inverse last.
@@ -58,13 +59,15 @@ impl Transform {
             return x.copy();
         }
         let last = axes.len() - 1;
-        (0..=last).try_fold(x.clone(), |x, step| {
+        (0..=last).try_fold(x.clone(), |so_far, step| {
             let index = if self.real && self.inverse { step } else { last - step };
-            Self { real: self.real && index == last, ..self }.along(
-                &x,
-                lens.and_then(|lens| lens[index]),
-                axes[index],
-            )
+            let transform = Self { real: self.real && index == last, ..self };
+            let len = match lens {
+                Some(lens) => lens[index],
+                // As in NumPy, it is that of the input, which matters if an axis is repeated.
+                None => Some(transform.default_len(x, axes[index])?),
+            };
+            transform.along(&so_far, len, axes[index])
         })
     }
 }

@@ -56,12 +56,12 @@ macro_rules! several_axes {
             door::compute(py, &[&x], || transforms::$many(&x, lens.as_deref(), axes.as_deref(), norm))
         }
 
-        #[doc = concat!("`", stringify!($many), "`, by default over the last two axes.")]
+        #[doc = concat!("`", stringify!($many), "`, by default over the last two axes. `axes=None` means all.")]
         #[pyfunction]
-        #[pyo3(signature = (x, /, s=None, axes=None, norm=None))]
+        #[pyo3(signature = (x, /, s=None, axes=Some(Ints((-2..0).collect())), norm=None))]
         #[pyo3(text_signature = "(x, /, s=None, axes=(-2, -1), norm='backward')")]
         fn $two(py: Python<'_>, x: ArrayLike<'_>, s: Option<Ints>, axes: Option<Ints>, norm: Option<&str>) -> Result<PyArray> {
-            $many(py, x, s, axes.or_else(|| Some(Ints((-2..0).collect()))), norm)
+            $many(py, x, s, axes, norm)
         }
     )+};
 }
