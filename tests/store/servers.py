@@ -1,5 +1,6 @@
 """Servers on loopback: SeaweedFS for S3, and one of our own that can be made to misbehave."""
 
+import gzip
 import hashlib
 import json
 import random
@@ -7,6 +8,7 @@ import socket
 import subprocess
 import threading
 import time
+import zlib
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -100,23 +102,26 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, body=b"", **headers):
         self.send_response(status)
-        headers = {
-            "Content-Length": len(body),
-            "Last-Modified": self.date_time_string(self.server.written),
-        } | headers
+        headers = {"Last-Modified": self.date_time_string(self.server.written)} | headers
+        if self.server.chunked:
+            headers["Transfer-Encoding"] = "chunked"
+            parts = [body[start : start + 5000] for start in range(0, len(body), 5000)]
+            body = b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in [*parts, b""])
+        else:
+            headers.setdefault("Content-Length", len(body))
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
 
     def versions(self, body):
-        digest = hashlib.sha256(body).hexdigest()[:12]
+        digest = hashlib.sha256(body + self.server.mirror()).hexdigest()[:12]
         return {"ETag": f'"{digest}"', "x-goog-generation": str(int(digest, 16))}
 
     def serve(self):
         url = urlsplit(self.path)
         self.key, self.query = unquote(url.path).lstrip("/"), parse_qs(url.query)
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.server.receive(self.rfile, int(self.headers.get("Content-Length", 0)))
         self.server.requests.append((self.command, self.key, self.headers, url.query))
         if self.server.interfere(self):
             return
@@ -132,13 +137,17 @@ class Handler(BaseHTTPRequestHandler):
         if not file.is_file():
             return self.answer(404)
         body = file.read_bytes()
+        headers = self.versions(body)
+        if coding := self.server.coding:
+            body = {"gzip": gzip.compress, "deflate": zlib.compress}.get(coding, bytes)(body)
+            headers["Content-Encoding"] = coding
         if "Range" not in self.headers or not self.server.knows_ranges:
-            return self.answer(200, body, **self.versions(body))
+            return self.answer(200, body, **headers)
         first, last = self.headers["Range"].removeprefix("bytes=").split("-")
         span = range(len(body))[
             slice(int(first), int(last) + 1) if first else slice(-int(last), None)
         ]
-        headers = self.versions(body) | {"Content-Range": f"bytes {span[0]}-{span[-1]}/{len(body)}"}
+        headers["Content-Range"] = f"bytes {span[0]}-{span[-1]}/{len(body)}"
         self.answer(206, body[span.start : span.stop], **headers)
 
     def put(self, file):
@@ -155,13 +164,15 @@ class Handler(BaseHTTPRequestHandler):
 
     def listing(self, bucket):
         prefix, entries = self.query.get("prefix", [""])[0], set()
-        for file in filter(lambda file: file.is_file(), (bucket / prefix).rglob("*")):
-            key = str(file.relative_to(bucket))
+        files = filter(lambda file: file.is_file(), (bucket / prefix).rglob("*"))
+        sizes = {str(file.relative_to(bucket)): file.stat().st_size for file in files}
+        sizes |= {key: 0 for key in self.server.odd_keys if key.startswith(prefix)}
+        for key, size in sizes.items():
             name, slash, _ = key.removeprefix(prefix).partition("/")
             entries.add(
                 f"<CommonPrefixes><Prefix>{prefix}{name}/</Prefix></CommonPrefixes>"
                 if slash and "delimiter" in self.query
-                else f"<Contents><Key>{key}</Key><Size>{file.stat().st_size}</Size>"
+                else f"<Contents><Key>{key}</Key><Size>{size}</Size>"
                 "<LastModified>1970-01-01T00:00:00Z</LastModified></Contents>"
             )
         self.answer(
@@ -174,6 +185,11 @@ class Web(ThreadingHTTPServer):
     block_on_close = False
     knows_ranges = True
     written = 0
+    chunked = False
+    # The Content-Encoding of its answers.
+    coding = None
+    # Listed, though no file could have such names.
+    odd_keys = ()
 
     def __init__(self, folder, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -184,6 +200,13 @@ class Web(ThreadingHTTPServer):
         # Says whether it has dealt with a request.
         self.interfere = lambda request: False
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def receive(self, stream, length):
+        return stream.read(length)
+
+    def mirror(self):
+        """What sets the tags of the mirror that answers apart from those of the others."""
+        return b""
 
     def fail(self, suffix, status, body=b"", times=10**9):
         """Answers requests for keys with this end so, the first so many times."""

@@ -10,8 +10,10 @@ import ssl
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 
 import nthdim as nd
 import numpy as np
@@ -282,6 +284,129 @@ def test_a_failed_request_is_an_error(web, cube, status, key):
 def test_passing_failures_are_retried(web, cube):
     web.fail("c/1/0/0", 503, times=2)
     same(nd.open(cube), CUBE)
+
+
+def test_a_busy_server_is_given_seconds_to_recover(web, google):
+    del google["retries"]
+    recovers = []
+
+    def refuse(request):
+        if request.command == "PUT" and request.key.endswith("c/0"):
+            recovers.append(time.monotonic() + 3)
+            return time.monotonic() < recovers[0] and not request.answer(503)
+
+    web.interfere = refuse
+    same(nd.save("gs://bucket/a", counting(4), storage_options=google), counting(4))
+    assert len(recovers) > 1
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_a_request_is_repeated_when_the_server_asks(web, cube, form):
+    opens = []
+
+    def refuse(request):
+        if request.key.endswith("c/1/0/0"):
+            opens.append(int(time.time()) + (1 if form == "seconds" else 2))
+            after = "1" if form == "seconds" else formatdate(opens[0], usegmt=True)
+            is_early = len(opens) == 1 or time.time() < opens[0]
+            return is_early and not request.answer(429, **{"Retry-After": after})
+
+    web.interfere = refuse
+    same(nd.open(cube, storage_options={"retries": 1}), CUBE)
+    web.interfere = lambda request: not request.answer(503, **{"Retry-After": "86400"})
+    with pytest.raises(OSError, match="503"):
+        nd.open(cube)
+
+
+def test_an_upload_times_out_on_silence_only(web, google):
+    def steadily(stream, length):
+        parts = []
+        for start in range(0, length, 1 << 18):
+            time.sleep(0.025 * (length > 1 << 18))
+            parts.append(stream.read(min(1 << 18, length - start)))
+        return b"".join(parts)
+
+    noise = np.random.default_rng(0).integers(256, size=40 << 20, dtype="u1")
+    options = google | {"read_timeout": "400ms"}
+    web.receive = steadily
+    nd.save("gs://bucket/a", noise, chunks=noise.shape, compression=None, storage_options=options)
+    same(nd.open(web.folder / "bucket/a"), noise)
+
+    done = threading.Event()
+    web.interfere = lambda request: request.key.endswith("b/c/0") and done.wait(PATIENCE)
+    with pytest.raises(OSError, match="silent"):
+        nd.save("gs://bucket/b", [1], storage_options=options)
+    done.set()
+
+
+def test_an_answer_that_stops_halfway_times_out(web, cube):
+    def stall(request):
+        if request.key.endswith("c/1/0/0"):
+            request.answer(200, b"a start", **{"Content-Length": 1000})
+            return True
+
+    web.interfere = stall
+    with pytest.raises(OSError, match=r"c/1/0/0.*silent"):
+        np.asarray(nd.open(cube, storage_options={"retries": 0, "read_timeout": "1s"}))
+
+
+@pytest.mark.parametrize("key", ["logs//x", "//x", "d//x", "d/g//x", "d/g/../x", "d/g/x&#xD;/y"])
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+def test_odd_keys_of_others_do_no_harm(web, scheme, key):
+    web.odd_keys = [key]
+    url, options = f"{scheme}://bucket/d/g", {"endpoint_url": web.url}
+    options |= {"disable_bulk_delete": True} if scheme == "s3" else {}
+    nd.create_group(url, storage_options=options)
+    same(nd.save(f"{url}/a", counting(3), storage_options=options), counting(3))
+    assert list(nd.open(url, storage_options=options)) == ["a"]
+
+
+@pytest.mark.parametrize("knows_ranges", [True, False])
+@pytest.mark.parametrize(
+    ("chunked", "coding"), [(True, None), (True, "gzip"), (False, "gzip"), (False, "deflate")]
+)
+def test_web_answers_in_chunks_or_compressed(web, chunked, coding, knows_ranges):
+    values = CUBE[:8]
+    nd.save(web.folder / "a", values, chunks=values.shape, blocks=(2, 20, 30))
+    web.chunked, web.coding, web.knows_ranges = chunked, coding, knows_ranges
+    for key in ..., np.s_[:, 3, 5]:
+        same(nd.open(web.url + "/a")[key], values[key])
+
+
+def test_web_answers_cannot_grow_without_limit(web):
+    nd.save(web.folder / "a", counting(4), chunks=4)
+    (web.folder / "a/c/0").write_bytes(bytes(1 << 20))
+    for web.chunked, web.coding in (True, None), (False, "gzip"):
+        with pytest.raises(OSError, match=r"c/0.*(longer|more) than"):
+            np.asarray(nd.open(web.url + "/a"))
+    web.coding = "br"
+    with pytest.raises(OSError, match='encoding "br"'):
+        nd.open(web.url + "/a")
+
+
+def test_a_chunk_whose_blocks_move_within_the_same_length_is_an_error(web):
+    values = np.zeros((8, 50_000), "f4")
+    values[0] = 1
+    stored = nd.save(web.folder / "a", values, chunks=(8, 50_000), blocks=(1, 50_000))
+
+    def move(request):
+        if request.headers.get("Range", "").startswith("bytes=0-"):
+            stored[...] = values[::-1] * 2
+
+    web.interfere = move
+    with pytest.raises(OSError, match="another writer"):
+        np.asarray(nd.open(web.url + "/a")[0])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["AWS_SESSION_TOKEN", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_WEB_IDENTITY_TOKEN_FILE"],
+)
+def test_incomplete_credentials_are_refused_before_any_request(web, monkeypatch, name):
+    monkeypatch.setenv(name, web.url + "/made-up")
+    with pytest.raises(ValueError, match=f"incomplete: {name} is set without"):
+        nd.open("s3://bucket/a", storage_options={"endpoint_url": web.url})
+    assert web.requests == []
 
 
 def test_damage_is_an_error(web, cube):

@@ -12,13 +12,16 @@ use lru::LruCache;
 use nthdim_core::{Error, Result, bail, error, parallel};
 use object_store::path::Path;
 use object_store::{
-    GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion,
+    Attribute, GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, PutMode, PutOptions,
+    UpdateVersion,
 };
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::config::{Config, Service};
+use super::transport::{Limit, Payload};
+use crate::codec;
 use crate::kv::hold;
 
 /// What one read keeps in flight, or waiting to be decoded.
@@ -172,7 +175,8 @@ impl Client {
         let handle = self.runtime.spawn(async move {
             let (room, mut running) = (Arc::new(Semaphore::new(MOST_BYTES)), JoinSet::new());
             for (nth, request) in requests.into_iter().enumerate() {
-                // Two fit whatever their size, so that one comes while another is decoded.
+                // A request takes at most half of the room, so that one answer can come while
+                // another is decoded.
                 let share = request.expected.clamp(MOST_BYTES / MOST_REQUESTS, MOST_BYTES / 2);
                 let share = room.clone().acquire_many_owned(share as u32).await;
                 let (client, sender) = (client.clone(), sender.clone());
@@ -199,9 +203,16 @@ impl Client {
             Span::Between(range) => Some(GetRange::Bounded(range.start as u64..range.end as u64)),
             Span::Last(len) => Some(GetRange::Suffix(*len as u64)),
         };
-        let options = GetOptions { range, ..GetOptions::default() };
-        let answer = match self.store.get_opts(&path, options).await {
-            Err(object_store::Error::NotSupported { .. }) => self.store.get(&path).await,
+        let is_partial = range.is_some();
+        let ask = |range| {
+            let mut options = GetOptions { range, ..GetOptions::default() };
+            options.extensions.insert(Limit(limit));
+            self.store.get_opts(&path, options)
+        };
+        let answer = match ask(range).await {
+            Err(object_store::Error::NotSupported { .. }) => ask(None).await,
+            // A range of the compressed bytes is of no use.
+            Ok(answer) if is_partial && self.coding(&answer).is_some() => ask(None).await,
             answer => answer,
         };
         let answer = match answer {
@@ -213,9 +224,11 @@ impl Client {
             }
             answer => answer.map_err(|cause| self.explain(key, cause))?,
         };
+        let coding = self.coding(&answer);
         let (start, end) = (answer.range.start as usize, answer.range.end as usize);
         let ObjectMeta { size, e_tag, version, last_modified, .. } = answer.meta.clone();
-        let (len, tag) = (size as usize, UpdateVersion { e_tag, version });
+        let mut len = size as usize;
+        let tag = UpdateVersion { e_tag, version };
         if end - start > limit {
             bail!(Io, "{key} is damaged: it is longer than the {limit} bytes that it can be");
         }
@@ -230,12 +243,25 @@ impl Client {
         if bytes.len() != end - start {
             bail!(Io, "{key}: the server sent {} bytes instead of {}", bytes.len(), end - start);
         }
+        if let Some(coding) = coding {
+            bytes = decompress(&bytes, &coding, limit).map_err(|error| error.within(key))?;
+            len = bytes.len();
+        }
         Ok(Some(Fetched { bytes, start, len, tag, written: last_modified.timestamp() }))
     }
 
+    /// How a web server has compressed its answer. A bucket sends the bytes that it was given,
+    /// whatever they are labelled as.
+    fn coding(&self, answer: &GetResult) -> Option<String> {
+        let coding = answer.attributes.get(&Attribute::ContentEncoding)?.to_ascii_lowercase();
+        (self.is_web() && !matches!(&*coding, "" | "identity")).then_some(coding)
+    }
+
     /// Fails with [`nthdim_core::ErrorKind::Exists`] if the condition of `mode` does not hold.
-    pub async fn put(&self, key: &str, bytes: Vec<u8>, mode: PutMode) -> Result<()> {
-        let put = self.store.put_opts(&self.path(key)?, bytes.into(), mode.into()).await;
+    pub async fn put(&self, key: &str, payload: Payload, mode: PutMode) -> Result<()> {
+        let mut options = PutOptions::from(mode);
+        options.extensions.insert(payload.clone());
+        let put = self.store.put_opts(&self.path(key)?, payload.0, options).await;
         put.map(drop).map_err(|cause| self.explain(key, cause))
     }
 
@@ -299,6 +325,16 @@ impl Client {
             _ => error!(Io, "{reason}"),
         }
     }
+}
+
+fn decompress(bytes: &[u8], coding: &str, limit: usize) -> Result<Vec<u8>> {
+    let decoded = match coding {
+        "gzip" | "x-gzip" => codec::drain(flate2::bufread::MultiGzDecoder::new(bytes), limit)?,
+        "deflate" => codec::drain(flate2::bufread::ZlibDecoder::new(bytes), limit)?,
+        "zstd" => codec::drain(zstd::Decoder::with_buffer(bytes)?, limit)?,
+        _ => bail!(Io, "the server sent it in the content encoding {coding:?}, which is not read"),
+    };
+    Ok(decoded.to_vec())
 }
 
 fn root_of(mut cause: &(dyn std::error::Error + 'static)) -> String {

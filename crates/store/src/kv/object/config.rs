@@ -10,16 +10,17 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::http::HttpBuilder;
 use object_store::{
-    ClientConfigKey, ClientOptions, HeaderMap, HeaderValue, ObjectStore, RetryConfig,
-    StaticCredentialProvider,
+    BackoffConfig, ClientConfigKey, ClientOptions, HeaderMap, HeaderValue, ObjectStore,
+    RetryConfig, StaticCredentialProvider,
 };
 use percent_encoding::percent_decode_str;
 
+use super::transport::{Connector, FIRST_PAUSE, RETRY_FOR};
 use crate::StorageOptions;
 use crate::url::Url;
 
-const RETRIES: usize = 5;
-const RETRY_FOR: Duration = Duration::from_secs(90);
+/// With pauses that double, these outlast a quarter of a minute of refusals.
+const RETRIES: usize = 6;
 /// The longest silence of a server. A whole request has no limit, since a link may be slow.
 const SILENCE: Duration = Duration::from_secs(60);
 
@@ -36,6 +37,13 @@ const IDENTITIES: [&str; 11] = [
     "google_application_credentials",
     "google_bearer_token",
     "instance_role",
+];
+/// Each way to sign for S3: the options that it needs.
+const S3_CREDENTIALS: [&[&str]; 4] = [
+    &["aws_access_key_id", "aws_secret_access_key"],
+    &["aws_web_identity_token_file", "aws_role_arn"],
+    &["aws_container_credentials_relative_uri"],
+    &["aws_container_credentials_full_uri", "aws_container_authorization_token_file"],
 ];
 const ENDPOINTS: [&str; 3] = ["aws_endpoint_url_s3", "aws_endpoint", "google_base_url"];
 const GCLOUD_LOGIN: &str = ".config/gcloud/application_default_credentials.json";
@@ -95,6 +103,11 @@ pub struct Config {
     options: BTreeMap<String, String>,
 }
 
+/// These options, as the environment spells them.
+fn as_variables(names: &[&str]) -> String {
+    Vec::from_iter(names.iter().map(|name| name.to_ascii_uppercase())).join(" and ")
+}
+
 pub fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into()
 }
@@ -131,7 +144,9 @@ impl Config {
         options.extend(own);
         let origin = Url { path: "", ..url }.to_string();
         let config = Self { service, origin, given, options };
-        config.check(url.host).map(|()| config)
+        config.check(url.host)?;
+        config.check_credentials()?;
+        Ok(config)
     }
 
     /// Refuses what could not be put into a request.
@@ -153,6 +168,29 @@ impl Config {
             }
         }
         Ok(())
+    }
+
+    /// Refuses a part of a set of credentials, which `object_store` would pass over to ask the
+    /// machine's metadata service, and so act as somebody else.
+    fn check_credentials(&self) -> Result<()> {
+        let has = |name: &&str| self.options.contains_key(*name);
+        if self.service != Service::S3
+            || self.is_anonymous()
+            || self.is_set("instance_role")
+            || S3_CREDENTIALS.iter().any(|needed| needed.iter().all(has))
+        {
+            return Ok(());
+        }
+        let given: Vec<_> = IDENTITIES.into_iter().filter(has).collect();
+        let begun = S3_CREDENTIALS.iter().find(|all| all.iter().any(|name| given.contains(name)));
+        let needed = begun.unwrap_or(&S3_CREDENTIALS[0]).iter().copied();
+        let missing: Vec<_> = needed.filter(|name| !has(name)).collect();
+        bail!(
+            Value,
+            "the credentials are incomplete: {} is set without {}; complete them, or pass anon=True",
+            as_variables(&given),
+            as_variables(&missing)
+        )
     }
 
     fn endpoint(&self) -> Option<&str> {
@@ -199,7 +237,9 @@ impl Config {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let retries = self.options.get("retries").map_or(Ok(RETRIES), |count| count.parse());
         let max_retries = retries.map_err(|_| error!(Value, "retries must be a count"))?;
-        let retry = RetryConfig { max_retries, retry_timeout: RETRY_FOR, ..RetryConfig::default() };
+        // These are for broken connections. The transport itself repeats what a server refuses.
+        let backoff = BackoffConfig { init_backoff: 2 * FIRST_PAUSE, ..BackoffConfig::default() };
+        let retry = RetryConfig { backoff, max_retries, retry_timeout: RETRY_FOR };
         let mut client = ClientOptions::new()
             .with_timeout_disabled()
             .with_read_timeout(SILENCE)
@@ -224,6 +264,7 @@ impl Config {
         retry: RetryConfig,
     ) -> object_store::Result<Arc<dyn ObjectStore>> {
         let bucket = self.origin.rsplit('/').next().unwrap_or_default();
+        let connector = Connector { retries: retry.max_retries };
         Ok(match self.service {
             Service::S3 => {
                 let builder = AmazonS3Builder::new().with_client_options(client).with_retry(retry);
@@ -234,7 +275,7 @@ impl Config {
                     let nobody = Arc::new(StaticCredentialProvider::new(nobody));
                     builder = builder.with_skip_signature(true).with_credentials(nobody);
                 }
-                Arc::new(builder.with_bucket_name(bucket).build()?)
+                Arc::new(builder.with_http_connector(connector).with_bucket_name(bucket).build()?)
             }
             Service::Google => {
                 let builder = GoogleCloudStorageBuilder::new().with_client_options(client);
@@ -245,13 +286,14 @@ impl Config {
                     let nobody = Arc::new(StaticCredentialProvider::new(nobody));
                     builder = builder.with_skip_signature(true).with_credentials(nobody);
                 }
-                Arc::new(builder.with_bucket_name(bucket).build()?)
+                Arc::new(builder.with_http_connector(connector).with_bucket_name(bucket).build()?)
             }
             Service::Web => {
                 let query = self.options.get("query").map(|query| format!("?{query}"));
                 let url = format!("{}{}", self.origin, query.unwrap_or_default());
                 let builder = HttpBuilder::new().with_client_options(client).with_retry(retry);
-                Arc::new(self.apply(builder, HttpBuilder::with_config).with_url(url).build()?)
+                let builder = self.apply(builder, HttpBuilder::with_config);
+                Arc::new(builder.with_http_connector(connector).with_url(url).build()?)
             }
         })
     }
@@ -261,5 +303,42 @@ impl Config {
         let known =
             self.options.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)));
         known.fold(builder, |builder, (key, value)| set(builder, key, value.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Checks a configuration. Nothing is connected, so nothing can be sent.
+    fn check(names: &[&str]) -> Result<()> {
+        let option = |name: &&str| (Service::S3.option(name).unwrap(), "true".to_owned());
+        let options = names.iter().map(option).collect();
+        let given = StorageOptions::default();
+        Config { service: Service::S3, origin: "s3://b".into(), given, options }.check_credentials()
+    }
+
+    #[test]
+    fn incomplete_credentials_name_what_they_lack() {
+        let cases: [(&[&str], &str); 6] = [
+            (&["token"], "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"),
+            (&["key", "token"], "AWS_SECRET_ACCESS_KEY"),
+            (&["secret"], "AWS_ACCESS_KEY_ID"),
+            (&["aws_web_identity_token_file"], "AWS_ROLE_ARN"),
+            (&["aws_container_credentials_full_uri"], "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+            (&["token", "aws_role_arn"], "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"),
+        ];
+        for (names, missing) in cases {
+            let message = check(names).unwrap_err().to_string();
+            assert!(message.contains(&format!("without {missing};")), "{message}");
+        }
+    }
+
+    #[test]
+    fn complete_or_unused_credentials_pass() {
+        let unused: [&[&str]; 3] = [&[], &["token", "anon"], &["token", "instance_role"]];
+        for names in S3_CREDENTIALS.into_iter().chain(unused) {
+            check(names).unwrap();
+        }
     }
 }

@@ -5,6 +5,7 @@
 
 mod client;
 mod config;
+mod transport;
 mod writer;
 
 use std::collections::{BTreeSet, HashMap};

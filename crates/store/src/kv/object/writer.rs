@@ -13,6 +13,7 @@ use nthdim_core::{Error, ErrorKind, Result, bail, error};
 use object_store::PutMode;
 
 use super::client::Task;
+use super::transport::Payload;
 use super::{Client, DOCUMENTS, Remote, fetch_document, split};
 use crate::consolidate::ancestors;
 use crate::kv::{Blob, Changes, Snapshot, Value, Writer, hold, lock, unfinished};
@@ -85,7 +86,7 @@ impl Progress {
 fn put_if(client: &Client, key: &str, bytes: Vec<u8>, mode: PutMode) -> Result<()> {
     let key = key.to_owned();
     client.wait(|client| async move {
-        match client.put(&key, bytes.clone(), mode).await {
+        match client.put(&key, Payload::new(&[&bytes]), mode).await {
             Err(error) if error.kind() == ErrorKind::Exists => {
                 let there = fetch_document(&client, "", &key).await?;
                 there.filter(|there| *there.bytes == bytes).map(drop).ok_or(error)
@@ -284,15 +285,17 @@ impl Snapshot for Upload {
 
 impl Writer for Upload {
     fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {
-        let (bytes, target) = (parts.concat(), key.to_owned());
-        let (len, mut progress) = (bytes.len(), self.progress()?);
+        let payload = Payload::new(parts);
+        let len = payload.0.content_length();
+        let mut progress = self.progress()?;
         self.claim(&mut progress, key)?;
         progress.drain(MOST_UPLOADS - 1, MOST_BYTES)?;
         if !progress.chunks.insert(key.into()) {
             return Err(not_atomic());
         }
+        let target = key.to_owned();
         let upload =
-            |client: Client| async move { client.put(&target, bytes, PutMode::Overwrite).await };
+            |client: Client| async move { client.put(&target, payload, PutMode::Overwrite).await };
         progress.running.push_back((len, self.remote.client()?.start(upload)));
         Ok(Value::Committed(key.into()))
     }
