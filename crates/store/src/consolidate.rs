@@ -115,5 +115,5 @@ pub fn complete(
             guard.insert(value.open(writer)?.with_all(|bytes| Ok(bytes.to_vec()))?);
         }
     }
-    Ok(Changes { edits, guards, prefixes: touched.clone() })
+    Ok(Changes { edits, guards })
 }

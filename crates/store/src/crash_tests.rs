@@ -137,6 +137,9 @@ fn interrupt(
                 commit(&root).unwrap_or_else(|error| panic!("{context}: {error}"));
                 assert_eq!(contents(&root), new, "{context}");
             }
+            let beside = std::fs::read_dir(root.parent().unwrap()).unwrap();
+            let mut names = beside.map(|entry| entry.unwrap().file_name());
+            assert!(seen == new || names.all(|found| found == name), "{context}");
             if !reached {
                 assert!(step > 0, "{context}");
                 break;

@@ -3,18 +3,16 @@
 //! They become part of the array only when the process that holds the transaction adopts them and
 //! commits. Each attempt writes files of its own, so one that is repeated or abandoned does no harm.
 
-use std::fs::File;
-use std::io::Write as _;
 use std::path::PathBuf;
 
-use nthdim_core::{ByteOrder, Dense, Error, Result, error};
+use nthdim_core::{ByteOrder, Dense, Result, error};
 use serde::{Deserialize, Serialize};
 
 use crate::assign::Target;
 use crate::cf::Encoding;
 use crate::feed::Feed;
 use crate::json::Object;
-use crate::kv::folder::fresh_name;
+use crate::kv::folder::stage_durably;
 use crate::meta::Meta;
 use crate::place::Place;
 use crate::{Transaction, View};
@@ -62,7 +60,7 @@ impl<'a> Delegation<'a> {
 }
 
 impl Delegate {
-    /// Encodes and stages a block of whole chunks, which begins at `start`.
+    /// Encodes, stages and syncs a block of whole chunks, which begins at `start`.
     pub fn write(&self, start: &[usize], values: &Dense) -> Result<Vec<StagedChunk>> {
         let (document, attributes): (Object, Option<Object>) =
             serde_json::from_str(&self.description).map_err(|cause| error!(Value, "{cause}"))?;
@@ -78,20 +76,66 @@ impl Delegate {
             &view,
             Feed::Memory(values.clone()),
         )?;
-        let mut staged = Vec::new();
-        for name in draft.state().keys("")? {
-            let file = fresh_name();
-            let write = |bytes: &[u8]| {
-                let mut file = File::create_new(self.root.join(&file))?;
-                file.write_all(bytes)?;
-                crate::kv::set_time(&file);
-                crate::ffi::start_writeback(&file, 0, 0);
-                Ok(())
-            };
-            let written = draft.state().get(&name)?.map_or(Ok(()), |blob| blob.with_all(write));
-            written.map_err(|error: Error| error.within("staging a chunk on a worker"))?;
-            staged.push((name, file));
+        let staged = stage_durably(&self.root, draft.state());
+        staged.map_err(|error| error.within("staging a chunk on a worker"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+    use crate::kv::fault::SYNCED;
+    use crate::kv::folder::STAGING;
+    use crate::{Funnel, Pending, Settings, Stream, Values, Write};
+
+    /// Plays a worker on this thread, and checks its files before the client has seen them.
+    #[derive(Clone)]
+    struct Worker(Dense);
+
+    impl Pending for Worker {
+        fn dtype(&self) -> nthdim_core::DType {
+            self.0.dtype()
         }
-        Ok(staged)
+
+        fn open(&self) -> Result<Box<dyn Stream>> {
+            Ok(Box::new(self.clone()))
+        }
+    }
+
+    impl Stream for Worker {
+        fn shape(&self) -> &[usize] {
+            self.0.shape()
+        }
+
+        fn rearrange(&mut self, _: nthdim_core::Rearrange) -> Result<()> {
+            unreachable!("it is saved as it is")
+        }
+
+        fn chunks(&self, _: &[usize]) -> Result<Option<nthdim_core::Shape>> {
+            Ok(None)
+        }
+
+        fn pour(&self, funnel: &Funnel, _: Write<'_>) -> Result<()> {
+            let delegation = funnel.delegation.as_ref().unwrap();
+            let staged = delegation.delegate.write(&[0], &self.0)?;
+            assert_eq!(staged.len(), 3);
+            for (_, file) in &staged {
+                let inode = delegation.delegate.root.join(file).metadata()?.ino();
+                assert!(SYNCED.with_borrow(|synced| synced.contains(&inode)));
+            }
+            delegation.adopt(staged)
+        }
+    }
+
+    #[test]
+    fn a_worker_syncs_its_chunks_before_it_reports_them() {
+        let folder = tempfile::tempdir().unwrap();
+        let worker = Worker(Dense::from_slice(&[1, 2, 3, 4, 5, 6], &[6]).unwrap());
+        let settings = Settings { chunks: Some(vec![2]), ..Settings::default() };
+        let saved = crate::save(Some(folder.path()), Values::Pending(&worker), &settings).unwrap();
+        assert_eq!(saved.load().unwrap().cells::<i32>(), [1, 2, 3, 4, 5, 6]);
+        assert!(!folder.path().join(STAGING).exists());
     }
 }

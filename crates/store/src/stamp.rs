@@ -1,18 +1,26 @@
 //! Telling whether an array has changed, without reading it.
 //!
-//! Each chunk has a version that changes with its bytes, whoever writes them. Looking at those of very
-//! many would take too long, so for such an array some stand for the rest, together with a version
-//! that each commit of ours changes.
+//! Each chunk has a version that changes with its bytes, whoever writes them. A stamp sums up the
+//! versions of all the chunks that a view reaches. Locks keep our own writers from changing an array
+//! while it is read, but not other tools, so a long computation also [pins](Reader::pinned) them.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use nthdim_core::{Result, Shape};
+use nthdim_core::{Result, Shape, bail, parallel};
 
-use crate::Reader;
+use crate::handle::State;
+use crate::kv::{Blob, Snapshot};
+use crate::meta::V3;
+use crate::place::{Kind, Place};
 use crate::reader::Opened;
 use crate::selection::unravel;
+use crate::{Reader, View};
 
-const MOST_CHUNKS: usize = 4096;
+/// With more places for chunks than this, the array is listed, since most may never have been written.
+const MOST_PROBED: usize = 1 << 16;
 
 /// A number that is equal for equal values, and most likely only for those.
 pub fn digest(of: impl Hash) -> u64 {
@@ -21,40 +29,192 @@ pub fn digest(of: impl Hash) -> u64 {
     hasher.finish()
 }
 
+/// The version of one chunk.
+#[derive(Clone, Copy, Hash)]
+struct Version {
+    /// The digest of its key.
+    key: u64,
+    number: u64,
+}
+
+/// Adds a chunk to a stamp, which so does not depend on the order in which chunks are found.
+fn add(sum: u64, version: Version) -> u64 {
+    sum.wrapping_add(digest(version))
+}
+
+/// The chunks that a view reaches.
+struct Reach {
+    place: Place,
+    state: Arc<State>,
+    /// Their positions along each axis of the grid of chunks.
+    ranges: Vec<Range<usize>>,
+}
+
+impl Reach {
+    fn new(place: &Place, state: &Arc<State>, view: &View) -> Self {
+        let mut ends: Vec<_> = view.origin.iter().map(|&at| [at; 2]).collect();
+        for (walk, &len) in view.axes.iter().zip(view.shape()) {
+            if let Some((axis, step)) = *walk {
+                ends[axis][usize::from(step > 0)] =
+                    view.origin[axis].wrapping_add_signed(step * (len.max(1) as isize - 1));
+            }
+        }
+        let along = |(&[low, high], side): (&[usize; 2], &usize)| low / side..high / side + 1;
+        let ranges = ends.iter().zip(&state.meta.chunk).map(along).collect();
+        Self { place: place.clone(), state: state.clone(), ranges }
+    }
+
+    fn contains(&self, key: &str) -> bool {
+        let name = key.strip_prefix(&self.place.prefix);
+        name.and_then(|name| self.state.meta.keys.place(name))
+            .is_some_and(|at| self.ranges.iter().zip(&at).all(|(range, at)| range.contains(at)))
+    }
+
+    /// Shows `visit` the version of each that exists.
+    fn scan(&self, snapshot: &dyn Snapshot, mut visit: impl FnMut(Version)) -> Result<()> {
+        /// Looking for Ctrl-C takes longer than looking at a chunk.
+        const CHUNKS_PER_CHECK: usize = 1024;
+        let mut looked = 0_usize;
+        let mut look = |key: &str| {
+            looked += 1;
+            if looked.is_multiple_of(CHUNKS_PER_CHECK) {
+                parallel::check_interrupt()?;
+            }
+            if let Some(number) = snapshot.version(key)? {
+                visit(Version { key: digest(key), number });
+            }
+            Ok(())
+        };
+        let prefix = &self.place.prefix;
+        let counts: Shape = self.ranges.iter().map(Range::len).collect();
+        let count = counts.iter().fold(1, |count: usize, &side| count.saturating_mul(side));
+        if count > MOST_PROBED {
+            let mut filtered = |key: &str| if self.contains(key) { look(key) } else { Ok(()) };
+            return snapshot.for_each_key(prefix, &mut filtered);
+        }
+        (0..count).try_for_each(|nth| {
+            let mut at = unravel(nth, &counts);
+            at.iter_mut().zip(&self.ranges).for_each(|(at, range)| *at += range.start);
+            look(&self.state.meta.keys.name(prefix, &at))
+        })
+    }
+}
+
+/// A snapshot that refuses a chunk which is not what it was when the first one was asked for.
+pub struct Pinned {
+    opened: Arc<Opened>,
+    reach: Reach,
+    /// In the order of their keys.
+    versions: OnceLock<Result<Vec<Version>>>,
+}
+
+impl Pinned {
+    fn unpinned(&self) -> &dyn Snapshot {
+        match &*self.opened {
+            Opened::Zarr { snapshot, .. } => &**snapshot,
+            Opened::Foreign(_) => unreachable!("a wrapped array is never pinned"),
+        }
+    }
+
+    /// Whether all the chunks lie in one file, whose version stands for them.
+    fn is_one_file(&self) -> bool {
+        self.reach.place.kind == Kind::Npy
+    }
+
+    fn versions(&self) -> Result<&[Version]> {
+        let look = || {
+            let mut versions = Vec::new();
+            if self.is_one_file() {
+                let number = self.unpinned().version(V3)?;
+                versions.extend(number.map(|number| Version { key: digest(V3), number }));
+            } else {
+                self.reach.scan(self.unpinned(), |version| versions.push(version))?;
+            }
+            versions.sort_unstable_by_key(|version| version.key);
+            Ok(versions)
+        };
+        self.versions.get_or_init(look).as_deref().map_err(Clone::clone)
+    }
+
+    /// Fails unless `key`, which is now at this version or absent, was so at first.
+    fn check(&self, key: &str, now: Option<u64>) -> Result<()> {
+        let versions = self.versions()?;
+        let found = versions.binary_search_by_key(&digest(key), |version| version.key);
+        if found.ok().map(|index| versions[index].number) != now {
+            bail!(Value, "it has changed during the computation: another program is writing to it");
+        }
+        Ok(())
+    }
+}
+
+impl Snapshot for Pinned {
+    fn get(&self, key: &str) -> Result<Option<Blob>> {
+        self.versions()?;
+        let blob = self.unpinned().get(key)?;
+        if self.is_one_file() {
+            self.check(V3, self.unpinned().version(V3)?)?;
+        } else if self.reach.contains(key) {
+            self.check(key, blob.as_ref().map(Blob::version).transpose()?)?;
+        }
+        Ok(blob)
+    }
+
+    fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        self.unpinned().keys(prefix)
+    }
+
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        self.get(V3)?;
+        self.unpinned().generation(prefix)
+    }
+
+    fn folders(&self, prefix: &str) -> Result<BTreeSet<String>> {
+        self.unpinned().folders(prefix)
+    }
+
+    fn pinned(&self) -> Option<&Pinned> {
+        Some(self)
+    }
+}
+
 impl Reader {
     /// A number that changes when its elements do; `None` for a wrapped array.
     pub fn stamp(&self) -> Result<Option<u64>> {
         let Opened::Zarr { handle, snapshot, state } = &*self.opened else { return Ok(None) };
-        let (meta, prefix, view) = (&state.meta, &handle.place.prefix, self.view());
-        let mut reach: Vec<_> = view.origin.iter().map(|&at| [at; 2]).collect();
-        for (walk, &len) in view.axes.iter().zip(view.shape()) {
-            if let Some((axis, step)) = *walk {
-                reach[axis][usize::from(step > 0)] =
-                    view.origin[axis].wrapping_add_signed(step * (len.max(1) as isize - 1));
+        let place = &handle.place;
+        let reach = Reach::new(place, state, self.view());
+        let chunks = place.blame(|| match snapshot.pinned() {
+            // A `.npy` file has one version, and an array in object storage is only ever replaced.
+            _ if matches!(place.kind, Kind::Npy | Kind::Remote) => {
+                snapshot.generation(&place.prefix)
             }
+            Some(pinned) if pinned.reach.ranges == reach.ranges => {
+                Ok(pinned.versions()?.iter().copied().fold(0, add))
+            }
+            _ => {
+                let mut sum = 0;
+                reach.scan(&**snapshot, |version| sum = add(sum, version))?;
+                Ok(sum)
+            }
+        })?;
+        let encoding = crate::json::document(&state.attributes().0);
+        Ok(Some(digest((chunks, &state.epoch, encoding, state.meta.fill.bytes()))))
+    }
+
+    /// The same, but all its reads and stamps are of one state, or fail if another tool has changed it.
+    ///
+    /// That state is the one at the first of them. It takes 16 bytes for each chunk in the view.
+    #[must_use]
+    pub fn pinned(self) -> Self {
+        let Opened::Zarr { handle, state, .. } = &*self.opened else { return self };
+        // The snapshots of the other homes never change, or check each read themselves.
+        if !matches!(handle.place.kind, Kind::Folder | Kind::Npy) {
+            return self;
         }
-        let first: Shape =
-            reach.iter().zip(&meta.chunk).map(|(ends, side)| ends[0] / side).collect();
-        let counts: Shape = (0..first.len())
-            .map(|axis| reach[axis][1] / meta.chunk[axis] + 1 - first[axis])
-            .collect();
-        // An array in object storage is never edited, and each read checks that it was not replaced.
-        let count: usize = if self.is_distant() { 0 } else { counts.iter().product() };
-        let version = |nth: usize| {
-            let place = unravel(
-                (nth as u128 * count as u128 / count.min(MOST_CHUNKS) as u128) as usize,
-                &counts,
-            );
-            let place: Shape = place.iter().zip(&first).map(|(at, first)| at + first).collect();
-            snapshot.version(&meta.keys.name(prefix, &place))
-        };
-        handle.place.blame(|| {
-            let versions = (0..count.min(MOST_CHUNKS)).map(version).collect::<Result<Vec<_>>>()?;
-            let generation = (count > MOST_CHUNKS || self.is_distant())
-                .then(|| snapshot.generation(prefix))
-                .transpose()?;
-            let encoding = crate::json::document(&state.attributes().0);
-            Ok(Some(digest((versions, generation, &state.epoch, encoding, meta.fill.bytes()))))
-        })
+        let reach = Reach::new(&handle.place, state, self.view());
+        let pinned = Pinned { opened: self.opened.clone(), reach, versions: OnceLock::new() };
+        let snapshot = Box::new(pinned);
+        let opened = Opened::Zarr { handle: handle.clone(), snapshot, state: state.clone() };
+        Self { opened: opened.into(), ..self }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A transaction belongs to the thread that began it. Whatever that thread does to the same store
 //! meanwhile, through any writable handle, is nested in it; everyone else sees the last commit.
+//! Where tasks take turns on a thread, [`Transaction::confine`] narrows that to one of them.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -41,6 +42,7 @@ impl Store {
         match self.open().filter(|_| joins) {
             Some(open) => {
                 let depth = open.depth().min(open.shown.load(Ordering::Relaxed));
+                let depth = open.first_foreign_layer().map_or(depth, |first| depth.min(first));
                 Ok(Box::new(Layers { depth, open }))
             }
             None => self.home.read(),
@@ -54,12 +56,19 @@ impl Store {
 
     pub fn begin(&self) -> Result<Transaction> {
         let open = match self.open() {
+            // Waiting would never end, since the other task needs this thread to go on.
+            Some(open) if open.first_foreign_layer().is_some() => bail!(
+                Value,
+                "another task of this thread has a transaction open on the store; end it before \
+                 awaiting, or write from another thread"
+            ),
             Some(open) => open,
             None => {
                 let open = Arc::new(Open {
                     layers: RwLock::default(),
                     shown: usize::MAX.into(),
                     touched: Mutex::default(),
+                    owner: Mutex::default(),
                     writer: self.home.write()?,
                     identity: self.identity.clone(),
                     process: std::process::id(),
@@ -83,12 +92,25 @@ struct Open {
     shown: AtomicUsize,
     /// The prefixes of the arrays and groups that may have been edited.
     touched: Mutex<BTreeSet<String>>,
+    owner: Mutex<Option<Arc<Owner>>>,
     writer: Box<dyn Writer>,
     identity: std::path::PathBuf,
     process: u32,
 }
 
+/// The task that the layers from `first_layer` on belong to.
+struct Owner {
+    first_layer: usize,
+    is_running: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
 impl Open {
+    /// The first layer that belongs to another task than the one that is running.
+    fn first_foreign_layer(&self) -> Option<usize> {
+        let owner = hold(&self.owner).clone()?;
+        (!(owner.is_running)()).then_some(owner.first_layer)
+    }
+
     fn depth(&self) -> usize {
         self.layers.read().unwrap_or_else(PoisonError::into_inner).len()
     }
@@ -166,6 +188,15 @@ impl Transaction {
         open.writer.commit(consolidate::complete(&*open.writer, edits, &hold(&open.touched))?)
     }
 
+    /// Keeps it from the other tasks that take turns on this thread, as those of an event loop do.
+    ///
+    /// Whenever `is_running` says that its own task is not the caller, reads do not see its edits,
+    /// and writes to the store are refused, so that undoing it cannot undo theirs.
+    pub fn confine(&self, is_running: impl Fn() -> bool + Send + Sync + 'static) {
+        let owner = Owner { first_layer: self.layers.depth - 1, is_running: Box::new(is_running) };
+        hold(&self.layers.open.owner).get_or_insert(owner.into());
+    }
+
     /// The state with every edit so far.
     pub(crate) fn state(&self) -> &dyn Snapshot {
         &self.layers
@@ -214,8 +245,10 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
+        let Layers { open, depth } = &self.layers;
         if !self.is_finished {
-            self.layers.open.layers_mut().truncate(self.layers.depth - 1);
+            open.layers_mut().truncate(depth - 1);
         }
+        let _ended = hold(&open.owner).take_if(|owner| owner.first_layer >= depth - 1);
     }
 }

@@ -65,7 +65,9 @@ pub fn native(dense: Dense) -> Result<Dense> {
     Ok(nthdim_cpu::to_byte_order(&dense, ByteOrder::NATIVE)?.into_owned())
 }
 
+/// `reader`, held to the state that it has now, which must have this shape and stamp.
 pub fn checked(reader: Reader, shape: &[usize], stamp: Option<u64>) -> Result<Reader> {
+    let reader = reader.pinned();
     let label = reader.label();
     if reader.view().shape() != shape {
         bail!(Value, "{label} was resized after a deferred result was written on it");
@@ -131,7 +133,7 @@ pub fn as_it_will_be(stored: &Stored) -> Kind {
 
 /// What `reader` reads.
 pub fn opened(reader: Reader) -> Value {
-    let reader = reader.caching(0);
+    let reader = reader.pinned().caching(0);
     value(Source::new(Some(0), blocks(&reader), Leaf::Open(reader.clone())), &reader)
 }
 
@@ -144,12 +146,12 @@ pub fn open_all(plan: &mut Plan) -> Result<()> {
         let known = open.get(&stored.identity());
         let is_kept = known.is_some() || open.len() < KEPT_OPEN;
         let reader = known.map_or_else(|| stored.reader(), |other| other.of(stored))?;
+        if is_kept {
+            open.entry(stored.identity()).or_insert_with(|| reader.clone());
+        }
         let reader = checked(reader, &step.outputs[0].shape, *stamp)?;
         let (blocks, leaf) = match is_kept {
-            true => {
-                open.entry(stored.identity()).or_insert_with(|| reader.clone());
-                (blocks(&reader), Leaf::Open(reader))
-            }
+            true => (blocks(&reader), Leaf::Open(reader)),
             false => (blocks(&reader), Leaf::Closed(stored.clone(), reader.stamp()?)),
         };
         *source = Source::new(source.identity, blocks, leaf);

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use nthdim_core::{Result, bail};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::{Mode, array_at, parts, remove_place};
+use crate::kv::draft::{self, Draft};
 use crate::kv::fault::step;
 use crate::kv::folder::STAGING;
 use crate::kv::sync_parent;
@@ -20,7 +20,15 @@ pub struct Site {
     /// From the top down.
     made: Vec<PathBuf>,
     /// A store of another kind, or an empty file, whose name the new one is to take.
-    replaces: Option<(PathBuf, Option<Kind>)>,
+    replaces: Option<Replaced>,
+}
+
+struct Replaced {
+    path: PathBuf,
+    /// `None` for an empty file.
+    kind: Option<Kind>,
+    /// Holds the new store until it is complete.
+    draft: Draft,
 }
 
 fn requested(path: &Path, single_file: Option<bool>) -> Option<Kind> {
@@ -42,7 +50,9 @@ impl Site {
             let place = Place::at_url(url, true)?;
             return Ok(Self { place, existed: true, made: Vec::new(), replaces: None });
         }
+        draft::clear_abandoned(&Located::new(path)?.path());
         let (located, label) = (Located::new(path)?, path.display().to_string());
+        check_spelling(path, &located)?;
         let (found, wanted) = (located.kind()?, requested(path, single_file));
         let is_folder = located.existing.is_dir();
         let fresh = |kind, root: PathBuf| Self {
@@ -52,9 +62,9 @@ impl Site {
             replaces: None,
         };
         let beside = |kind, old| {
-            let name = format!("{STAGING}-{:016x}", crate::random());
-            let mut site = fresh(kind, located.existing.with_file_name(name));
-            site.replaces = Some((located.existing.clone(), old));
+            let draft = Draft::new(&located.existing)?;
+            let mut site = fresh(kind, draft.store_path());
+            site.replaces = Some(Replaced { path: located.existing.clone(), kind: old, draft });
             site.make_folders(&located.existing.with_file_name(""))
         };
         let is_own_file = wanted.is_some_and(|kind| kind != Kind::Folder);
@@ -116,17 +126,11 @@ impl Site {
     /// Gives the store its name, and returns its place if that has changed.
     pub fn finish(mut self) -> Result<Option<Place>> {
         self.made.clear();
-        let Some((path, old)) = self.replaces.take() else { return Ok(None) };
-        let (aside, label) = (self.place.store.identity.clone(), self.place.label.clone());
-        let exchange = || renameat_with(CWD, &aside, CWD, &path, RenameFlags::EXCHANGE);
-        if let Err(cause) = step().and_then(|()| Ok(exchange()?)) {
-            let _ = remove_place(&self.place);
-            return Err(cause.into());
-        }
-        sync_parent(&path)?;
-        match old {
-            Some(kind) => remove_place(&Place::at_root(kind, aside, label.clone()))?,
-            None => fs::remove_file(aside)?,
+        let Some(Replaced { path, kind, draft }) = self.replaces.take() else { return Ok(None) };
+        let label = self.place.label.clone();
+        // Removing it as a store waits for those who still read it.
+        if let Some((old, kind)) = draft.publish_store()?.zip(kind) {
+            remove_place(&Place::at_root(kind, old, label.clone()))?;
         }
         Ok(Some(Place::at_root(self.place.kind, path, label)))
     }
@@ -138,6 +142,19 @@ impl Drop for Site {
             let _ = fs::remove_dir(folder);
         }
     }
+}
+
+/// Refuses `t` where it leads to `T`, as it does on a file system that ignores case.
+fn check_spelling(path: &Path, located: &Located) -> Result<()> {
+    if let Some((given, found)) = path.file_name().zip(located.existing.file_name())
+        && located.exists()
+        && given != found
+        && given.to_string_lossy().to_lowercase() == found.to_string_lossy().to_lowercase()
+    {
+        let (given, found) = (given.display(), found.display());
+        bail!(Exists, "this file system does not tell the names {found} and {given} apart");
+    }
+    Ok(())
 }
 
 fn is_empty_file(path: &Path) -> bool {

@@ -6,10 +6,11 @@ pub fn step() -> std::io::Result<()> {
     Ok(())
 }
 
-/// Makes a file or a folder durable. These tests cut no power, so they do not wait for the disk.
+/// Makes a file or a folder durable.
+#[cfg(not(test))]
 pub fn sync(file: &std::fs::File) -> std::io::Result<()> {
     step()?;
-    if cfg!(test) { Ok(()) } else { file.sync_data() }
+    super::disk::sync(file)
 }
 
 #[cfg(test)]
@@ -17,13 +18,25 @@ pub use injected::*;
 
 #[cfg(test)]
 mod injected {
-    use std::cell::Cell;
+    use std::cell::{Cell, RefCell};
+    use std::fs::File;
     use std::io;
     use std::ops::Range;
+    use std::os::unix::fs::MetadataExt;
 
     thread_local! {
         static TAKEN: Cell<usize> = const { Cell::new(0) };
         static FAILING: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+        /// The inodes that this thread has synced.
+        pub static SYNCED: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
+    }
+
+    /// These tests cut no power, so they take note of a sync and do not wait for the disk.
+    pub fn sync(file: &File) -> io::Result<()> {
+        step()?;
+        let inode = file.metadata()?.ino();
+        SYNCED.with_borrow_mut(|synced| synced.push(inode));
+        Ok(())
     }
 
     pub fn step() -> io::Result<()> {

@@ -6,21 +6,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind::{AlreadyExists, IsADirectory, NotADirectory, NotFound};
-use std::thread;
 
-use cap_std::fs::Dir;
-use nthdim_core::{Error, Result, bail, error, parallel};
+use cap_std::fs::{Dir, MetadataExt};
+use nthdim_core::{Error, Result, bail, error};
 use rustix::fs::{Access, AtFlags};
 
-use super::fault::{self, step};
-use super::folder::{STAGING, found, get, keys, tolerate};
+use super::disk::{found, sync_all, tolerate};
+use super::fault::step;
+use super::folder::STAGING;
+use super::folder::files::{folders, get, keys};
 use super::{is_plain, unfinished};
 use crate::meta::is_document;
 
 pub const JOURNAL: &str = ".nthdim/journal";
-/// Syncs wait for the disk, which merges those that arrive together.
-const SYNC_THREADS: usize = 16;
-const SYNCS_PER_THREAD: usize = 4;
 
 /// `guards` and `puts` map keys to staged files.
 #[derive(Default)]
@@ -85,6 +83,33 @@ impl Journal {
                 .map_err(|cause| Error::from(std::io::Error::from(cause)).within(folder))?;
         }
         Ok(grown)
+    }
+
+    /// Refuses an array or a group whose folder also goes by another name, as `t` does by `T` on a
+    /// file system that ignores case. The folders must have been made.
+    pub fn check_names(&self, root: &Dir) -> Result<()> {
+        let members = folders_of(self.puts.keys().filter(|key| is_document(key)));
+        let groups: BTreeSet<_> = members.iter().map(|member| parent(member)).collect();
+        let mut listed = BTreeSet::new();
+        for group in groups {
+            let prefix = if group == "." { String::new() } else { format!("{group}/") };
+            listed.extend(folders(root, &prefix)?.into_iter().map(|name| prefix.clone() + &name));
+        }
+        // A folder that is not listed under the name that it was made with may have been there.
+        let mut names: BTreeSet<_> = members.into_iter().map(String::from).collect();
+        if !names.is_subset(&listed) {
+            let unlisted: BTreeSet<_> =
+                names.difference(&listed).map(|n| n.to_lowercase()).collect();
+            names.extend(listed.into_iter().filter(|name| unlisted.contains(&name.to_lowercase())));
+        }
+        let mut seen = BTreeMap::new();
+        for name in &names {
+            let Some(folder) = found(root.metadata(name))? else { continue };
+            if let Some(other) = seen.insert((folder.dev(), folder.ino()), name) {
+                bail!(Exists, "this file system does not tell the names {other} and {name} apart");
+            }
+        }
+        Ok(())
     }
 
     /// Undoes [`Journal::make_room`].
@@ -182,6 +207,7 @@ fn put(root: &Dir, key: &str, staged: &str) -> Result<()> {
     step()?;
     match root.rename(staged, root, key) {
         Ok(()) => return Ok(()),
+        // An earlier attempt has renamed it: it was there when the journal was published.
         Err(_) if found(root.symlink_metadata(staged))?.is_none() => return Ok(()),
         Err(e) if e.kind() == NotFound => {
             root.create_dir_all(parent(key))?;
@@ -197,23 +223,4 @@ fn put(root: &Dir, key: &str, staged: &str) -> Result<()> {
     }
     step()?;
     Ok(root.rename(staged, root, key)?)
-}
-
-/// Makes those of these files and folders that exist durable.
-pub fn sync_all(root: &Dir, names: &[impl AsRef<str> + Sync]) -> Result<()> {
-    let sync = |names: &[_]| {
-        names.iter().map(AsRef::<str>::as_ref).try_for_each(|name| {
-            found(root.open(name))?.map_or(Ok(()), |file| fault::sync(&file.into_std()))
-        })
-    };
-    let share = names.len().div_ceil(SYNC_THREADS).max(SYNCS_PER_THREAD);
-    if names.len() <= share || parallel::threads() == 1 {
-        return Ok(sync(names)?);
-    }
-    Ok(thread::scope(|scope| {
-        let spawn = |names| thread::Builder::new().spawn_scoped(scope, move || sync(names));
-        let threads = names.chunks(share).map(spawn).collect::<Result<Vec<_>, _>>()?;
-        let mut results = threads.into_iter().map(|thread| thread.join());
-        results.try_for_each(|result| result.unwrap_or_else(|p| std::panic::resume_unwind(p)))
-    })?)
 }

@@ -10,12 +10,11 @@ use std::sync::{Arc, Mutex};
 use nthdim_core::shape::{Tuple, checked_size};
 use nthdim_core::{ByteOrder, DType, Dense, Layout, Result, Shape, bail, error};
 
+use super::disk::{file_version, parent_of};
+use super::draft::{self, Draft};
 use super::fault::step;
 use super::lock::Lock;
-use super::{
-    Blob, Changes, Edited, Home, Snapshot, Value, Writer, file_version, hold, parent_of, publish,
-    successor,
-};
+use super::{Blob, Changes, Edited, Home, Snapshot, Value, Writer, hold};
 use crate::cf::{SEEN_AS, seen_as};
 use crate::chunking::slab;
 use crate::chunks::Chunks;
@@ -159,6 +158,7 @@ impl Home for Npy {
 
     fn write(&self) -> Result<Box<dyn Writer>> {
         let lock = Lock::current(&self.path)?.ok_or_else(|| error!(NotFound, "it was removed"))?;
+        draft::clear_abandoned(&self.path);
         Ok(Box::new(NpyWriter {
             home: self.clone(),
             old: self.contents(lock.file.clone())?,
@@ -250,8 +250,9 @@ pub fn write(
         format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {}, }}", Tuple(shape));
     let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
     let text = format!("{text:<0$}\n", len - 1);
-    let mut file = successor(path)?;
-    file.write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())?;
+    let file = Draft::new(path)?;
+    file.as_file()
+        .write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())?;
     let (whole, size) = (Layout::contiguous(shape)?, dtype.size());
     let write = |start: &[usize], values: &Dense| {
         let places = whole.window(start, values.shape())?.coalesced();
@@ -282,5 +283,5 @@ pub fn write(
             &write,
         )?;
     }
-    publish(file, path, replace)
+    file.publish(replace)
 }

@@ -12,12 +12,12 @@ use std::sync::{Arc, Mutex};
 
 use crc_fast::{CrcAlgorithm, Digest, crc32_iso_hdlc};
 use nthdim_core::{Result, bail, parallel};
-use tempfile::NamedTempFile;
 
+use super::draft::{self, Draft};
 use super::fault::{self, step};
 use super::lock::Lock;
 use super::zip_format::{self as format, DEFLATED, Directory, Entry, STORED, damaged, number};
-use super::{Blob, Changes, Home, Snapshot, Value, Writer, hold, publish, successor, under};
+use super::{Blob, Changes, Home, Snapshot, Value, Writer, hold, under};
 use crate::stamp::digest;
 use crate::{codec, ffi};
 
@@ -127,6 +127,7 @@ impl Home for Zip {
 
     fn write(&self) -> Result<Box<dyn Writer>> {
         let lock = Lock::current(&self.path)?;
+        draft::clear_abandoned(&self.path);
         let old = lock.as_ref().map(|lock| self.contents(lock.file.clone())).transpose()?;
         let (draft, log) = match &old {
             Some(old) if old.is_marked => (None, Log::new(old.file.clone(), old.end)),
@@ -189,8 +190,8 @@ impl Log {
         Self { file, end: AtomicU64::new(end) }
     }
 
-    fn draft(path: &Path) -> Result<(NamedTempFile, Self)> {
-        let draft = successor(path)?;
+    fn draft(path: &Path) -> Result<(Draft, Self)> {
+        let draft = Draft::new(path)?;
         let log = Self::new(draft.as_file().try_clone()?.into(), Mark::header_len());
         Ok((draft, log))
     }
@@ -262,7 +263,7 @@ struct ZipWriter {
     /// The length that the log has if nothing more is committed.
     kept: AtomicU64,
     /// The file of the log, if that is to replace the zip instead of extending it.
-    draft: Mutex<Option<NamedTempFile>>,
+    draft: Mutex<Option<Draft>>,
     lock: Option<Lock>,
 }
 
@@ -280,7 +281,7 @@ impl ZipWriter {
     }
 
     /// Replaces the file by `draft`, holding its old entries after these changes.
-    fn rewrite(&self, changes: &Changes, draft: NamedTempFile, log: &Log) -> Result<()> {
+    fn rewrite(&self, changes: &Changes, draft: Draft, log: &Log) -> Result<()> {
         let mut directory = Directory::new();
         for key in self.keys("")?.into_iter().filter(|key| !changes.edits.contains_key(key)) {
             directory.insert(key.clone(), log.entry(&key, &Value::Committed(key.clone()), self)?);
@@ -291,7 +292,7 @@ impl ZipWriter {
             }
         }
         log.record(log.close(&directory)?)?;
-        publish(draft, &self.path, self.old.is_some())
+        draft.publish(self.old.is_some())
     }
 
     fn extend(&self, changes: &Changes, mut directory: Directory) -> Result<()> {
