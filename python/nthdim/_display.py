@@ -64,8 +64,8 @@ def group_html(group: nd.Group) -> str:
     """A table of a group's members."""
 
     def summary(name: str) -> str:
-        # One array of text should not hide the rest.
-        with suppress(TypeError):
+        # One array of text, or one that cannot be read, should not hide the rest.
+        with suppress(TypeError, ValueError):
             member = group[name]
             if isinstance(member, nd.Group):
                 return "group"

@@ -19,6 +19,7 @@ class _Layout(TypedDict, total=False):
     blocks: int | Sequence[int | None] | None
     compression: Literal["lz4", "zstd"] | None
     storage_dtype: DTypeLike | None
+    packing: Mapping[str, Any] | None
     single_file: bool | None
     dims: Sequence[str | None] | None
     attrs: Mapping[str, Any] | None
@@ -52,8 +53,11 @@ def open(
 def save(
     path: _Path | None,
     x: ArrayLike,
-    mode: Literal["w-", "w"] = "w-",
+    mode: Literal["w-", "w", "a"] = "w-",
     *,
+    fill_value: Any = None,
+    append_dim: str | None = None,
+    region: Mapping[str, slice | Literal["auto"]] | Literal["auto"] | None = None,
     storage_options: _Storage = None,
     **layout: Unpack[_Layout],
 ) -> Array: ...

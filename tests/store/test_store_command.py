@@ -194,3 +194,33 @@ def test_a_raw_result_is_not_decoded_again(run):
     nd.save("in.zarr", np.int8([-56, 1]), attrs={"_Unsigned": "true"})
     run("stats in.zarr --raw --stat min -o min.zarr")
     same(nd.open("min.zarr"), np.int8(-56))
+
+
+@pytest.mark.filterwarnings("ignore:.*Zarr V3 spec")
+def test_what_the_attributes_of_a_result_name_comes_along(run):
+    links = {"grid_mapping": "crs", "cell_measures": "area: area", "ancillary_variables": "flag"}
+    attrs = links | {"units": "K", "valid_range": [0, 99], "scale_factor": 0.5}
+    dataset = xr.Dataset(
+        {
+            "v": (("time", "station"), np.int16([[2, 4], [6, 8]]), attrs),
+            "flag": (("time", "station"), np.eye(2)),
+            "crs": ((), 0, {"grid_mapping_name": "latitude_longitude"}),
+            "area": ("station", [1.0, 2.0]),
+            "edges": (("station", "side"), np.eye(2)),
+        },
+        {
+            "station": ["Åre", "Oslo"],
+            "code": ("station", [b"\xc5", b"OS"]),
+            "lat": ("station", [63.4, 59.9], {"bounds": "edges"}),
+        },
+    )
+    dataset.to_zarr("in.zarr")
+    run("quantile in.zarr/v -q 0.5 --axis time -o out.zarr/v")
+    run("stats in.zarr/v --stat count --axis time -o out.zarr/count")
+    result = xr.open_zarr("out.zarr", consolidated=True)
+    xr.testing.assert_identical(result.drop_vars(["v", "count"]), dataset.drop_vars(["v", "flag"]))
+    assert result.v.values.tolist() == [2, 3]
+    assert result.v.attrs == {"grid_mapping": "crs", "cell_measures": "area: area", "units": "K"}
+    assert result["count"].attrs == {"grid_mapping": "crs"}
+    run("quantile in.zarr/v -q 0.5 --axis time -o alone.zarr")
+    assert nd.open("alone.zarr").attrs == {"units": "K"}

@@ -215,8 +215,9 @@ def test_a_loaded_result_carries_no_packing(packed, tmp_path_factory):
     ],
 )
 def test_time_units(tmp_path, attrs, number, expected):
-    same(nd.save(tmp_path, [number], attrs=attrs), np.array([number]))
-    same(nd.open(tmp_path), np.array([expected], "M8[ns]") if expected else np.array([number]))
+    for array in nd.save(tmp_path, [number], attrs=attrs), nd.open(tmp_path):
+        same(array, np.array([expected], "M8[ns]") if expected else np.array([number]))
+    same(nd.open(tmp_path, decode=False), np.array([number]))
 
 
 def test_a_time_past_datetime64_is_an_error(tmp_path):

@@ -7,7 +7,7 @@ use nthdim_core::bail;
 use nthdim_core::shape::Tuple;
 
 use crate::arguments::{Arguments, Command, Output, Statistic};
-use crate::output::{Labelled, Source, table};
+use crate::output::{Labelled, Relation, Source, table};
 use crate::{histogram, info};
 
 /// Does the work, and returns what is to be printed.
@@ -59,7 +59,7 @@ fn run(command: Command) -> Result<String> {
             let select = if smallest { Array::bottom_k } else { Array::top_k };
             let (values, positions) = select(&source.array, k, axis)?;
             if indices {
-                Labelled { keeps_attrs: false, ..source.ranked(positions, axis) }
+                Labelled { relation: Relation::OtherUnits, ..source.ranked(positions, axis) }
                     .deliver(&source, &output)
             } else if values.ndim() == 1 && output.path.is_none() {
                 located(&values, &positions, source.array.shape())
@@ -130,8 +130,11 @@ fn stats(
         };
     }
     if let [statistic] = wanted[..] {
-        let keeps_attrs = !matches!(statistic, Statistic::Count | Statistic::Missing);
-        return Labelled { keeps_attrs, ..source.reduced(results.remove(0), axes) }
+        let relation = match statistic {
+            Statistic::Count | Statistic::Missing => Relation::OtherUnits,
+            _ => Relation::SameUnits,
+        };
+        return Labelled { relation, ..source.reduced(results.remove(0), axes) }
             .deliver(source, output);
     }
     if is_time || x.dtype().kind() == Kind::Complex {
@@ -146,5 +149,5 @@ fn stats(
     let mut result = source.reduced(Array::stack(&Vec::from_iter(&floats), 0)?, axes);
     result.dims.insert(0, Some("statistic".into()));
     result.attrs.insert("statistics".into(), names.into());
-    Labelled { keeps_attrs: false, ..result }.deliver(source, output)
+    Labelled { relation: Relation::OtherUnits, ..result }.deliver(source, output)
 }

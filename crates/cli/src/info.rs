@@ -39,9 +39,16 @@ fn list(group: &Group, prefix: &str, rows: &mut Vec<Vec<String>>) -> Result<()> 
                 let (dtype, shape) = (array.dtype().to_string(), Tuple(array.shape()).to_string());
                 rows.push(vec![format!("  {path}"), dtype, shape, dims.join(", ")]);
             }
-            // One array of strings should not hide the rest.
-            Err(error) if error.kind() == ErrorKind::Type => {
-                rows.push(vec![format!("  {path}"), "unsupported".into()]);
+            // One array of text, or one that cannot be read, should not hide the rest.
+            Err(error) if matches!(error.kind(), ErrorKind::Type | ErrorKind::Value) => {
+                let cells = match group.text(&name) {
+                    Ok(text) => {
+                        let dims: Vec<_> = text.dims.into_iter().flatten().collect();
+                        ["text".into(), Tuple(&text.shape).to_string(), dims.join(", ")]
+                    }
+                    Err(_) => ["unsupported".into(), String::new(), error.to_string()],
+                };
+                rows.push([format!("  {path}")].into_iter().chain(cells).collect());
             }
             Err(error) => return Err(error),
         }

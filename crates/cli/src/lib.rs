@@ -4,6 +4,7 @@
 
 mod arguments;
 mod commands;
+mod companions;
 mod histogram;
 mod info;
 mod output;

@@ -2,24 +2,18 @@
 
 use std::path::Path;
 
+use nthdim::store::attributes::{self, IN_PACKED_UNITS, PACKING};
 use nthdim::store::{self, Access, Attributes, Group, Member, Mode, Settings};
 use nthdim::{Array, Result};
 use nthdim_core::{bail, error, shape};
 
 use crate::arguments::{Input, Output};
+use crate::companions::{self, Companion, Contents};
 
 /// Attributes that speak of the values or axes of an array, and are false of a result.
-const OUTDATED: [&str; 9] = [
-    "coordinates",
-    "actual_range",
-    "bounds",
-    "_FillValue",
-    "missing_value",
-    "scale_factor",
-    "add_offset",
-    "_Unsigned",
-    "_nthdim",
-];
+const OUTDATED: [&str; 4] = ["actual_range", "bounds", "climatology", "_nthdim"];
+/// Attributes that say where cells are, and hold for a result in any units.
+const LOCATING: [&str; 2] = ["coordinates", "grid_mapping"];
 
 /// Rows in aligned columns.
 pub fn table(rows: &[Vec<String>]) -> String {
@@ -35,6 +29,8 @@ pub struct Source {
     pub array: Array,
     dims: Vec<Option<String>>,
     attrs: Attributes,
+    /// The attributes by which it is unpacked.
+    packing: Attributes,
     /// Where its coordinates are.
     group: Option<Group>,
 }
@@ -56,7 +52,13 @@ impl Source {
         let options = stored.storage_options().cloned().unwrap_or_default();
         let parent = options.scope(|| store::open(stored.path()?.parent()?, Access::READ).ok());
         let group = if let Some(Member::Group(group)) = parent { Some(group) } else { None };
-        Ok(Self { dims: stored.dims()?, attrs: stored.attrs()?, group, array })
+        Ok(Self {
+            dims: stored.dims()?,
+            attrs: stored.attrs()?,
+            packing: stored.packing()?,
+            group,
+            array,
+        })
     }
 
     /// The positions of the axes with these names or numbers, or of all if there are none.
@@ -81,13 +83,19 @@ impl Source {
     }
 
     fn labelled(values: Array, dims: Vec<Option<String>>) -> Labelled {
-        Labelled { values, dims, coordinate: None, attrs: Attributes::new(), keeps_attrs: true }
+        Labelled {
+            values,
+            dims,
+            coordinate: None,
+            attrs: Attributes::new(),
+            relation: Relation::SameUnits,
+        }
     }
 
     /// The array itself, with all its attributes.
     pub fn unchanged(&self) -> Labelled {
         let copy = Self::labelled(self.array.clone(), self.dims.clone());
-        Labelled { attrs: self.attrs.clone(), keeps_attrs: false, ..copy }
+        Labelled { relation: Relation::Copy, ..copy }
     }
 
     /// A result that lacks these axes.
@@ -105,27 +113,33 @@ impl Source {
         Self::labelled(values, dims)
     }
 
-    /// The arrays of the group that label only these dims, and whether each is named after none.
-    fn coordinates(&self, dims: &[Option<String>]) -> Result<Vec<(String, Array, bool)>> {
-        let mut found: Vec<(String, Array, bool)> = Vec::new();
-        let Some(group) = &self.group else { return Ok(found) };
-        let listed =
-            self.attrs.get("coordinates").and_then(|names| names.as_str()).unwrap_or_default();
-        let own =
-            dims.iter().filter(|dim| self.dims.contains(dim)).flatten().map(|dim| (&**dim, false));
-        for (name, is_extra) in own.chain(listed.split_whitespace().map(|name| (name, true))) {
-            let stored = match group.contains(name)?.then(|| group.get(name)) {
-                Some(Ok(Member::Array(stored))) => stored,
-                Some(Err(error)) if error.kind() != nthdim::ErrorKind::Type => return Err(error),
-                _ => continue,
-            };
-            let remains = |dim: &Option<String>| dim.is_some() && dims.contains(dim);
-            if stored.dims()?.iter().all(remains) && found.iter().all(|(seen, ..)| seen != name) {
-                found.push((name.to_owned(), stored.into(), is_extra));
-            }
+    /// The attributes that are true of a result.
+    fn attrs_for(&self, relation: Relation) -> Attributes {
+        let mut attrs = self.attrs.clone();
+        let mut outdated = [&OUTDATED[..], &PACKING].concat();
+        if attributes::rescales(&self.packing) || self.packing.contains_key("units") {
+            outdated.extend(IN_PACKED_UNITS);
         }
-        Ok(found)
+        if attributes::rescales(&self.attrs) {
+            // The result is of the stored numbers, and these are the units of what they stand for.
+            outdated.push("units");
+        }
+        attrs.retain(|name, _| match relation {
+            Relation::Copy => true,
+            Relation::SameUnits => !outdated.contains(&name.as_str()),
+            Relation::OtherUnits => LOCATING.contains(&name.as_str()),
+        });
+        attrs
     }
+}
+
+/// What a result has to do with the values of its source.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Relation {
+    Copy,
+    SameUnits,
+    /// It holds counts or positions, for example.
+    OtherUnits,
 }
 
 /// A result, with the names of its axes.
@@ -135,19 +149,14 @@ pub struct Labelled {
     /// The labels of the first axis, if that is a new one.
     pub coordinate: Option<Array>,
     pub attrs: Attributes,
-    /// Whether it is in the units of the source.
-    pub keeps_attrs: bool,
+    pub relation: Relation,
 }
 
 impl Labelled {
     /// Writes it, or returns its text.
     pub fn deliver(mut self, source: &Source, output: &Output) -> Result<String> {
         let Some(path) = &output.path else { return self.text() };
-        let inherited = source
-            .attrs
-            .iter()
-            .filter(|(name, _)| self.keeps_attrs && !OUTDATED.contains(&&***name));
-        self.attrs.extend(inherited.map(|(name, value)| (name.clone(), value.clone())));
+        self.attrs.extend(source.attrs_for(self.relation));
         let settings = output.layout.settings();
         match path.parent().filter(|parent| parent.extension().is_some_and(|end| end == "zarr")) {
             Some(parent) if !is_npy(path) => self.save_in_group(source, parent, path, settings)?,
@@ -166,7 +175,10 @@ impl Labelled {
         Ok(table(&rows.collect::<Result<Vec<_>>>()?))
     }
 
-    fn save(self, path: &Path, mut settings: Settings) -> Result<()> {
+    fn save(mut self, path: &Path, mut settings: Settings) -> Result<()> {
+        if self.relation != Relation::Copy {
+            companions::unlink(&mut self.attrs);
+        }
         if !is_npy(path) {
             let is_named = self.dims.is_empty() || self.dims.iter().any(Option::is_some);
             (settings.dims, settings.attrs) = (is_named.then_some(self.dims), Some(self.attrs));
@@ -185,15 +197,13 @@ impl Labelled {
         for (axis, dim) in self.dims.iter_mut().enumerate() {
             dim.get_or_insert_with(|| format!("dim_{axis}"));
         }
-        let mut coordinates = source.coordinates(&self.dims)?;
-        let extras: Vec<_> =
-            coordinates.iter().filter(|each| each.2).map(|each| &*each.0).collect();
-        if !extras.is_empty() {
-            self.attrs.insert("coordinates".into(), extras.join(" ").into());
-        }
+        let kept = self.dims.iter().filter(|dim| source.dims.contains(dim));
+        let kept = Vec::from_iter(kept.flatten().map(String::as_str));
+        let mut companions = companions::gather(source.group.as_ref(), &kept, &mut self.attrs)?;
         if let (Some(labels), Some(Some(name))) = (&self.coordinate, self.dims.first()) {
             let named = Settings { dims: Some(vec![Some(name.clone())]), ..Settings::default() };
-            coordinates.push((name.clone(), labels.save_in_memory(&named)?, false));
+            let contents = Contents::Numbers(labels.save_in_memory(&named)?);
+            companions.push(Companion { name: name.clone(), contents, attrs: Attributes::new() });
         }
         let own_name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let single_file = settings.single_file;
@@ -211,19 +221,15 @@ impl Labelled {
                     return Err(clash(dim));
                 }
             }
-            for (name, values, _) in coordinates.iter().filter(|each| each.0 != own_name) {
-                if group.contains(name)? {
-                    if Array::try_from(group.get(name)?)?.array_equal(values, true)? {
+            for companion in companions.iter().filter(|each| each.name != own_name) {
+                if group.contains(&companion.name)? {
+                    if companion.is_in(group)? {
                         continue;
-                    } else if others.iter().any(|other| other.0 == *name) {
-                        return Err(clash(name));
+                    } else if others.iter().any(|other| other.0 == companion.name) {
+                        return Err(clash(&companion.name));
                     }
                 }
-                values.save_in(
-                    group,
-                    name,
-                    &Settings { mode: settings.mode, ..Settings::default() },
-                )?;
+                companion.save_in(group, settings.mode)?;
             }
             let (dims, attrs) = (Some(self.dims.clone()), Some(self.attrs.clone()));
             self.values
@@ -242,9 +248,9 @@ fn is_npy(path: &Path) -> bool {
 fn lengths_in(group: &Group, except: &str) -> Result<Vec<(String, usize)>> {
     let mut lengths = Vec::new();
     for name in group.names()?.into_iter().filter(|name| name != except) {
-        let Ok(Member::Array(array)) = group.get(&name) else { continue };
-        let dims = array.dims()?.into_iter().zip(array.shape());
-        lengths.extend(dims.filter_map(|(dim, &len)| Some((dim.filter(|dim| *dim != name)?, len))));
+        let axes = group.axes(&name)?.into_iter().flatten();
+        lengths
+            .extend(axes.filter_map(|axis| Some((axis.dim.filter(|dim| *dim != name)?, axis.len))));
     }
     Ok(lengths)
 }

@@ -12,7 +12,7 @@ use crate::kv::hold;
 use crate::meta::Meta;
 use crate::place::{Kind, Place};
 
-use crate::{Delegation, Points, Transaction, View};
+use crate::{Delegation, Points, Reader, Times, Transaction, View};
 
 /// An array that is being written.
 pub struct Target<'a> {
@@ -38,15 +38,16 @@ impl Target<'_> {
     /// reads only when it is asked, and that may be this very array.
     pub fn write(&self, transaction: &Transaction, view: &View, feed: Feed) -> Result<()> {
         let (chunks, meta, encoding) = (self.chunks(transaction)?, self.meta, self.encoding);
+        let source = feed.reader().and_then(Reader::state);
+        let foreign_units = source.and_then(|source| encoding.foreign_units(&source.encoding));
         let mut feed = feed.broadcast(view.shape())?;
         if view.shape().contains(&0) {
             return Ok(());
         }
-        let is_encoded = feed.undecode_for(encoding);
-        let is_raw = is_encoded || encoding.is_identity();
+        let is_encoded = foreign_units.is_none() && feed.undecode_for(encoding);
         let is_plain = match &feed {
             Feed::Memory(dense) => encoding.is_identity() && dense.dtype() == encoding.dtype,
-            _ => is_raw,
+            _ => is_encoded || encoding.is_identity(),
         };
         let chunk_bytes =
             meta.chunk.iter().fold(meta.dtype.size(), |bytes, side| bytes.saturating_mul(*side));
@@ -54,7 +55,8 @@ impl Target<'_> {
         let is_remote = self.place.kind == Kind::Remote;
         let is_shared = self.place.kind == Kind::Folder && *view == View::whole(&meta.shape);
         let funnel = Funnel {
-            delegation: is_shared.then(|| Delegation::new(self, transaction, is_raw)),
+            delegation: (is_shared && foreign_units.is_none())
+                .then(|| Delegation::new(self, transaction, is_encoded)),
             chunk: view.spans(&meta.chunk),
             block: view.spans(if is_remote { &meta.chunk } else { meta.block() }),
             lead: view.leads(&meta.chunk),
@@ -69,7 +71,13 @@ impl Target<'_> {
         let steps: Shape = view.axes.iter().flatten().map(|walk| walk.1.unsigned_abs()).collect();
         let in_turn = steps.iter().any(|&step| step > 1).then(Mutex::<()>::default);
         let write = |start: &[usize], values: &Dense| {
-            let numbers = if is_encoded { values.clone() } else { encoding.encode(values)? };
+            let numbers = match &foreign_units {
+                Some(units) => {
+                    encoding.encode(&encoding.values_of(&Times::from_values(values, units)?)?)?
+                }
+                None if is_encoded => values.clone(),
+                None => encoding.encode(values)?,
+            };
             let _alone = in_turn.as_ref().map(hold);
             chunks.write(transaction, &view.window(start, values.shape())?, None, &numbers)
         };

@@ -11,8 +11,10 @@ use nthdim_core::Result;
 use serde_json::{Value as Json, json};
 
 use crate::json::{self, Object};
-use crate::kv::{Changes, Edited, Edits, Value, Writer, under};
+use crate::kv::folder::STAGING;
+use crate::kv::{Changes, Edited, Edits, Snapshot, Value, Writer, is_plain, under};
 use crate::meta::{Node, V3};
+use crate::place::MAX_NESTING;
 
 pub const FIELD: &str = "consolidated_metadata";
 const GUARD: &str = "nthdim_commit_in_progress";
@@ -44,6 +46,72 @@ fn copies(group: &mut Object) -> Option<&mut Object> {
     group.get_mut(FIELD)?.get_mut("metadata")?.as_object_mut()
 }
 
+/// The document of a member as a group above it holds it. A group's own copies are left out.
+fn copy_of(node: Node) -> Object {
+    let mut document = node.document;
+    if !node.is_array {
+        document.insert(FIELD.into(), empty());
+    }
+    document
+}
+
+/// A group that holds copies of its members' documents.
+struct Listing {
+    versions: Versions,
+    is_changed: bool,
+}
+
+impl Listing {
+    /// Reads the group at `prefix`, and catches up with members that came or went behind our back.
+    fn read(state: &dyn Snapshot, prefix: &str) -> Result<Option<Self>> {
+        let Some(Node { mut document, .. }) = Node::read(state, prefix)? else { return Ok(None) };
+        let Some(copies) = copies(&mut document) else { return Ok(None) };
+        let mut present = BTreeSet::new();
+        let mut is_changed = false;
+        let mut pending = vec![String::new()];
+        while let Some(below) = pending.pop() {
+            for folder in state.folders(&format!("{prefix}{below}"))? {
+                let name = format!("{below}{folder}");
+                if !copies.contains_key(&name) && is_plain(&folder) && folder != STAGING {
+                    // A member that cannot be parsed must not stop commits to the others.
+                    let node = Node::read(state, &format!("{prefix}{name}/")).ok().flatten();
+                    if let Some(node) = node.filter(|node| node.version == 3) {
+                        copies.insert(name.clone(), copy_of(node).into());
+                        is_changed = true;
+                    }
+                }
+                let is_group = copies.get(&name).is_some_and(|copy| copy["node_type"] == "group");
+                if is_group && name.matches('/').count() < MAX_NESTING {
+                    pending.push(format!("{name}/"));
+                }
+                present.insert(name);
+            }
+        }
+        is_changed |= copies.keys().any(|name| !present.contains(name));
+        copies.retain(|name, _| present.contains(name));
+        Ok(Some(Self { versions: Versions::new(document), is_changed }))
+    }
+
+    /// Lists `member` under `name`, or else takes the name off the list.
+    fn set(&mut self, name: &str, member: Option<&Versions>) {
+        let set = |group: &mut Object, copy: Option<&Object>| match copy {
+            Some(copy) => copies(group)?.insert(name.into(), copy.clone().into()),
+            None => copies(group)?.shift_remove(name),
+        };
+        set(&mut self.versions.last, member.map(|member| &member.last));
+        set(&mut self.versions.guarded, member.map(|member| &member.guarded));
+        self.is_changed = true;
+    }
+
+    /// zarr-python 3.1 loses members unless those of each group are listed side by side.
+    fn sorted(mut self) -> Versions {
+        for document in [&mut self.versions.last, &mut self.versions.guarded] {
+            copies(document).into_iter().for_each(Object::sort_keys);
+        }
+        self.versions
+    }
+}
+
 pub fn complete(
     writer: &dyn Writer,
     mut edits: Edits,
@@ -52,47 +120,36 @@ pub fn complete(
     let needs_guards = writer.commits_in_steps() && edits.len() > 1;
     let state = Edited { committed: writer, layers: std::slice::from_ref(&edits) };
     let mut documents = BTreeMap::<&str, Versions>::new();
-    let mut groups = BTreeMap::<&str, Option<Versions>>::new();
+    let mut listings = BTreeMap::<&str, Option<Listing>>::new();
     for prefix in touched.iter().filter(|prefix| under(&edits, prefix).next().is_some()) {
-        if !needs_guards && !edits.contains_key(&format!("{prefix}{V3}")) {
+        let is_rewritten = edits.contains_key(&format!("{prefix}{V3}"));
+        for group in ancestors(prefix).chain(is_rewritten.then_some(prefix.as_str())) {
+            if let Entry::Vacant(slot) = listings.entry(group) {
+                slot.insert(Listing::read(&state, group)?);
+            }
+        }
+        if !needs_guards && !is_rewritten {
             continue;
         }
         let member = Node::read(&state, prefix)?.map(|node| {
-            let mut versions = Versions::new(node.document);
-            if !node.is_array {
-                versions.last.insert(FIELD.into(), empty());
-                return Versions::new(versions.last);
-            }
-            if needs_guards {
+            let is_guarded = needs_guards && node.is_array;
+            let mut versions = Versions::new(copy_of(node));
+            if is_guarded {
                 versions.guarded.insert(GUARD.into(), json!({"must_understand": true}));
             }
             versions
         });
         for group in ancestors(prefix) {
-            let versions = match groups.entry(group) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(slot) => {
-                    slot.insert(Node::read(&state, group)?.and_then(|mut node| {
-                        copies(&mut node.document).is_some().then(|| Versions::new(node.document))
-                    }))
-                }
-            };
-            let Some(Versions { last, guarded }) = versions else { continue };
-            let name = prefix[group.len()..].trim_end_matches('/');
-            let pairs = [
-                (last, member.as_ref().map(|m| &m.last)),
-                (guarded, member.as_ref().map(|m| &m.guarded)),
-            ];
-            for (copies, member) in pairs.into_iter().filter_map(|(g, m)| Some((copies(g)?, m))) {
-                match member {
-                    Some(member) => copies.insert(name.into(), member.clone().into()),
-                    None => copies.shift_remove(name),
-                };
+            if let Some(Some(listing)) = listings.get_mut(group) {
+                listing.set(prefix[group.len()..].trim_end_matches('/'), member.as_ref());
             }
         }
         documents.extend(member.filter(|m| m.guarded != m.last).map(|m| (prefix.as_str(), m)));
     }
-    documents.extend(groups.into_iter().filter_map(|(prefix, versions)| Some((prefix, versions?))));
+    for (prefix, listing) in listings {
+        let changed = listing.filter(|listing| listing.is_changed);
+        documents.extend(changed.map(|listing| (prefix, listing.sorted())));
+    }
 
     let mut guards = BTreeMap::new();
     for (prefix, Versions { last, guarded }) in documents {

@@ -21,7 +21,7 @@ use crate::{Transaction, View};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Delegate {
     root: PathBuf,
-    /// As JSON, the array's document, and the attributes that encode its values unless none do.
+    /// As JSON, the array's document, and the encoding of its values unless they are encoded already.
     description: String,
 }
 
@@ -39,8 +39,8 @@ pub struct Delegation<'a> {
 impl<'a> Delegation<'a> {
     /// With `is_raw`, what is written are the stored numbers.
     pub(crate) fn new(target: &'a Target<'a>, transaction: &'a Transaction, is_raw: bool) -> Self {
-        let attributes = (!is_raw).then_some(&target.meta.attributes);
-        let description = serde_json::json!([target.meta.document, attributes]).to_string();
+        let encoding = (!is_raw).then(|| target.encoding.to_json());
+        let description = serde_json::json!([target.meta.document, encoding]).to_string();
         let delegate = Delegate { root: target.place.store.identity.clone(), description };
         Self { delegate, target, transaction }
     }
@@ -62,11 +62,11 @@ impl<'a> Delegation<'a> {
 impl Delegate {
     /// Encodes, stages and syncs a block of whole chunks, which begins at `start`.
     pub fn write(&self, start: &[usize], values: &Dense) -> Result<Vec<StagedChunk>> {
-        let (document, attributes): (Object, Option<Object>) =
+        let (document, encoding): (Object, Option<serde_json::Value>) =
             serde_json::from_str(&self.description).map_err(|cause| error!(Value, "{cause}"))?;
         let (meta, place) = (Meta::from_v3(document)?, Place::in_memory());
-        let encoding = match attributes {
-            Some(attributes) => Encoding::new(meta.dtype, ByteOrder::NATIVE, &attributes)?,
+        let encoding = match encoding {
+            Some(encoding) => Encoding::from_json(meta.dtype, &encoding)?,
             None => Encoding::raw(meta.dtype, ByteOrder::NATIVE),
         };
         let (draft, view) =

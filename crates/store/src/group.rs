@@ -49,6 +49,23 @@ fn open_place(place: &Place, access: Access) -> Result<Member> {
     })
 }
 
+/// An axis of a member of a group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// Its name, if it has one.
+    pub dim: Option<String>,
+    /// Its length.
+    pub len: usize,
+}
+
+/// The axes of an array of any data type.
+pub(crate) fn axes(array: &Node) -> Result<Vec<Axis>> {
+    let shape = json::field(&array.document, "shape", json::sizes)?;
+    let dims = array.attributes.get("_ARRAY_DIMENSIONS").or(array.document.get("dimension_names"));
+    let dim = |axis: usize| Some(dims?.get(axis)?.as_str()?.to_owned());
+    Ok(shape.iter().enumerate().map(|(axis, &len)| Axis { dim: dim(axis), len }).collect())
+}
+
 /// Named arrays and groups.
 #[derive(Clone)]
 pub struct Group {
@@ -85,6 +102,21 @@ impl Group {
     /// How it was opened, which is also how it opens its members.
     pub fn access(&self) -> Access {
         self.access
+    }
+
+    /// The same group, whose members give their numbers as they are stored.
+    #[must_use]
+    pub fn undecoded(&self) -> Self {
+        Self { place: self.place.clone(), access: self.access.raw() }
+    }
+
+    /// The axes of a member, whatever it holds; `None` for a group.
+    pub fn axes(&self, name: &str) -> Result<Option<Vec<Axis>>> {
+        let member = self.place.member(name)?;
+        member.blame(|| {
+            let node = node(&*member.store.snapshot(self.access.writable)?, &member)?;
+            node.is_array.then(|| axes(&node)).transpose()
+        })
     }
 
     /// The names of its members, in order.

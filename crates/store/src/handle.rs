@@ -7,7 +7,7 @@ use nthdim_core::{ByteOrder, DType, Result, Shape, bail, error};
 use serde_json::json;
 
 use crate::Transaction;
-use crate::cf::Encoding;
+use crate::cf::{self, Conversion, Encoding};
 use crate::chunks::Chunks;
 use crate::json::{self, Object};
 use crate::kv::{Snapshot, hold};
@@ -59,18 +59,22 @@ impl State {
         prefix: &str,
         (documents, epoch): (Documents, Option<Vec<u8>>),
         decode: bool,
+        conversion: Conversion,
     ) -> Result<Self> {
         let node = documents.parse()?;
         if !node.is_array {
             bail!(Value, "it is a group, not an array");
         }
         let mut meta = Meta::new(node)?;
-        let encoding = if decode {
-            meta.attributes.extend(clock_of_bounds(snapshot, prefix, &meta).unwrap_or_default());
+        let clock = clock_of_bounds(snapshot, prefix, &meta).unwrap_or_default();
+        let mut encoding = if decode {
+            meta.attributes.extend(clock);
             Encoding::new(meta.dtype, meta.byte_order, &meta.attributes)?
         } else {
-            Encoding::raw(meta.dtype, meta.byte_order)
+            let attributes = meta.attributes.clone().into_iter().chain(clock).collect();
+            Encoding::undecoded(meta.dtype, meta.byte_order, &attributes)
         };
+        encoding.conversion = conversion;
         Ok(Self { documents, epoch, meta, encoding, shape_index: 0 })
     }
 
@@ -119,8 +123,18 @@ pub struct Handle {
 
 impl Handle {
     pub fn open(place: Place, snapshot: &dyn Snapshot, access: Access) -> Result<Arc<Self>> {
+        Self::converting(place, snapshot, access, Conversion::Cast)
+    }
+
+    /// As [`Handle::open`], with another rule for the values that are written.
+    pub fn converting(
+        place: Place,
+        snapshot: &dyn Snapshot,
+        access: Access,
+        conversion: Conversion,
+    ) -> Result<Arc<Self>> {
         let described = describe(snapshot, &place.prefix)?;
-        let state = State::new(snapshot, &place.prefix, described, access.decode)?;
+        let state = State::new(snapshot, &place.prefix, described, access.decode, conversion)?;
         Ok(Arc::new(Self {
             place,
             writable: access.writable,
@@ -158,7 +172,9 @@ impl Handle {
         if (&last.documents, &last.epoch) == (&described.0, &described.1) {
             return Ok(last);
         }
-        let mut state = State::new(snapshot, &self.place.prefix, described, self.access().decode)?;
+        let decode = self.access().decode;
+        let conversion = last.encoding.conversion;
+        let mut state = State::new(snapshot, &self.place.prefix, described, decode, conversion)?;
         let (Encoding { dtype, byte_order, .. }, shape) = (&state.encoding, &state.meta.shape);
         if (*dtype, *byte_order, shape.len())
             != (self.dtype, self.byte_order, last.meta.shape.len())
@@ -205,9 +221,10 @@ impl Handle {
                 bail!(Value, "{name} is part of its encoding; open it undecoded to change that");
             }
             attributes.extend(hidden);
-            meta::spell_fill_as_xarray(&mut attributes, state.meta.dtype);
-            let encoding = Encoding::new(state.meta.dtype, ByteOrder::NATIVE, &attributes)?;
-            if self.access().decode && encoding.dtype != self.dtype {
+            cf::attributes::spell_fill_as_xarray(&mut attributes, state.meta.dtype);
+            let decoded = || Encoding::new(state.meta.dtype, ByteOrder::NATIVE, &attributes);
+            let encoding = self.access().decode.then(decoded).transpose()?;
+            if let Some(encoding) = encoding.filter(|encoding| encoding.dtype != self.dtype) {
                 if !state.encoding.is_identity() {
                     bail!(
                         Value,

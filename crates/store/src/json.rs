@@ -1,4 +1,5 @@
-//! JSON as Python writes it, which has the bare words `NaN`, `Infinity` and `-Infinity`.
+//! JSON as Python writes it, which has numbers that serde_json cannot hold: the bare words `NaN`,
+//! `Infinity` and `-Infinity`, and integers of any size.
 //!
 //! In a [`Value`] those are strings that start with a NUL, and they are written back as they came.
 
@@ -10,32 +11,55 @@ pub type Object = Map<String, Value>;
 
 /// The longest metadata document that is read.
 pub const MAX_DOCUMENT: usize = 64 << 20;
-const WORDS: [(&str, f64); 3] =
-    [("NaN", f64::NAN), ("-Infinity", f64::NEG_INFINITY), ("Infinity", f64::INFINITY)];
+const WORDS: [&str; 3] = ["NaN", "-Infinity", "Infinity"];
+/// How a string that stands for such a number starts.
+const MARK: &str = r#""\u0000"#;
 
 /// Parses a document that holds one object.
 pub fn parse(bytes: &[u8]) -> Result<Object> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let value = serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&quoted(bytes)));
+    let value = serde_json::from_slice(&quoted(bytes));
     match value.map_err(|cause| error!(Value, "invalid JSON: {cause}"))? {
         Value::Object(object) => Ok(object),
         _ => bail!(Value, "invalid JSON: it does not hold an object"),
     }
 }
 
+/// Whether a token is a number that serde_json would refuse or round.
+fn is_wide(token: &str) -> bool {
+    let digits = token.strip_prefix('-').unwrap_or(token);
+    let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let fits = || token.parse::<i64>().is_ok() || token.parse::<u64>().is_ok();
+    WORDS.contains(&token) || (is_integer && !fits())
+}
+
+/// The same text, with each wide number in a marked string.
 fn quoted(mut rest: &[u8]) -> Vec<u8> {
-    let (mut quoted, mut in_string) = (Vec::with_capacity(rest.len()), false);
-    while let Some(&byte) = rest.first() {
-        let word = WORDS.iter().find(|word| !in_string && rest.starts_with(word.0.as_bytes()));
-        let len = word.map_or(if byte == b'\\' { rest.len().min(2) } else { 1 }, |w| w.0.len());
-        match word {
-            Some((word, _)) => quoted.extend(format!(r#""\u0000{word}""#).bytes()),
-            None => quoted.extend(&rest[..len]),
+    let is_in_token = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+    let mut quoted = Vec::with_capacity(rest.len());
+    while let Some(first) = rest.first() {
+        let len = match first {
+            b'"' => string_len(rest),
+            _ => rest.iter().take_while(|byte| is_in_token(byte)).count().max(1),
+        };
+        let token;
+        (token, rest) = rest.split_at(len);
+        if is_in_token(first) && str::from_utf8(token).is_ok_and(is_wide) {
+            quoted.extend([MARK.as_bytes(), token, b"\""].concat());
+        } else {
+            quoted.extend(token);
         }
-        in_string ^= byte == b'"';
-        rest = &rest[len..];
     }
     quoted
+}
+
+/// The length, with its quotes, of the string that `text` starts with.
+fn string_len(text: &[u8]) -> usize {
+    let mut end = 1;
+    while let Some(&byte) = text.get(end).filter(|&&byte| byte != b'"') {
+        end += if byte == b'\\' { 2 } else { 1 };
+    }
+    text.len().min(end + 1)
 }
 
 /// The text of a value, on one line.
@@ -67,14 +91,38 @@ pub(crate) fn checked_document(object: &Object) -> Result<Vec<u8>> {
     }
 }
 
+/// Undoes [`quoted`].
 fn unquoted(text: String) -> String {
-    WORDS.iter().fold(text, |text, (word, _)| text.replace(&format!(r#""\u0000{word}""#), word))
+    if !text.contains(MARK) {
+        return text;
+    }
+    let mut unquoted = String::with_capacity(text.len());
+    let mut rest = &*text;
+    while let Some(start) = rest.find('"') {
+        let end = start + string_len(&rest.as_bytes()[start..]);
+        let string = &rest[start..end];
+        let number = string.strip_prefix(MARK).and_then(|marked| marked.strip_suffix('"'));
+        unquoted += &rest[..start];
+        unquoted += number.filter(|number| is_wide(number)).unwrap_or(string);
+        rest = &rest[end..];
+    }
+    unquoted + rest
 }
 
-/// A number, or one of the three words, bare or quoted.
+/// A number of any size, or one of the three words, bare or quoted.
 pub fn float(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
-    WORDS.iter().find(|word| word.0 == text.trim_start_matches('\0')).map(|word| word.1)
+    Some(text.trim_start_matches('\0')).filter(|token| is_wide(token))?.parse().ok()
+}
+
+/// A float as Python writes it.
+pub fn from_float(float: f64) -> Value {
+    match float {
+        f64::INFINITY => "\0Infinity".into(),
+        f64::NEG_INFINITY => "\0-Infinity".into(),
+        _ if float.is_nan() => "\0NaN".into(),
+        _ => float.into(),
+    }
 }
 
 /// A whole number, however it is spelled.

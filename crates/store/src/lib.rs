@@ -40,20 +40,20 @@ mod transaction;
 mod url;
 mod view;
 
-pub use self::cf::convert;
+pub use self::cf::{Times, attributes};
 pub use self::chunking::Compression;
 pub use self::create::{
     Mode, Settings, create, create_group, remove, save, save_group, update_group,
 };
 pub use self::delegate::{Delegate, Delegation, StagedChunk};
 pub use self::feed::{Funnel, Pending, Stream, Streamer, Values, Write};
-pub use self::group::{Group, Member, open};
+pub use self::group::{Axis, Group, Member, open};
 pub use self::handle::Access;
 pub use self::info::Info;
 pub use self::meta::dtype::parse_dtype;
 pub use self::reader::{Grain, Reader, Source};
 pub use self::stored::Stored;
-pub use self::text::Text;
+pub use self::text::{Text, TextKind};
 pub use self::ticket::Ticket;
 pub use self::transaction::Transaction;
 pub use self::url::{StorageOptions, label};

@@ -16,7 +16,7 @@ use crate::meta::{Documents, V2_ARRAY, V2_GROUP, V3};
 use crate::transaction::Store;
 use crate::url::Url;
 
-const MAX_NESTING: usize = 32;
+pub const MAX_NESTING: usize = 32;
 
 /// The kinds of store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,8 @@ pub struct Located {
 
 impl Located {
     pub fn new(path: &Path) -> Result<Self> {
-        let path = std::path::absolute(path).map_err(|cause| error!(Value, "{cause}"))?;
+        let path = std::path::absolute(crate::url::local(path));
+        let path = path.map_err(|cause| error!(Value, "{cause}"))?;
         for ancestor in path.ancestors() {
             if let Some(existing) = crate::kv::folder::found(ancestor.canonicalize())? {
                 let rest = path.strip_prefix(ancestor).unwrap_or(&path).to_owned();

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 thread_local! {
     static IN_SCOPE: RefCell<StorageOptions> = RefCell::default();
@@ -72,7 +72,7 @@ pub struct Url<'a> {
 impl<'a> Url<'a> {
     /// `None` for a local path.
     pub fn parse(path: &'a Path) -> Option<Self> {
-        let (scheme, rest) = path.to_str()?.split_once(":/")?;
+        let (scheme, rest) = path.to_str()?.split_once(":/").filter(|parts| parts.0 != "file")?;
         // Types for local paths, such as Python's, drop the second slash.
         let rest = match rest.strip_prefix('/') {
             Some(rest) if !scheme.contains('/') => rest,
@@ -96,6 +96,20 @@ impl fmt::Display for Url<'_> {
         let slash = if self.path.is_empty() { "" } else { "/" };
         write!(f, "{}://{}{slash}{}", self.scheme, self.host, self.path)
     }
+}
+
+/// The file that a path names if it is no [`Url`]: `file://` and a final slash are dropped, and a
+/// first `~` is the home folder.
+pub fn local(path: &Path) -> PathBuf {
+    let text = path.to_str().filter(|text| text.starts_with("file:/"));
+    let bare = text.and_then(|text| match text.strip_prefix("file://localhost") {
+        Some(rest) if rest.starts_with('/') => Some(rest),
+        _ => text.strip_prefix("file://").or(text.strip_prefix("file:")),
+    });
+    let path = bare.map_or(path, Path::new);
+    let at_home =
+        path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    at_home.as_deref().unwrap_or(path).components().collect()
 }
 
 /// A path as messages show it: a URL loses its password and its query.

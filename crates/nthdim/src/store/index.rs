@@ -79,8 +79,7 @@ pub fn write(stored: &Stored, resolve: Resolve<'_>, values: &Array) -> Result<()
             let mut target = Array::from(reader.live(view)).rearrange(&order)?;
             let mut shape = Shape::from_slice(mask.shape());
             shape.resize(target.ndim() - lookup.axis, 1);
-            let value =
-                Array::from(nthdim_store::convert(&*values.ravel()?.dense()?, stored.dtype())?);
+            let value = Array::from(stored.convert(&*values.ravel()?.dense()?)?);
             let masked =
                 crate::math::select(mask.rearrange(&Rearrange::Reshape(shape))?, &value, &target)?;
             target.assign(&[], &masked)?;
@@ -107,7 +106,7 @@ pub fn write(stored: &Stored, resolve: Resolve<'_>, values: &Array) -> Result<()
                         );
                     }
                     let mut whole = reader.read(&view)?;
-                    let values = nthdim_store::convert(&*values.dense()?, stored.dtype())?.into();
+                    let values = stored.convert(&*values.dense()?)?.into();
                     let layout = whole.layout().clone();
                     in_memory(&view, lookup).write(&mut whole, layout, &values)?;
                     assign(&whole.into())?;

@@ -20,6 +20,7 @@
 //! # Ok::<(), nthdim::Error>(())
 //! ```
 
+mod dataset;
 pub(crate) mod index;
 
 use std::path::Path;
@@ -27,11 +28,13 @@ use std::path::Path;
 use nthdim_core::{ByteOrder, DType, Dense, Result, Shape, bail, error};
 pub use nthdim_store::json::Object as Attributes;
 pub use nthdim_store::{
-    Access, Compression, Group, Info, Member, Mode, Settings, Source, StorageOptions, Stored, Text,
-    Transaction, create_group, json, label, open, parse_dtype, remove, update_group,
+    Access, Axis, Compression, Group, Info, Member, Mode, Settings, Source, StorageOptions, Stored,
+    Text, TextKind, Times, Transaction, attributes, create_group, json, label, open, parse_dtype,
+    remove, update_group,
 };
 use nthdim_store::{Reader, Values};
 
+pub use self::dataset::{Contents, Dataset, Placement, Span, Variable, save_dataset};
 use crate::arrange::named;
 use crate::array::State;
 use crate::stream::{self, Pending, stream_stored};

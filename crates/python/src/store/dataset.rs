@@ -1,65 +1,125 @@
-//! Saving the variables of a dataset as one group.
+//! Saving what `nthdim._xarray.saving` has made of a dataset.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use nthdim::store::{self, Group, Member, Mode, Settings, Text};
-use nthdim::{Array, Result as Outcome};
-use nthdim_core::bail;
+use nthdim::store::{self, Contents, Dataset, Member, Placement, Span, Text, TextKind, Variable};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyDict, PySlice};
 
 use super::settings::{attributes_from_python, settings};
 use super::{hand_out, wait_with};
+use crate::error::raise;
 use crate::{ArrayLike, Result};
 
 type Object<'py> = Bound<'py, PyAny>;
-/// Its name, its strings in row-major order, and its shape, dims and attributes.
-type Labels<'py> = (String, Vec<String>, Vec<usize>, Vec<Option<String>>, Object<'py>);
 
-/// Writes `arrays` (each a name, an array and its layout) and `labels` as one commit.
-///
-/// Mode "w" replaces members of these names, and refuses a group that has any other.
-#[pyfunction]
-pub(super) fn _save_group<'py>(
-    path: PathBuf,
-    mode: &str,
-    arrays: Vec<(String, Object<'py>, Bound<'py, PyDict>)>,
-    labels: Vec<Labels<'py>>,
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(super) struct GivenDataset<'py> {
+    variables: BTreeMap<String, GivenVariable<'py>>,
+    coordinates: Vec<String>,
     attrs: Object<'py>,
+    children: BTreeMap<String, GivenDataset<'py>>,
+}
+
+#[derive(FromPyObject)]
+enum GivenVariable<'py> {
+    #[pyo3(from_item_all)]
+    Numbers { values: Object<'py>, layout: Bound<'py, PyDict> },
+    /// As `_Node.text` gives it.
+    #[pyo3(from_item_all)]
+    Text {
+        strings: Vec<PyBackedBytes>,
+        width: Option<usize>,
+        shape: Vec<usize>,
+        dims: Vec<Option<String>>,
+        attrs: Object<'py>,
+    },
+}
+
+impl GivenDataset<'_> {
+    fn converted(self) -> Result<Dataset> {
+        let mut dataset =
+            Dataset { attrs: attributes_from_python(&self.attrs)?, ..Dataset::default() };
+        for (name, given) in self.variables {
+            let is_coordinate = self.coordinates.contains(&name);
+            dataset.variables.push(Variable { name, is_coordinate, contents: given.converted()? });
+        }
+        for (name, child) in self.children {
+            dataset.children.push((name, child.converted()?));
+        }
+        Ok(dataset)
+    }
+}
+
+impl GivenVariable<'_> {
+    fn converted(self) -> Result<Contents> {
+        Ok(match self {
+            Self::Numbers { values, layout } => {
+                let array = values.extract::<ArrayLike<'_>>()?.array.into_owned();
+                let settings = settings("w-", array.shape(), Some(&layout))?;
+                Contents::Numbers(array, settings)
+            }
+            Self::Text { strings, width, shape, dims, attrs } => Contents::Text(Text {
+                shape,
+                values: strings.iter().map(|string| string.to_vec()).collect(),
+                kind: width.map_or(TextKind::Unicode, |width| TextKind::Bytes { width }),
+                dims,
+                attrs: attributes_from_python(&attrs)?,
+            }),
+        })
+    }
+}
+
+fn span(given: &Object<'_>) -> Result<Span> {
+    if given.extract::<&str>().is_ok_and(|text| text == "auto") {
+        return Ok(Span::ByLabels);
+    }
+    let field = |name| given.getattr(name)?.extract::<Option<isize>>();
+    if !given.is_instance_of::<PySlice>() || field("step")?.is_some_and(|step| step != 1) {
+        raise!(Value, "save: a region is \"auto\" or a slice without a step, not {given}");
+    }
+    Ok(Span::Slice { start: field("start")?, stop: field("stop")? })
+}
+
+fn placement(
+    mode: Option<&str>,
+    append_dim: Option<String>,
+    region: Option<BTreeMap<String, Object<'_>>>,
+) -> Result<Placement> {
+    Ok(match (mode, append_dim, region) {
+        (None | Some("w-"), None, None) => Placement::New,
+        (Some("w"), None, None) => Placement::Replace,
+        (Some("a"), None, None) => Placement::Add,
+        (None | Some("a"), Some(dim), None) => Placement::Append(dim),
+        (None | Some("a" | "r+"), None, Some(region)) => {
+            let spans = region.into_iter().map(|(dim, given)| Ok((dim, span(&given)?)));
+            Placement::Region(spans.collect::<Result<_>>()?)
+        }
+        (_, Some(_), Some(_)) => raise!(Value, "save: give append_dim or region, not both"),
+        (Some(mode), None, None) => {
+            raise!(Value, "save: the mode must be \"w-\", \"w\" or \"a\", not {mode:?}")
+        }
+        _ => raise!(Value, "save: with append_dim or region the mode must be \"a\" or left out"),
+    })
+}
+
+/// Writes `dataset` as one commit, and returns its group.
+#[pyfunction]
+pub(super) fn _save_dataset<'py>(
+    path: PathBuf,
+    dataset: GivenDataset<'py>,
+    mode: Option<&str>,
+    append_dim: Option<String>,
+    region: Option<BTreeMap<String, Object<'py>>>,
     single_file: Option<bool>,
     storage_options: Option<&Object<'py>>,
 ) -> Result<Object<'py>> {
-    let py = attrs.py();
-    let arrays = arrays.into_iter().map(|(name, x, layout)| {
-        let x = x.extract::<ArrayLike<'_>>()?.array.into_owned();
-        let settings = settings(mode, x.shape(), Some(&layout))?;
-        Ok((name, x, settings))
-    });
-    let labels = labels.into_iter().map(|(name, values, shape, dims, attrs)| {
-        Ok((name, Text { shape, values, dims, attrs: attributes_from_python(&attrs)? }))
-    });
-    let arrays: Vec<(String, Array, Settings)> = arrays.collect::<Result<_>>()?;
-    let labels: Vec<(String, Text)> = labels.collect::<Result<_>>()?;
-    let (mode, attrs): (Mode, _) = (mode.parse()?, attributes_from_python(&attrs)?);
-
-    let fill = |group: &Group| -> Outcome<()> {
-        let mut others = group.names()?;
-        if mode == Mode::New && !(others.is_empty() && group.attrs()?.is_empty()) {
-            bail!(Exists, "it exists already");
-        }
-        let ours = || arrays.iter().map(|each| &each.0).chain(labels.iter().map(|each| &each.0));
-        others.retain(|other| ours().all(|name| name != other));
-        if !others.is_empty() {
-            bail!(Exists, "it also holds {}, which saving never deletes", others.join(", "));
-        }
-        let shared =
-            nthdim::graph::share_passes(&Vec::from_iter(arrays.iter().map(|each| &each.1)))?;
-        for ((name, _, settings), x) in arrays.iter().zip(shared) {
-            x.save_in(group, name, settings)?;
-        }
-        labels.iter().try_for_each(|(name, text)| group.save_text(name, text, mode))?;
-        group.update_attrs(|all| all.clone_from(&attrs))
-    };
-    let group = wait_with(py, storage_options, || store::update_group(&path, single_file, &fill))?;
-    hand_out(py, Member::Group(group))
+    let py = dataset.attrs.py();
+    let placement = placement(mode, append_dim, region)?;
+    let dataset = dataset.converted()?;
+    let save = || store::save_dataset(&path, &dataset, &placement, single_file);
+    hand_out(py, Member::Group(wait_with(py, storage_options, save)?))
 }

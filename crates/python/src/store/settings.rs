@@ -32,6 +32,7 @@ pub(super) fn settings(
             }
             "dims" => settings.dims = value.extract()?,
             "attrs" => settings.attrs = given.map(attributes_from_python).transpose()?,
+            "packing" => settings.packing = given.map(attributes_from_python).transpose()?,
             name => raise!(Type, "there is no layout keyword {name:?}"),
         }
     }

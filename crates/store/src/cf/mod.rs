@@ -1,18 +1,34 @@
-//! Between the numbers in a store and the values that users see.
+//! What stored numbers mean, by the CF conventions as xarray applies them.
+//!
+//! An [`Encoding`] is the only route between the numbers in a store and the values that users see.
+//! Its packing scales and masks them, and its clock turns counts into datetime64. [`Times`] serve
+//! the calendars that datetime64 lacks.
 
+pub mod attributes;
+mod calendar;
 mod exact;
+mod origin;
 mod packing;
 mod time;
+mod times;
+mod variables;
 
-use nthdim_core::{ByteOrder, DType, Dense, Kind, Layout, Result, Shape, bail};
+use nthdim_core::{ByteOrder, DType, Dense, Kind, Layout, Result, Shape, bail, error};
 use nthdim_cpu::{cast, to_byte_order};
 use serde_json::{Value, json};
 
+use self::attributes::{CODES, FACTORS, PACKING, TIME};
 pub use self::exact::exactly;
 use self::packing::Packing;
+use self::time::Units;
+pub use self::times::Times;
 use crate::json::Object;
 use crate::meta::dtype::{from_numpy, to_numpy};
 use crate::meta::{Cell, Meta};
+
+/// How many nanoseconds a time may move when it is counted in a float. A float64 of days since
+/// the year 1 has steps of about this size.
+const FLOAT_TOLERANCE: u64 = 10_000;
 
 /// The attribute that holds the dtype that users see, where Zarr's own is not it.
 pub const SEEN_AS: &str = "_nthdim";
@@ -23,24 +39,55 @@ pub fn seen_as(dtype: DType, order: ByteOrder, stored: DType) -> Value {
     json!({"dtype": to_numpy(dtype, order), "stored_as": stored.to_string()})
 }
 
+/// How values that are written become the dtype of their array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conversion {
+    /// As in an assignment of NumPy, where 1.5 becomes the integer 1.
+    Cast,
+    /// A value that would change is refused. One that is a missing code itself counts as missing.
+    ByValue,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Encoding {
     pub stored: DType,
     pub dtype: DType,
     pub byte_order: ByteOrder,
+    pub conversion: Conversion,
     packing: Option<Packing>,
-    /// The attributes that describe it, which users do not see.
+    /// The attributes that say what the stored numbers mean, whether or not they are decoded.
+    description: Object,
+    /// The attributes that it applies, which users do not see.
     pub attributes: Vec<&'static str>,
+}
+
+fn is_time(dtype: DType) -> bool {
+    dtype.time_unit().is_some()
 }
 
 impl Encoding {
     /// The numbers as they are stored.
     pub fn raw(stored: DType, byte_order: ByteOrder) -> Self {
-        Self { stored, dtype: stored, byte_order, packing: None, attributes: Vec::new() }
+        Self {
+            stored,
+            dtype: stored,
+            byte_order,
+            conversion: Conversion::Cast,
+            packing: None,
+            description: Object::new(),
+            attributes: Vec::new(),
+        }
     }
 
+    /// As [`Encoding::raw`], except that a time that is written is counted in the array's units.
+    pub fn undecoded(stored: DType, byte_order: ByteOrder, attributes: &Object) -> Self {
+        let description = attributes::only(attributes, &[&PACKING[..], &TIME].concat());
+        Self { description, ..Self::raw(stored, byte_order) }
+    }
+
+    /// The values that the numbers stand for.
     pub fn new(stored: DType, byte_order: ByteOrder, attributes: &Object) -> Result<Self> {
-        let mut encoding = Self::raw(stored, byte_order);
+        let mut encoding = Self::undecoded(stored, byte_order, attributes);
         if stored == DType::I8 && attributes.get("dtype").is_some_and(|dtype| dtype == "bool") {
             encoding.dtype = DType::Bool;
             encoding.attributes.push("dtype");
@@ -62,6 +109,60 @@ impl Encoding {
             (encoding.dtype, encoding.byte_order) = dtype;
         }
         Ok(encoding)
+    }
+
+    /// How values of `dtype` are packed into a new array, by the attributes in `packing`.
+    pub fn for_saving(dtype: DType, stored: DType, packing: &Object) -> Result<Self> {
+        let mut packing = packing.clone();
+        if !is_time(dtype) && dtype != DType::Bool {
+            // These are counts already.
+            packing.retain(|name, _| !TIME.contains(&name.as_str()));
+        }
+        if dtype.is_integer() && !FACTORS.iter().any(|name| packing.contains_key(*name)) {
+            // These hold their missing codes already, and a float could not hold all of them.
+            packing.retain(|name, _| !CODES.contains(&name.as_str()));
+        }
+        let mut encoding = Self::new(stored, ByteOrder::NATIVE, &packing)?;
+        if !encoding.counts_times() || encoding.dtype.kind() == dtype.kind() {
+            encoding.dtype = dtype;
+        }
+        Ok(Self { conversion: Conversion::ByValue, ..encoding })
+    }
+
+    /// What [`Encoding::from_json`] needs to write the same numbers in another process.
+    pub fn to_json(&self) -> Value {
+        json!({
+            "description": self.description,
+            "dtype": to_numpy(self.dtype, ByteOrder::NATIVE),
+            "is_packed": self.is_packed(),
+            "is_by_value": self.conversion == Conversion::ByValue,
+        })
+    }
+
+    pub fn from_json(stored: DType, value: &Value) -> Result<Self> {
+        let dtype = value["dtype"].as_str().and_then(from_numpy);
+        let (Some((dtype, _)), Some(description)) = (dtype, value["description"].as_object())
+        else {
+            bail!(Value, "{value} describes no encoding");
+        };
+        let packing = (value["is_packed"] == true).then(|| Packing::new(stored, description));
+        let is_by_value = value["is_by_value"] == true;
+        Ok(Self {
+            dtype,
+            packing: packing.transpose()?,
+            conversion: if is_by_value { Conversion::ByValue } else { Conversion::Cast },
+            ..Self::undecoded(stored, ByteOrder::NATIVE, description)
+        })
+    }
+
+    /// Whether it scales, masks or counts.
+    pub fn is_packed(&self) -> bool {
+        self.packing.is_some()
+    }
+
+    /// Whether the stored numbers count time, whether or not they are read as times.
+    pub fn counts_times(&self) -> bool {
+        !is_time(self.stored) && Units::of(&self.description).is_some()
     }
 
     /// The dtype that the CF attributes alone would give.
@@ -111,6 +212,61 @@ impl Encoding {
         Ok(values)
     }
 
+    /// Converts values of any dtype to its own. A time stays the same time, or is refused.
+    pub fn convert(&self, values: &Dense) -> Result<Dense> {
+        let values = to_byte_order(values, ByteOrder::NATIVE)?;
+        let (from, to) = (values.dtype(), self.dtype);
+        let is_by_value = self.conversion == Conversion::ByValue;
+        match (is_time(from), is_time(to)) {
+            _ if from == to => Ok(values.into_owned()),
+            _ if values.size() == 0 => Dense::empty(to, values.shape()),
+            (true, true) if from.kind() == to.kind() => exactly(&values, to),
+            (true, false) if self.counts_times() => {
+                self.values_of(&Times::from_ticks(&values, self.units()?.calendar)?)
+            }
+            (false, true) if self.counts_times() => bail!(
+                Type,
+                "it holds times, and these are {from}; write times, or open it undecoded to write counts"
+            ),
+            (false, false) if is_by_value => exactly(&values, to),
+            (from_time, to_time) if is_by_value || (from_time && to_time) => {
+                bail!(Type, "it holds {to}, and these are {from}")
+            }
+            _ => cast(&values, to),
+        }
+    }
+
+    /// The units of the values that `source` gives, if those count dates in other units than its own.
+    ///
+    /// Dates on a calendar that datetime64 lacks are read as counts, but must be written as dates.
+    pub fn foreign_units(&self, source: &Self) -> Option<Object> {
+        let is_decoded = source.attributes.contains(&SEEN_AS);
+        let given = source.units().ok().filter(|_| is_decoded && !is_time(source.dtype))?;
+        let held = self.units().ok()?;
+        (given.calendar.is_some() && given != held)
+            .then(|| attributes::only(&source.description, &TIME))
+    }
+
+    fn units(&self) -> Result<Units> {
+        Units::of(&self.description).ok_or_else(|| error!(Type, "it has no units of time"))?
+    }
+
+    /// The values of its own dtype that stand for `times`.
+    pub fn values_of(&self, times: &Times) -> Result<Dense> {
+        if is_time(self.dtype) && !self.counts_times() {
+            return times.to_ticks(self.dtype);
+        }
+        self.decode(times.to_numbers(self.stored, &self.description)?)
+    }
+
+    /// The times that these stored numbers stand for.
+    pub fn times_of(&self, stored: Dense) -> Result<Times> {
+        if self.counts_times() {
+            return Times::from_numbers(&stored, &self.description);
+        }
+        Times::from_values(&self.decode(stored)?, &Object::new())
+    }
+
     /// The numbers to store for `values` of any dtype.
     pub fn encode(&self, values: &Dense) -> Result<Dense> {
         if self.is_identity() && values.dtype() == self.dtype {
@@ -122,21 +278,10 @@ impl Encoding {
         let distinct: Shape = shape.iter().zip(layout.strides()).map(once).collect();
         let distinct =
             values.with_layout(Layout::new(&distinct, layout.strides(), layout.offset())?)?;
-        let mut values = exactly(&convert(&distinct, self.dtype)?, self.unpacked())?;
+        let mut values = exactly(&self.convert(&distinct)?, self.unpacked())?;
         if let Some(packing) = &self.packing {
-            values = packing.encode(&values)?;
+            values = packing.encode(&values, self.conversion)?;
         }
         values.with_layout(values.layout().broadcast_to(shape)?)
-    }
-}
-
-/// Converts values as an assignment does, except that a time must stay the same instant.
-pub fn convert(values: &Dense, dtype: DType) -> Result<Dense> {
-    let values = to_byte_order(values, ByteOrder::NATIVE)?;
-    let are_times = values.dtype().time_unit().is_some() && dtype.time_unit().is_some();
-    if are_times || values.dtype() == dtype {
-        exactly(&values, dtype)
-    } else {
-        cast(&values, dtype)
     }
 }

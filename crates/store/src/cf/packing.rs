@@ -5,12 +5,14 @@ use nthdim_core::{DType, Dense, Kind, NAT, Result, bail, error, parallel};
 use nthdim_cpu::cast;
 use serde_json::Value;
 
+use super::attributes::{self, CODES, PACKING};
 use super::exact::{exactly, show};
 use super::time::Clock;
+use super::{Conversion, FLOAT_TOLERANCE};
 use crate::json::{self, Object};
 use crate::meta::Cell;
-use crate::meta::dtype::attribute_float;
 
+/// The elements that a thread converts at a time: enough to outweigh handing out the task.
 const TASK: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,21 +27,11 @@ pub struct Packing {
     clock: Option<Clock>,
 }
 
-/// The values of an attribute that holds one or a list.
-fn listed(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
-/// A missing code, which old files may give as text.
-fn as_number(value: &Value) -> Option<Value> {
-    let spelled = || value.as_str()?.trim().parse::<serde_json::Number>().ok().map(Value::from);
-    spelled().or_else(|| attribute_float(value).map(|_| value.clone()))
-}
-
 impl Packing {
     /// What these attributes do to an array of integers or floats.
     pub fn new(stored: DType, attributes: &Object) -> Result<Self> {
-        let kind = match attributes.get("_Unsigned").and_then(Value::as_str) {
+        let unsigned = attributes.get("_Unsigned").and_then(Value::as_str);
+        let kind = match unsigned {
             Some("true") if stored.is_integer() => Kind::Unsigned,
             Some("false") if stored.is_integer() => Kind::Signed,
             _ => stored.kind(),
@@ -48,7 +40,7 @@ impl Packing {
         let twin = DType::NUMERIC.into_iter().find(is_twin).filter(|_| stored.is_integer());
         let number = twin.unwrap_or(stored);
         let code = |value: &Value| match stored.kind() {
-            Kind::Float => attribute_float(value).filter(|code| !code.is_nan()).and_then(|code| {
+            Kind::Float => json::float(value).filter(|code| !code.is_nan()).and_then(|code| {
                 let cell = Cell::from_float(stored, code);
                 (cell.to_float().is_finite() == code.is_finite()).then_some(cell)
             }),
@@ -58,33 +50,27 @@ impl Packing {
             }),
         };
         let mut codes = Vec::new();
-        for name in ["_FillValue", "missing_value"] {
-            let numbers = |value| listed(value).iter().map(as_number).collect::<Option<Vec<_>>>();
-            codes.extend(
-                json::optional(attributes, name, numbers)?.iter().flatten().filter_map(code),
-            );
+        for name in CODES {
+            codes.extend(attributes::codes(attributes, name)?.iter().filter_map(code));
         }
-        let factor = |name| {
-            let finite = |value| match listed(value) {
-                [one] => one.as_f64(),
-                _ => None,
-            };
-            attributes.contains_key(name).then(|| json::field(attributes, name, finite)).transpose()
-        };
         Ok(Self {
             stored,
             number,
             codes,
-            scale: factor("scale_factor")?,
-            offset: factor("add_offset")?,
+            scale: attributes::factor(attributes, "scale_factor")?,
+            offset: attributes::factor(attributes, "add_offset")?,
             clock: Clock::from_attributes(attributes),
         })
     }
 
+    /// The same, with times left as the numbers that count them.
+    pub fn without_clock(self) -> Self {
+        Self { clock: None, ..self }
+    }
+
     /// The attributes that it uses up.
     pub fn attributes(&self) -> Vec<&'static str> {
-        let mut names =
-            vec!["_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"];
+        let mut names = PACKING.to_vec();
         match self.clock.map(|clock| clock.dtype.kind()) {
             Some(Kind::Datetime) => names.extend(["units", "calendar"]),
             Some(_) => names.extend(["units", "dtype"]),
@@ -93,7 +79,7 @@ impl Packing {
         names
     }
 
-    fn is_scaled(&self) -> bool {
+    pub fn is_scaled(&self) -> bool {
         self.scale.is_some() || self.offset.is_some()
     }
 
@@ -128,8 +114,30 @@ impl Packing {
         !self.dtype().is_integer()
     }
 
-    fn counts_exactly(&self) -> bool {
+    /// Whether the stored numbers are whole counts, which must not pass through a float.
+    pub fn counts_exactly(&self) -> bool {
         self.number.is_integer() && !self.is_scaled()
+    }
+
+    /// Whole counts as int64, with NaT's number for a missing one. `stored` is contiguous.
+    pub fn read_counts(&self, stored: &Dense) -> Result<Dense> {
+        let numbers = stored.reinterpret(self.number, stored.layout().clone())?;
+        let codes = self.integer_codes();
+        try_update(cast(&numbers, DType::I64)?, |count| {
+            Ok(if codes.contains(&count) { NAT } else { count })
+        })
+    }
+
+    /// Undoes [`Packing::read_counts`].
+    pub fn write_counts(&self, counts: Dense) -> Result<Dense> {
+        let missing = self.integer_codes().first().copied().unwrap_or(NAT);
+        let counts = try_update(counts, |count| Ok(if count == NAT { missing } else { count }))?;
+        let numbers = exactly(&counts, self.number)?;
+        numbers.reinterpret(self.stored, numbers.layout().clone())
+    }
+
+    fn integer_codes(&self) -> Vec<i64> {
+        self.codes.iter().map(|code| code.to_integer() as i64).collect()
     }
 
     fn float_codes(&self) -> Vec<f64> {
@@ -151,8 +159,7 @@ impl Packing {
             _ if !self.has_gaps() => return Ok(numbers),
             None => return converted(self.unpack(numbers)?, self.dtype()),
             Some(clock) if self.counts_exactly() => {
-                let codes: Vec<i64> =
-                    self.codes.iter().map(|code| code.to_integer() as i64).collect();
+                let codes = self.integer_codes();
                 try_update(converted(numbers, DType::I64)?, |number: i64| {
                     let number = if codes.contains(&number) { NAT } else { number };
                     clock.read_integer(number).ok_or_else(|| out_of_range(number.to_string()))
@@ -191,9 +198,12 @@ impl Packing {
     }
 
     /// `values` have the dtype that users see.
-    pub fn encode(&self, values: &Dense) -> Result<Dense> {
+    pub fn encode(&self, values: &Dense, conversion: Conversion) -> Result<Dense> {
         let numbers = match self.clock {
             _ if !self.has_gaps() => cast(values, self.number)?,
+            None if conversion == Conversion::ByValue && !self.is_scaled() => {
+                self.pack(self.masked(cast(values, DType::F64)?)?, values)?
+            }
             None => self.pack(cast(values, DType::F64)?, values)?,
             Some(clock) if self.counts_exactly() => self.count(clock, values)?,
             Some(clock) => {
@@ -207,6 +217,19 @@ impl Packing {
             }
         };
         numbers.reinterpret(self.stored, numbers.layout().clone())
+    }
+
+    /// Turns the values that are codes themselves into NaN.
+    fn masked(&self, floats: Dense) -> Result<Dense> {
+        let codes = self.float_codes();
+        let is_narrow = self.number == DType::F32;
+        update(floats, |values: &mut [f64]| {
+            for &code in &codes {
+                let is_code = |x: f64| x == code || (is_narrow && x as f32 == code as f32);
+                values.iter_mut().for_each(|x| *x = if is_code(*x) { f64::NAN } else { *x });
+            }
+            Ok(())
+        })
     }
 
     fn count(&self, clock: Clock, times: &Dense) -> Result<Dense> {
@@ -226,11 +249,10 @@ impl Packing {
 
     /// Fails if a float has moved a time by more than float64 has to.
     fn check_instants(&self, numbers: Dense, times: &Dense) -> Result<Dense> {
-        const TOLERANCE: u64 = 10_000;
-        let (before, after) =
-            (cast(times, DType::I64)?, self.decode(cast(&numbers, self.number)?)?);
+        let before = cast(times, DType::I64)?;
+        let after = self.decode(cast(&numbers, self.number)?)?;
         let mut pairs = before.cells::<i64>().iter().zip(after.cells::<i64>());
-        let tolerance = if self.dtype().kind() == Kind::Datetime { TOLERANCE } else { 1 };
+        let tolerance = if self.dtype().kind() == Kind::Datetime { FLOAT_TOLERANCE } else { 1 };
         match pairs.position(|(before, after)| before.abs_diff(*after) > tolerance) {
             Some(index) => {
                 bail!(Value, "its units cannot express the time {}", show(times, index)?)

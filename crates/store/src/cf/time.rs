@@ -1,14 +1,15 @@
 //! Times that are stored as numbers, by the CF conventions.
 
-use nthdim_core::{Civil, DType, NAT, TimeBase, TimeUnit};
+use nthdim_core::{DType, NAT, Result, TimeBase, error};
 use serde_json::Value;
 
+use super::calendar::{ATTOSECONDS_PER_NANOSECOND, Calendar, DAY, SECOND};
+use super::origin;
 use crate::json::Object;
 use crate::meta::dtype::from_numpy;
 
-const SECOND: i128 = 1_000_000_000;
-const DAY: i128 = 86_400 * SECOND;
-const UNITS: [(&[&str], i128); 7] = [
+/// The names of each step, without the plural's "s", and its nanoseconds. The longest is first.
+pub const STEPS: [(&[&str], i128); 7] = [
     (&["day", "d"], DAY),
     (&["hour", "hr", "h"], 3600 * SECOND),
     (&["minute", "min"], 60 * SECOND),
@@ -17,8 +18,37 @@ const UNITS: [(&[&str], i128); 7] = [
     (&["microsecond", "microsec"], 1000),
     (&["nanosecond"], 1),
 ];
-/// The standard calendar is the Julian one before this day.
-const FIRST_GREGORIAN_DAY: (i128, u8, u8) = (1582, 10, 15);
+
+/// What the attributes `units` and `calendar` say: `n` stands for `origin + n * step` nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Units {
+    /// `None` for durations, whose origin is zero.
+    pub calendar: Option<Calendar>,
+    pub origin: i128,
+    pub step: i128,
+}
+
+impl Units {
+    /// `None` for units that are not of time, and an error for those that cannot be understood.
+    pub fn of(attributes: &Object) -> Option<Result<Self>> {
+        let given = attributes.get("units")?.as_str()?;
+        let units = given.to_lowercase();
+        let Some((step, origin)) = units.split_once(" since ") else {
+            return Some(Ok(Self { calendar: None, origin: 0, step: nanoseconds_in(&units)? }));
+        };
+        let calendar = attributes.get("calendar").and_then(Value::as_str).unwrap_or("standard");
+        Some(calendar.parse().and_then(|calendar| {
+            let unknown = || error!(Value, "the units {given:?} are not understood");
+            let step = match (calendar, step.trim().trim_end_matches('s')) {
+                (Calendar::Days360, "month") => 30 * DAY,
+                (Calendar::NoLeap, "common_year") => 365 * DAY,
+                _ => nanoseconds_in(step).ok_or_else(unknown)?,
+            };
+            let origin = origin::parse(origin, calendar).ok_or_else(unknown)?;
+            Ok(Self { calendar: Some(calendar), origin, step })
+        }))
+    }
+}
 
 /// A number `n` stands for `origin + n * step` nanoseconds, seen as ticks of `dtype`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,26 +62,18 @@ pub struct Clock {
 impl Clock {
     /// `None` for units that are no time, and for calendars that datetime64 cannot express.
     pub fn from_attributes(attributes: &Object) -> Option<Self> {
-        let text = |name| attributes.get(name).and_then(Value::as_str);
-        let Some((unit, origin)) = text("units")?.split_once(" since ") else {
-            let dtype = from_numpy(text("dtype")?)?.0;
-            let DType::Timedelta(tick) = dtype else { return None };
-            let tick = tick.base.clamp(TimeBase::Second, TimeBase::Nanosecond).into();
-            let (dtype, step) = (DType::Timedelta(tick), nanoseconds_in(text("units")?)?);
-            return Some(Self { dtype, origin: 0, step, tick: tick.attoseconds() / SECOND });
+        let Units { calendar, origin, step } = Units::of(attributes)?.ok()?;
+        let dtype = match calendar {
+            Some(calendar) if !calendar.is_gregorian() => return None,
+            Some(_) => DType::Datetime(TimeBase::Nanosecond.into()),
+            None => {
+                let dtype = from_numpy(attributes.get("dtype")?.as_str()?)?.0;
+                let DType::Timedelta(tick) = dtype else { return None };
+                DType::Timedelta(tick.base.clamp(TimeBase::Second, TimeBase::Nanosecond).into())
+            }
         };
-        let is_mixed = match text("calendar").unwrap_or("standard").to_lowercase().as_str() {
-            "standard" | "gregorian" => true,
-            "proleptic_gregorian" => false,
-            _ => return None,
-        };
-        let dtype = DType::Datetime(TimeBase::Nanosecond.into());
-        Some(Self {
-            dtype,
-            origin: instant(origin, is_mixed)?,
-            step: nanoseconds_in(unit)?,
-            tick: 1,
-        })
+        let tick = dtype.time_unit()?.attoseconds() / ATTOSECONDS_PER_NANOSECOND;
+        Some(Self { dtype, origin, step, tick })
     }
 
     fn ticks(&self, nanoseconds: i128) -> Option<i64> {
@@ -60,7 +82,7 @@ impl Clock {
     }
 
     pub fn read_integer(&self, number: i64) -> Option<i64> {
-        if number == NAT { Some(NAT) } else { self.ticks(i128::from(number) * self.step) }
+        if number == NAT { Some(NAT) } else { self.ticks(self.step.checked_mul(number.into())?) }
     }
 
     pub fn read_float(&self, number: f64) -> Option<i64> {
@@ -88,37 +110,9 @@ impl Clock {
     }
 }
 
-fn nanoseconds_in(unit: &str) -> Option<i128> {
-    let unit = unit.trim().to_lowercase();
-    let singular = unit.strip_suffix('s').unwrap_or(&unit);
-    let is_named = |names: &[&str]| names.contains(&singular) || names.contains(&unit.as_str());
-    UNITS.iter().find(|(names, _)| is_named(names)).map(|unit| unit.1)
-}
-
-/// Nanoseconds since 1970 of text such as `1900-1-1`, `2000-01-01T06:00Z` or `1970-01-01 0:0 -6:00`.
-fn instant(text: &str, is_mixed: bool) -> Option<i128> {
-    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let text = ["UTC", "GMT", "Z"].iter().fold(&*text, |text, zone| text.trim_end_matches(zone));
-    let time_at = text.find(['T', ' ']).unwrap_or(text.len());
-    let zone_at = text[time_at..].find(['+', '-']).map_or(text.len(), |at| time_at + at);
-    let (civil, _) = Civil::parse(&text[..zone_at]).ok()?;
-    let seconds = civil.to_ticks(TimeUnit::from(TimeBase::Second)).ok()?;
-    let mut instant = i128::from(seconds) * SECOND + i128::from(civil.attosecond) / SECOND;
-    if is_mixed && (civil.year, civil.month, civil.day) < FIRST_GREGORIAN_DAY {
-        let year = civil.year - i128::from(civil.month <= 2);
-        instant += (year.div_euclid(100) - year.div_euclid(400) - 2) * DAY;
-    }
-    Some(instant - zone_minutes(text[zone_at..].trim())? * 60 * SECOND)
-}
-
-fn zone_minutes(zone: &str) -> Option<i128> {
-    let Some(digits) = zone.get(1..) else { return Some(0) };
-    let (hours, minutes) = match digits.split_once(':') {
-        Some(parts) => parts,
-        None if digits.len() > 2 => digits.split_at_checked(digits.len() - 2)?,
-        None => (digits, "0"),
-    };
-    let minutes =
-        i128::from(hours.parse::<u8>().ok()?) * 60 + i128::from(minutes.parse::<u8>().ok()?);
-    Some(if zone.starts_with('-') { -minutes } else { minutes })
+fn nanoseconds_in(step: &str) -> Option<i128> {
+    let step = step.trim();
+    let singular = step.strip_suffix('s').unwrap_or(step);
+    let is_named = |names: &[&str]| names.contains(&singular) || names.contains(&step);
+    STEPS.iter().find(|(names, _)| is_named(names)).map(|&(_, nanoseconds)| nanoseconds)
 }

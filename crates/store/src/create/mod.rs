@@ -1,6 +1,8 @@
 //! Making and removing arrays and groups.
 
 mod blueprint;
+mod group;
+mod meaning;
 mod site;
 
 use std::path::Path;
@@ -8,18 +10,19 @@ use std::str::FromStr;
 
 use nthdim_core::shape::Tuple;
 use nthdim_core::{ByteOrder, DType, Dense, Error, ErrorKind, Result, bail, error};
-use serde_json::json;
 
 use self::blueprint::Blueprint;
+use self::group::group_document;
+pub use self::group::{create_group, save_group, update_group};
 use self::site::Site;
 use crate::assign::Target;
-use crate::feed::{Feed, Streamer};
+use crate::feed::Feed;
 use crate::handle::{Handle, advance_epoch};
 use crate::json::{self, Object};
 use crate::kv::{Snapshot, npy, sync_parent, unfinished};
 use crate::meta::{self, Cell, EPOCH, Node, V2_ARRAY, V2_ATTRIBUTES, V3};
 use crate::place::{Kind, Place};
-use crate::{Access, Compression, Group, Member, Stored, Transaction, Values, View, consolidate};
+use crate::{Access, Compression, Stored, Transaction, Values, View, consolidate};
 
 /// What to do if an array is there already. Nothing else is ever replaced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,8 +66,27 @@ pub struct Settings {
     pub single_file: Option<bool>,
     /// The name of each axis.
     pub dims: Option<Vec<Option<String>>>,
-    /// Its attributes.
+    /// Its attributes. Those that scale or mask say that the values are packed already, unless a
+    /// `storage_dtype` is given without a `packing`: then they are the packing.
     pub attrs: Option<Object>,
+    /// The attributes by which the values are to be packed, such as `scale_factor`.
+    pub packing: Option<Object>,
+    /// What a cell reads as if it was never written. For saving, the default is NaN or NaT where
+    /// the dtype has one.
+    pub fill_value: Option<Dense>,
+}
+
+impl Settings {
+    /// Whether any of them is about the shape or the meaning of one array.
+    fn describes_an_array(&self) -> bool {
+        self.chunks.is_some()
+            || self.blocks.is_some()
+            || self.storage_dtype.is_some()
+            || self.dims.is_some()
+            || self.attrs.is_some()
+            || self.packing.is_some()
+            || self.fill_value.is_some()
+    }
 }
 
 /// What a new array holds.
@@ -201,16 +223,11 @@ fn make_npy(
 ) -> Result<Stored> {
     let (place, path) = (&site.place, &site.place.store.identity);
     let is_compressed = settings.compression.is_some_and(|kind| kind != Compression::None);
-    if is_compressed
-        || settings.chunks.is_some()
-        || settings.blocks.is_some()
-        || settings.storage_dtype.is_some()
-        || settings.dims.is_some()
-        || settings.attrs.is_some()
-    {
+    if is_compressed || settings.describes_an_array() {
         bail!(
             Value,
-            "a .npy file has no chunks, blocks, compression, storage dtype, dims or attributes"
+            "a .npy file has no chunks, blocks, compression, storage dtype, packing, fill value, \
+             dims or attributes"
         );
     }
     if !place.prefix.is_empty() || place.store.in_transaction() {
@@ -252,15 +269,6 @@ fn parts(snapshot: &dyn Snapshot, prefix: &str, array: &Node) -> Result<(Vec<Str
     Ok((keys, has_others))
 }
 
-fn group_document(is_root: bool) -> Vec<u8> {
-    let mut document =
-        json::object(json!({"zarr_format": 3, "node_type": "group", "attributes": {}}));
-    if is_root {
-        document.insert(consolidate::FIELD.into(), consolidate::empty());
-    }
-    json::document(&document)
-}
-
 /// Deletes the `old` array at `place`, or sees that nothing is there, and makes the groups above it.
 pub(crate) fn make_way(transaction: &Transaction, place: &Place, old: Option<&Node>) -> Result<()> {
     let (state, prefix) = (transaction.state(), &place.prefix);
@@ -281,121 +289,6 @@ pub(crate) fn make_way(transaction: &Transaction, place: &Place, old: Option<&No
         None => bail!(Exists, "it holds files that are not an array or a group"),
     }
     Ok(())
-}
-
-/// Creates an empty group, or with [`Mode::Reuse`] opens the one that is there.
-pub fn create_group(path: &Path, mode: Mode, single_file: Option<bool>) -> Result<Group> {
-    make_group(path, mode, single_file, &|_| Ok(()))
-}
-
-/// Opens or creates a group, and runs `change` on it, as one commit.
-pub fn update_group(
-    path: &Path,
-    single_file: Option<bool>,
-    change: &dyn Fn(&Group) -> Result<()>,
-) -> Result<Group> {
-    make_group(path, Mode::Reuse, single_file, change)
-}
-
-impl Group {
-    /// Stores `values` as the member `name`.
-    pub fn save(&self, name: &str, values: Values<'_>, settings: &Settings) -> Result<Stored> {
-        self.access.check_writable()?;
-        let made = make_zarr(
-            &self.place.member(name)?,
-            values.dtype(),
-            Contents::Values(values),
-            settings,
-        );
-        made.map_err(|error| error.within(name))
-    }
-}
-
-/// Copies a group and everything below it to a new one, as one commit.
-pub fn save_group(
-    path: &Path,
-    source: &Group,
-    settings: &Settings,
-    streamer: Streamer,
-) -> Result<Group> {
-    if settings.chunks.is_some()
-        || settings.blocks.is_some()
-        || settings.storage_dtype.is_some()
-        || settings.dims.is_some()
-        || settings.attrs.is_some()
-    {
-        bail!(
-            Value,
-            "chunks, blocks, a storage dtype, dims and attributes are for one array, not a group"
-        );
-    }
-    make_group(path, Mode::New, settings.single_file, &|group| {
-        copy_members(source, group, settings, streamer)
-    })
-}
-
-fn copy_members(
-    source: &Group,
-    target: &Group,
-    settings: &Settings,
-    streamer: Streamer,
-) -> Result<()> {
-    let attributes = source.attrs()?;
-    target.update_attrs(|target| *target = attributes)?;
-    for name in source.names()? {
-        let place = target.place.member(&name)?;
-        let member = source.get(&name);
-        if member.as_ref().is_err_and(|error| error.kind() == ErrorKind::Type) {
-            target.save_text(&name, &source.text(&name)?, Mode::New)?;
-            continue;
-        }
-        match member? {
-            Member::Array(array) => {
-                drop(target.save(&name, Values::Stored(&array, streamer), settings)?)
-            }
-            Member::Group(group) => {
-                let transaction = place.store.begin()?;
-                transaction.put(&place.prefix, V3, group_document(false));
-                copy_members(&group, &Group { place, access: Access::WRITE }, settings, streamer)?;
-                transaction.commit()?;
-            }
-        }
-    }
-    Ok(())
-}
-
-fn make_group(
-    path: &Path,
-    mode: Mode,
-    single_file: Option<bool>,
-    populate: &dyn Fn(&Group) -> Result<()>,
-) -> Result<Group> {
-    if mode == Mode::Replace {
-        bail!(Value, "the mode must be \"w-\" or \"a\": a group is never replaced");
-    }
-    at_site(path, mode, single_file, |site| {
-        let group = Group { place: site.place.clone(), access: Access::WRITE };
-        let place = &group.place;
-        if place.kind == Kind::Npy {
-            bail!(Value, "a .npy file cannot be a group");
-        }
-        let transaction = place.store.begin()?;
-        match Node::read(transaction.state(), &place.prefix)? {
-            Some(node) if mode == Mode::Reuse && !node.is_array => {
-                meta::check_writable(node.version)?
-            }
-            Some(node) if node.is_array => bail!(Exists, "it is an array, not a group"),
-            Some(_) => bail!(Exists, "it exists already"),
-            None => {
-                make_way(&transaction, place, None)?;
-                transaction.put(&place.prefix, V3, group_document(place.prefix.is_empty()));
-            }
-        }
-        populate(&group)?;
-        transaction.commit()?;
-        site.finish()?;
-        Ok(group)
-    })
 }
 
 /// Removes the array at `path`. Files in its folder that are not part of it stay.

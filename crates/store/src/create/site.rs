@@ -41,12 +41,38 @@ fn requested(path: &Path, single_file: Option<bool>) -> Option<Kind> {
     }
 }
 
+/// Files that others would expect under a name, by its extension.
+const OTHER_FORMATS: [(&str, &[&str]); 8] = [
+    ("NetCDF", &["nc", "nc3", "nc4", "cdf", "netcdf"]),
+    ("HDF", &["h5", "hdf5", "hdf", "he5"]),
+    ("TIFF", &["tif", "tiff", "geotiff"]),
+    ("FITS", &["fits", "fit", "fts"]),
+    ("GRIB", &["grib", "grb", "grib2", "grb2"]),
+    ("an image", &["png", "jpg", "jpeg", "nii"]),
+    ("a table", &["csv", "tsv", "parquet"]),
+    ("another kind of archive", &["npz", "mat", "gz", "tar"]),
+];
+
+/// Refuses to make a Zarr store under a name that promises another format.
+fn check_format(path: &Path) -> Result<()> {
+    let extension = path.extension().and_then(|e| e.to_str()).unwrap_or_default().to_lowercase();
+    match OTHER_FORMATS.iter().find(|(_, extensions)| extensions.contains(&&*extension)) {
+        Some((format, _)) => bail!(
+            Value,
+            "a name that ends in .{extension} stands for {format}, which is not written; \
+             end it in .zarr, .zip or .npy"
+        ),
+        None => Ok(()),
+    }
+}
+
 impl Site {
     pub fn prepare(path: &Path, mode: Mode, single_file: Option<bool>) -> Result<Self> {
         if let Some(url) = crate::url::Url::parse(path) {
             if single_file == Some(true) {
                 bail!(Value, "a single file must be local; a URL names a Zarr folder");
             }
+            check_format(Path::new(url.path))?;
             let place = Place::at_url(url, true)?;
             return Ok(Self { place, existed: true, made: Vec::new(), replaces: None });
         }
@@ -54,6 +80,10 @@ impl Site {
         let (located, label) = (Located::new(path)?, path.display().to_string());
         check_spelling(path, &located)?;
         let (found, wanted) = (located.kind()?, requested(path, single_file));
+        if found.is_none() {
+            check_format(path)?;
+            located.rest.ancestors().try_for_each(check_format)?;
+        }
         let is_folder = located.existing.is_dir();
         let fresh = |kind, root: PathBuf| Self {
             place: Place::at_root(kind, root, label.clone()),

@@ -268,12 +268,3 @@ pub fn check_writable(version: u8) -> Result<()> {
     }
     Ok(())
 }
-
-/// Writes a number in the attribute `_FillValue` the way that every release of xarray reads it.
-pub fn spell_fill_as_xarray(attributes: &mut Object, dtype: DType) {
-    if let Some(value) = attributes.get_mut("_FillValue")
-        && let Some(float) = json::float(value).filter(|_| dtype.kind() == nthdim_core::Kind::Float)
-    {
-        *value = Cell::from_float(dtype, float).to_fill_attribute();
-    }
-}

@@ -1,0 +1,136 @@
+//! The methods and properties that only a stored array has.
+
+use nthdim::store::{Member, Stored};
+use pyo3::exceptions::PyAttributeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use super::node::Node;
+use super::settings::attributes_to_python;
+use super::transaction::Transaction;
+use super::{mapping, tuple, values_for, wait};
+use crate::args::Ints;
+use crate::dtype::Descr;
+use crate::{PyArray, Result};
+
+impl PyArray {
+    fn stored(&self, attribute: &str) -> Result<Stored> {
+        let missing = || PyAttributeError::new_err(format!("only a stored array has {attribute}"));
+        Ok(self.array()?.as_stored().cloned().ok_or_else(missing)?)
+    }
+}
+
+#[pymethods]
+impl PyArray {
+    /// Gives a stored array another shape, and returns it.
+    ///
+    /// An axis gains cells of the fill value, or loses cells, at `start[axis]` or else at its end.
+    #[pyo3(signature = (newshape, start=None))]
+    fn resize<'py>(
+        &self,
+        py: Python<'py>,
+        newshape: Ints,
+        start: Option<Ints>,
+    ) -> Result<Bound<'py, PyTuple>> {
+        let (x, shape) = (self.array()?, newshape.lengths()?);
+        let start = start.map(|start| start.lengths()).transpose()?;
+        tuple(py, &wait(py, || x.resize(&shape, start.as_deref()))?)
+    }
+
+    /// Adds `values` to the end of an axis of a stored array, and returns the new shape.
+    #[pyo3(signature = (values, axis=0))]
+    fn append<'py>(&self, values: &Bound<'py, PyAny>, axis: isize) -> Result<Bound<'py, PyTuple>> {
+        let (py, x) = (values.py(), self.array()?);
+        let values = values_for(&x, values.as_borrowed())?;
+        tuple(py, &wait(py, || x.append(&values, axis))?)
+    }
+
+    /// Inserts `values` before `index` on an axis of a stored array, and returns the new shape.
+    #[pyo3(signature = (index, values, axis=0))]
+    fn insert<'py>(
+        &self,
+        index: isize,
+        values: &Bound<'py, PyAny>,
+        axis: isize,
+    ) -> Result<Bound<'py, PyTuple>> {
+        let (py, x) = (values.py(), self.array()?);
+        let values = values_for(&x, values.as_borrowed())?;
+        tuple(py, &wait(py, || x.insert(index, &values, axis))?)
+    }
+
+    /// Deletes `start:stop` from an axis of a stored array, and returns the new shape.
+    #[pyo3(signature = (start, stop, axis=0))]
+    fn delete<'py>(
+        &self,
+        py: Python<'py>,
+        start: isize,
+        stop: Option<isize>,
+        axis: isize,
+    ) -> Result<Bound<'py, PyTuple>> {
+        let x = self.array()?;
+        tuple(py, &wait(py, || x.delete(start, stop, axis))?)
+    }
+
+    /// A `with` block in which this thread's edits to the array's store are one commit.
+    ///
+    /// Reads inside it see the edits, nobody else does until it ends, and an exception undoes them.
+    fn transaction(&self) -> Result<Transaction> {
+        Ok(Transaction::on(Member::Array(self.stored("transactions")?)))
+    }
+
+    /// The unit of storage; None for a source that has none.
+    #[getter]
+    fn chunk_shape<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyTuple>>> {
+        let stored = self.stored("chunk_shape")?;
+        wait(py, || stored.grid())?.map(|(chunk, _)| tuple(py, &chunk)).transpose()
+    }
+
+    /// The unit of compression inside a chunk.
+    #[getter]
+    fn block_shape<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyTuple>>> {
+        let stored = self.stored("block_shape")?;
+        wait(py, || stored.grid())?.map(|(_, block)| tuple(py, &block)).transpose()
+    }
+
+    /// The names of the axes of a stored array; None if it has none.
+    #[getter]
+    fn dims<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyTuple>>> {
+        let stored = self.stored("dims")?;
+        let dims =
+            Some(wait(py, || stored.dims())?).filter(|dims| dims.iter().any(Option::is_some));
+        Ok(dims.map(|dims| PyTuple::new(py, dims)).transpose()?)
+    }
+
+    /// The attributes of a stored array, as a mapping that writes each change through.
+    #[getter]
+    fn attrs<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        mapping(py, "Attributes", Node(Member::Array(self.stored("attrs")?)))
+    }
+
+    #[setter]
+    fn set_attrs(&self, attrs: &Bound<'_, PyAny>) -> Result<()> {
+        Node(Member::Array(self.stored("attrs")?)).update(attrs, None)
+    }
+
+    /// How a stored array is kept: a dictionary that prints as a table.
+    #[getter]
+    fn info<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        let stored = self.stored("info")?;
+        let info = wait(py, || stored.info())?;
+        let sides =
+            |sides: &Option<nthdim_core::Shape>| sides.as_ref().map(|s| tuple(py, s)).transpose();
+        let fields = PyDict::new(py);
+        fields.set_item("format", &info.format)?;
+        fields.set_item("shape", tuple(py, &info.shape)?)?;
+        fields.set_item("dtype", Descr::of(&*self.array()?))?;
+        fields.set_item("storage_dtype", Descr::from(info.storage_dtype))?;
+        fields.set_item("packing", attributes_to_python(py, info.packing.clone())?)?;
+        fields.set_item("chunks", sides(&info.chunks)?)?;
+        fields.set_item("blocks", sides(&info.blocks)?)?;
+        fields.set_item("codecs", &info.codecs)?;
+        fields.set_item("checksums", info.checksums)?;
+        fields.set_item("nbytes", info.bytes())?;
+        fields.set_item("stored_bytes", info.stored_bytes)?;
+        Ok(py.import("nthdim._mappings")?.getattr("Info")?.call1((fields, info.to_string()))?)
+    }
+}
