@@ -13,7 +13,6 @@ pub mod npy;
 #[cfg(feature = "object-store")]
 pub mod object;
 pub mod zip;
-mod zip_format;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -26,6 +26,7 @@ use crate::{View, ffi, json};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER: usize = 1 << 20;
+/// The size of the chunks that the file is shown to have. Each is one run of its bytes.
 const CHUNK_BYTES: usize = 256 << 10;
 const WRITTEN_AT_ONCE: usize = 4 << 20;
 
@@ -62,7 +63,15 @@ fn entry<'a>(header: &'a str, name: &str) -> Option<&'a str> {
     Some(rest.trim_start().strip_prefix(':')?.trim_start())
 }
 
-fn parse(header: &str) -> Result<((DType, ByteOrder), bool, Shape)> {
+/// What the header says of the array.
+struct Header {
+    dtype: DType,
+    order: ByteOrder,
+    is_fortran: bool,
+    shape: Shape,
+}
+
+fn parse(header: &str) -> Result<Header> {
     let fields = || {
         let lengths = entry(header, "shape")?.strip_prefix('(')?.split_once(')')?.0.split(',');
         let lengths =
@@ -74,7 +83,7 @@ fn parse(header: &str) -> Result<((DType, ByteOrder), bool, Shape)> {
         fields().ok_or_else(|| error!(Value, "its header is malformed"))?;
     let code = descr.strip_prefix(['\'', '"']).and_then(|code| code.split(['\'', '"']).next());
     match code.and_then(from_numpy) {
-        Some(dtype) => Ok((dtype, is_fortran, shape)),
+        Some((dtype, order)) => Ok(Header { dtype, order, is_fortran, shape }),
         None => bail!(Type, "the data type {:.40} is not supported", code.unwrap_or("of records")),
     }
 }
@@ -90,9 +99,11 @@ impl Contents {
             file.read_exact_at(&mut bytes, at as u64)?;
             Ok(bytes)
         };
+        // The magic string, two bytes of version, and the length of the header: 2 bytes in version 1.
         let width = if read(MAGIC.len(), 1)? == [1] { 2 } else { 4 };
-        let (at, len) = (8 + width, super::zip_format::number(&read(8, width)?, 0, width) as usize);
-        let ((dtype, order), is_fortran, shape) = parse(&String::from_utf8_lossy(&read(at, len)?))?;
+        let (at, len) = (8 + width, super::zip::number(&read(8, width)?, 0, width) as usize);
+        let Header { dtype, order, is_fortran, shape } =
+            parse(&String::from_utf8_lossy(&read(at, len)?))?;
         let start = (at + len) as u64;
         let end = start.saturating_add(checked_size(&shape)?.saturating_mul(dtype.size()) as u64);
         if end > file_len {

@@ -4,6 +4,9 @@
 //! new length in a header at the start of the file, so readers need no lock. If the header is torn,
 //! the commit that it was to record is complete at the end of the file, where any zip is read from.
 
+mod directory;
+mod records;
+
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -13,11 +16,13 @@ use std::sync::{Arc, Mutex};
 use crc_fast::{CrcAlgorithm, Digest, crc32_iso_hdlc};
 use nthdim_core::{Result, bail, parallel};
 
+use self::directory::{Directory, Entry, Listing};
+pub use self::records::number;
+use self::records::{DEFLATED, STORED, damaged};
 use super::draft::{self, Draft};
 use super::fault::{self, step};
 use super::lock::Lock;
-use super::zip_format::{self as format, DEFLATED, Directory, Entry, STORED, damaged, number};
-use super::{Blob, Changes, Home, Snapshot, Value, Writer, hold, under};
+use super::{Blob, Changes, Home, Snapshot, Value, Writer, hold};
 use crate::stamp::digest;
 use crate::{codec, ffi};
 
@@ -38,13 +43,13 @@ struct Mark {
 impl Mark {
     fn header(self) -> Vec<u8> {
         let mut mark = Vec::new();
-        format::push(&mut mark, &[(self.tail, 8), (self.end, 8), (self.crc32.into(), 4)]);
+        records::push(&mut mark, &[(self.tail, 8), (self.end, 8), (self.crc32.into(), 4)]);
         mark.extend(crc32_iso_hdlc(&mark).to_le_bytes());
-        [format::local_header(HEADER_NAME, MARK_LEN as u64, crc32_iso_hdlc(&mark)), mark].concat()
+        [records::local_header(HEADER_NAME, MARK_LEN as u64, crc32_iso_hdlc(&mark)), mark].concat()
     }
 
     fn header_len() -> u64 {
-        format::local_header_len(HEADER_NAME) + MARK_LEN as u64
+        records::local_header_len(HEADER_NAME) + MARK_LEN as u64
     }
 
     fn read(file: &File) -> Option<Self> {
@@ -56,15 +61,27 @@ impl Mark {
     }
 }
 
-/// What tells one commit from another: the inode, and the mark or else the length and time.
-type Stamp = (u64, Result<Mark, (u64, i64, i64)>);
+/// What tells one commit from another.
+#[derive(Clone, Copy, PartialEq)]
+enum Stamp {
+    Marked {
+        inode: u64,
+        mark: Mark,
+    },
+    /// The file was last written by another program.
+    Unmarked {
+        inode: u64,
+        len: u64,
+        changed: (i64, i64),
+    },
+}
 
 /// The directory that was last read or written.
-type Known = Arc<Mutex<Option<(Stamp, Arc<Directory>)>>>;
+type CachedDirectory = Arc<Mutex<Option<(Stamp, Arc<Directory>)>>>;
 
 pub struct Zip {
     path: PathBuf,
-    known: Known,
+    known: CachedDirectory,
 }
 
 #[derive(Clone)]
@@ -94,8 +111,11 @@ impl Zip {
 
     fn contents_at(&self, file: &Arc<File>, mut mark: Option<Mark>) -> Result<Contents> {
         let metadata = file.metadata()?;
-        let unmarked = (metadata.len(), metadata.ctime(), metadata.ctime_nsec());
-        let stamp = |mark: Option<Mark>| (metadata.ino(), mark.ok_or(unmarked));
+        let inode = metadata.ino();
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        let unmarked = Stamp::Unmarked { inode, len: metadata.len(), changed };
+        let stamp =
+            |mark: Option<Mark>| mark.map_or(unmarked, |mark| Stamp::Marked { inode, mark });
         let end = |mark: Option<Mark>| mark.map_or(metadata.len(), |mark| mark.end);
         if end(mark) > metadata.len() {
             return Err(damaged("it is truncated"));
@@ -104,7 +124,7 @@ impl Zip {
         let known = |mark| hold(&self.known).clone().filter(|known| known.0 == stamp(mark));
         if let Some(Mark { tail, end, crc32 }) = mark
             && (end < metadata.len() || known(mark).is_none())
-            && crc32 != crc32_iso_hdlc(&format::read(file, tail, end.saturating_sub(tail), end)?)
+            && crc32 != records::checksum(file, tail, end)?
         {
             if end == metadata.len() {
                 return Err(damaged("the checksum of its directory does not match"));
@@ -113,7 +133,7 @@ impl Zip {
         }
         let directory = match known(mark) {
             Some((_, directory)) => directory,
-            None => Arc::new(format::directory(file, end(mark))?),
+            None => Arc::new(records::directory(file, end(mark))?),
         };
         *hold(&self.known) = Some((stamp(mark), directory.clone()));
         Ok(Contents { file: file.clone(), directory, end: end(mark), is_marked: mark.is_some() })
@@ -136,7 +156,7 @@ impl Home for Zip {
         let (kept, draft) = (AtomicU64::new(log.end()), Mutex::new(draft));
         let (path, known) = (self.path.clone(), self.known.clone());
         let writer = ZipWriter { path, known, old, log, kept, draft, lock };
-        writer.cut_back()?;
+        writer.truncate_uncommitted()?;
         Ok(Box::new(writer))
     }
 
@@ -157,7 +177,7 @@ impl Snapshot for Contents {
         let Some(entry) = self.directory.get(key) else { return Ok(None) };
         let open = || {
             let (file, len) = (self.file.clone(), entry.stored_len as usize);
-            let start = format::data_offset(&file, entry, self.end)?;
+            let start = records::data_offset(&file, &entry, self.end)?;
             match entry.method {
                 STORED => Ok(Blob::File { file, start, len, crc32: Some(entry.crc32) }),
                 DEFLATED => Blob::File { file, start, len, crc32: None }.with_all(|bytes| {
@@ -175,7 +195,7 @@ impl Snapshot for Contents {
     }
 
     fn keys(&self, prefix: &str) -> Result<Vec<String>> {
-        Ok(under(&self.directory, prefix).map(|(key, _)| key.clone()).collect())
+        Ok(self.directory.under(prefix).map(|(key, _)| key.to_owned()).collect())
     }
 }
 
@@ -207,7 +227,7 @@ impl Log {
         let mut digest = Digest::new(CrcAlgorithm::Crc32IsoHdlc);
         parts.iter().for_each(|part| digest.update(part));
         let (crc32, len) = (digest.finalize() as u32, parts.iter().map(|part| part.len()).sum());
-        let header = format::local_header(key, len as u64, crc32);
+        let header = records::local_header(key, len as u64, crc32);
         let offset = self.end.fetch_add((header.len() + len) as u64, Ordering::Relaxed);
         let mut at = offset;
         for part in [&header[..]].iter().chain(parts) {
@@ -226,7 +246,8 @@ impl Log {
             && name == key
             && Arc::ptr_eq(file, &self.file)
         {
-            let (offset, len, crc32) = (start - format::local_header_len(key), *len as u64, *crc32);
+            let (offset, len, crc32) =
+                (start - records::local_header_len(key), *len as u64, *crc32);
             let is_encrypted = false;
             return Ok(Entry { offset, stored_len: len, len, crc32, method: STORED, is_encrypted });
         }
@@ -238,11 +259,15 @@ impl Log {
 
     /// Ends the file with `directory`.
     fn close(&self, directory: &Directory) -> Result<Mark> {
-        let bytes = format::tail(directory, self.end());
-        let tail = self.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        step()?;
-        self.file.write_all_at(&bytes, tail)?;
-        Ok(Mark { tail, end: self.end(), crc32: crc32_iso_hdlc(&bytes) })
+        let tail = self.end();
+        let mut digest = Digest::new(CrcAlgorithm::Crc32IsoHdlc);
+        records::write_tail(directory, tail, |bytes| {
+            digest.update(bytes);
+            let offset = self.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            step()?;
+            Ok(self.file.write_all_at(bytes, offset)?)
+        })?;
+        Ok(Mark { tail, end: self.end(), crc32: digest.finalize() as u32 })
     }
 
     fn record(&self, mark: Mark) -> Result<()> {
@@ -257,7 +282,7 @@ impl Log {
 
 struct ZipWriter {
     path: PathBuf,
-    known: Known,
+    known: CachedDirectory,
     old: Option<Contents>,
     log: Log,
     /// The length that the log has if nothing more is committed.
@@ -269,7 +294,7 @@ struct ZipWriter {
 
 impl ZipWriter {
     /// Drops what was appended and never committed.
-    fn cut_back(&self) -> Result<()> {
+    fn truncate_uncommitted(&self) -> Result<()> {
         let kept = self.kept.load(Ordering::Relaxed);
         if self.old.as_ref().is_some_and(|old| old.is_marked)
             && self.log.file.metadata()?.len() > kept
@@ -280,45 +305,60 @@ impl ZipWriter {
         Ok(())
     }
 
-    /// Replaces the file by `draft`, holding its old entries after these changes.
-    fn rewrite(&self, changes: &Changes, draft: Draft, log: &Log) -> Result<()> {
-        let mut directory = Directory::new();
-        for key in self.keys("")?.into_iter().filter(|key| !changes.edits.contains_key(key)) {
-            directory.insert(key.clone(), log.entry(&key, &Value::Committed(key.clone()), self)?);
+    fn old_entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        self.old.iter().flat_map(|old| old.directory.iter())
+    }
+
+    /// The directory after these changes, whose entries are all in `log` once this returns.
+    fn changed_directory(&self, changes: &Changes, log: &Log) -> Result<Directory> {
+        let has_old_entries =
+            self.old.as_ref().is_some_and(|old| Arc::ptr_eq(&old.file, &log.file));
+        let mut listing = Listing::default();
+        for (key, entry) in self.old_entries().filter(|(key, _)| !changes.edits.contains_key(*key))
+        {
+            let copy = || log.entry(key, &Value::Committed(key.to_owned()), self);
+            listing.push(key, if has_old_entries { *entry } else { copy()? });
         }
         for (key, value) in &changes.edits {
             if let Some(value) = value {
-                directory.insert(key.clone(), log.entry(key, value, self)?);
+                listing.push(key, log.entry(key, value, self)?);
             }
         }
+        Ok(listing.sort())
+    }
+
+    /// Replaces the file by `draft`, holding its old entries after these changes.
+    fn rewrite(&self, changes: &Changes, draft: Draft, log: &Log) -> Result<()> {
+        let directory = self.changed_directory(changes, log)?;
         log.record(log.close(&directory)?)?;
         draft.publish(self.old.is_some())
     }
 
-    fn extend(&self, changes: &Changes, mut directory: Directory) -> Result<()> {
-        for (key, value) in &changes.edits {
-            match value {
-                Some(value) => directory.insert(key.clone(), self.log.entry(key, value, self)?),
-                None => directory.remove(key),
-            };
-        }
+    fn extend(&self, changes: &Changes) -> Result<()> {
+        let directory = self.changed_directory(changes, &self.log)?;
         let mark = self.log.close(&directory)?;
         self.log.sync()?;
         self.log.record(mark)?;
         self.kept.store(mark.end, Ordering::Relaxed);
-        *hold(&self.known) = Some(((self.log.file.metadata()?.ino(), Ok(mark)), directory.into()));
+        *hold(&self.known) = Some((
+            Stamp::Marked { inode: self.log.file.metadata()?.ino(), mark },
+            directory.into(),
+        ));
         self.log.sync().map_err(super::unfinished)
     }
 
     /// Whether the file would be more than half dead if it were extended by these changes.
-    fn is_wasteful(&self, changes: &Changes, old: &Directory) -> bool {
-        let with_headers = |key: &str, len: u64| len + 2 * format::local_header_len(key) + 24;
-        let unchanged = old.iter().filter(|(key, _)| !changes.edits.contains_key(*key));
+    fn is_wasteful(&self, changes: &Changes) -> bool {
+        let with_headers = |key: &str, len: u64| len + 2 * records::local_header_len(key) + 24;
+        let unchanged = self.old_entries().filter(|(key, _)| !changes.edits.contains_key(*key));
         let mut live: u64 = unchanged.map(|(key, entry)| with_headers(key, entry.len)).sum();
+        let old_len = |key| {
+            self.old.as_ref().and_then(|old| old.directory.get(key)).map_or(0, |entry| entry.len)
+        };
         let mut end = self.log.end();
         for (key, value) in &changes.edits {
             let (len, is_copied) = match value {
-                Some(Value::Committed(from)) => (old.get(from).map_or(0, |entry| entry.len), true),
+                Some(Value::Committed(from)) => (old_len(from), true),
                 Some(Value::Held(name, blob)) => (blob.len() as u64, name != key),
                 _ => continue,
             };
@@ -352,8 +392,7 @@ impl Writer for ZipWriter {
         if let Some(draft) = hold(&self.draft).take() {
             return self.rewrite(&changes, draft, &self.log);
         }
-        let old = self.old.as_ref().map(|old| Directory::clone(&old.directory)).unwrap_or_default();
-        if self.is_wasteful(&changes, &old) {
+        if self.is_wasteful(&changes) {
             match Log::draft(&self.path) {
                 Ok((draft, log)) => return self.rewrite(&changes, draft, &log),
                 // A file in a folder that is not ours can still be extended.
@@ -361,14 +400,14 @@ impl Writer for ZipWriter {
                 Err(error) => return Err(error),
             }
         }
-        self.extend(&changes, old)
+        self.extend(&changes)
     }
 }
 
 impl Drop for ZipWriter {
     fn drop(&mut self) {
         if self.lock.as_ref().is_some_and(Lock::is_ours) {
-            let _ = self.cut_back();
+            let _ = self.truncate_uncommitted();
         }
     }
 }

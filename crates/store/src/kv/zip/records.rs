@@ -1,12 +1,15 @@
 //! The records of a zip file. Any zip is read; what is written is always Zip64, uncompressed.
 
-use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use crc_fast::{CrcAlgorithm, Digest};
 use nthdim_core::{Error, Result, bail, error};
 
-use super::is_plain;
+use super::directory::{Directory, Entry, Listing};
+use crate::kv::is_plain;
 use crate::scratch::Scratch;
 
 const LOCAL: &[u8] = b"PK\x03\x04";
@@ -30,18 +33,8 @@ const ZIP64_FIELD: u64 = 1;
 pub const STORED: u16 = 0;
 pub const DEFLATED: u16 = 8;
 
-/// A file in a zip. `offset` is that of its local header.
-#[derive(Clone, Copy)]
-pub struct Entry {
-    pub offset: u64,
-    pub stored_len: u64,
-    pub len: u64,
-    pub crc32: u32,
-    pub method: u16,
-    pub is_encrypted: bool,
-}
-
-pub type Directory = BTreeMap<String, Entry>;
+/// The directory is read and written in pieces of this size, since it may be larger than the budget.
+const PIECE: usize = 256 << 10;
 
 pub fn damaged(what: &str) -> Error {
     error!(Io, "the zip file is damaged: {what}")
@@ -77,10 +70,22 @@ pub fn local_header_len(name: &str) -> u64 {
     (LOCAL_LEN + name.len() + 20) as u64
 }
 
-/// The central directory and the records that end the file, to be written at `offset`.
-pub fn tail(directory: &Directory, offset: u64) -> Vec<u8> {
+/// Hands `write` the central directory and the records that end the file, which go at `offset`.
+pub fn write_tail(
+    directory: &Directory,
+    offset: u64,
+    mut write: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
     let mut bytes = Vec::new();
-    for (name, entry) in directory {
+    let mut count = 0;
+    let mut written = 0;
+    for (name, entry) in directory.iter() {
+        if bytes.len() >= PIECE {
+            write(&bytes)?;
+            written += bytes.len();
+            bytes.clear();
+        }
+        count += 1;
         bytes.extend_from_slice(CENTRAL);
         push(&mut bytes, &[(MADE_ON_UNIX | VERSION, 2)]);
         push_common(&mut bytes, name, entry.crc32, 28);
@@ -89,7 +94,7 @@ pub fn tail(directory: &Directory, offset: u64) -> Vec<u8> {
         push(&mut bytes, &[(ZIP64_FIELD, 2), (24, 2)]);
         push(&mut bytes, &[(entry.len, 8), (entry.len, 8), (entry.offset, 8)]);
     }
-    let (count, len) = (directory.len() as u64, bytes.len() as u64);
+    let len = (written + bytes.len()) as u64;
     bytes.extend_from_slice(END64);
     push(&mut bytes, &[(END64_LEN as u64 - 12, 8), (MADE_ON_UNIX | VERSION, 2), (VERSION, 2)]);
     push(&mut bytes, &[(0, 8), (count, 8), (count, 8), (len, 8), (offset, 8)]);
@@ -99,17 +104,51 @@ pub fn tail(directory: &Directory, offset: u64) -> Vec<u8> {
     let count = count.min(u16::MAX.into());
     push(&mut bytes, &[(0, 4), (count, 2), (count, 2)]);
     push(&mut bytes, &[(len.min(SEE_ZIP64), 4), (offset.min(SEE_ZIP64), 4), (0, 2)]);
-    bytes
+    write(&bytes)
 }
 
-/// The `len` bytes at `offset`, which must lie before `end`.
-pub fn read(file: &File, offset: u64, len: u64, end: u64) -> Result<Scratch> {
-    if offset.saturating_add(len) > end {
-        return Err(damaged("a record lies past its end"));
+/// The `len` bytes from `offset` on, which must lie before `end`.
+fn span(offset: u64, len: u64, end: u64) -> Result<Range<u64>> {
+    match offset.checked_add(len) {
+        Some(stop) if stop <= end => Ok(offset..stop),
+        _ => Err(damaged("a record lies past its end")),
     }
+}
+
+fn read(file: &File, offset: u64, len: u64, end: u64) -> Result<Scratch> {
+    span(offset, len, end)?;
     let mut bytes = Scratch::new(len as usize)?;
     file.read_exact_at(&mut bytes, offset)?;
     Ok(bytes)
+}
+
+/// Reads a range of a file without moving its cursor, which other threads share.
+struct Section<'a> {
+    file: &'a File,
+    range: Range<u64>,
+}
+
+impl Section<'_> {
+    fn buffered(self) -> BufReader<Self> {
+        BufReader::with_capacity(PIECE.min((self.range.end - self.range.start) as usize), self)
+    }
+}
+
+impl Read for Section<'_> {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        let len = target.len().min((self.range.end - self.range.start) as usize);
+        self.file.read_exact_at(&mut target[..len], self.range.start)?;
+        self.range.start += len as u64;
+        Ok(len)
+    }
+}
+
+/// The CRC-32 of the bytes from `offset` to `end`.
+pub fn checksum(file: &File, offset: u64, end: u64) -> Result<u32> {
+    let range = span(offset, end.saturating_sub(offset), end)?;
+    let mut digest = Digest::new(CrcAlgorithm::Crc32IsoHdlc);
+    io::copy(&mut Section { file, range }.buffered(), &mut digest)?;
+    Ok(digest.finalize() as u32)
 }
 
 /// The directory of the zip that makes up the first `end` bytes of `file`.
@@ -124,24 +163,36 @@ pub fn directory(file: &File, end: u64) -> Result<Directory> {
         let record = read(file, number(&tail, locator + 8, 8), END64_LEN as u64, end)?;
         (len, offset) = (number(&record, 40, 8), number(&record, 48, 8));
     }
-    let records = read(file, offset, len, end)?;
-    let (mut rest, mut directory) = (&records[..], Directory::new());
-    while !rest.is_empty() {
-        let (name, entry) =
-            central(&mut rest).ok_or_else(|| damaged("its directory is unreadable"))?;
-        // Of two entries with one name, the later replaces the earlier.
-        if is_plain(&name) {
-            directory.insert(name, entry);
+    let mut records = Section { file, range: span(offset, len, end)? }.buffered();
+    let unreadable = || damaged("its directory is unreadable");
+    let mut listing = Listing::default();
+    let mut variable = Vec::new();
+    while !records.fill_buf()?.is_empty() {
+        let mut fill = |bytes: &mut [u8]| match records.read_exact(bytes) {
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Err(unreadable()),
+            read => Ok(read?),
+        };
+        let mut fixed = [0; CENTRAL_LEN];
+        fill(&mut fixed)?;
+        let [name_len, extra_len, comment_len] =
+            [28, 30, 32].map(|at| number(&fixed, at, 2) as usize);
+        variable.resize(name_len + extra_len + comment_len, 0);
+        fill(&mut variable)?;
+        let entry = central(&fixed, &variable[name_len..][..extra_len]).ok_or_else(unreadable)?;
+        let name = String::from_utf8_lossy(&variable[..name_len]).replace('\\', "/");
+        let name = name.strip_prefix("./").unwrap_or(&name);
+        if is_plain(name) {
+            listing.push(name, entry);
         }
     }
-    Ok(directory)
+    Ok(listing.sort())
 }
 
-fn central(rest: &mut &[u8]) -> Option<(String, Entry)> {
-    let fixed = rest.split_off(..CENTRAL_LEN).filter(|fixed| fixed.starts_with(CENTRAL))?;
-    let name = rest.split_off(..number(fixed, 28, 2) as usize)?;
-    let mut extra = rest.split_off(..number(fixed, 30, 2) as usize)?;
-    rest.split_off(..number(fixed, 32, 2) as usize)?;
+/// The entry that a record of the directory describes, from its fixed part and its extra fields.
+fn central(fixed: &[u8], mut extra: &[u8]) -> Option<Entry> {
+    if !fixed.starts_with(CENTRAL) {
+        return None;
+    }
     let mut sizes = [24, 20, 42].map(|at| number(fixed, at, 4));
     while let Some(head) = extra.split_off(..4) {
         let mut field = extra.split_off(..number(head, 2, 2) as usize)?;
@@ -153,9 +204,7 @@ fn central(rest: &mut &[u8]) -> Option<(String, Entry)> {
     }
     let [len, stored_len, offset] = sizes;
     let (crc32, method) = (number(fixed, 16, 4) as u32, number(fixed, 10, 2) as u16);
-    let entry = Entry { offset, stored_len, len, crc32, method, is_encrypted: fixed[8] & 1 == 1 };
-    let name = String::from_utf8_lossy(name).replace('\\', "/");
-    Some((name.strip_prefix("./").map_or_else(|| name.clone(), str::to_owned), entry))
+    Some(Entry { offset, stored_len, len, crc32, method, is_encrypted: fixed[8] & 1 == 1 })
 }
 
 /// Where the bytes of an entry start.
