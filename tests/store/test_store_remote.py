@@ -248,6 +248,17 @@ def test_web_groups_list_their_consolidated_members(web, data, name):
     same(group["sst"], np.asarray(nd.open(data / name / "sst")))
 
 
+def test_web_reads_v2_keys_whose_separator_is_not_recorded(web):
+    values, keys = counting(6, 6), {"name": "v2", "separator": "/"}
+    values[:2] = 0
+    zarr.create_array(
+        web.folder / "a", data=values, chunks=(2, 3), zarr_format=2, chunk_key_encoding=keys
+    )
+    document = web.folder / "a/.zarray"
+    document.write_text(document.read_text().replace("dimension_separator", "unused"))
+    same(nd.open(f"{web.url}/a"), values)
+
+
 def test_few_requests_fetch_few_bytes(web, cube):
     x = nd.open(cube)
     web.requests.clear()

@@ -44,6 +44,7 @@ impl Target<'_> {
         if view.shape().contains(&0) {
             return Ok(());
         }
+        chunks.check_budget(view)?;
         let is_encoded = foreign_units.is_none() && feed.undecode_for(encoding);
         let is_plain = match &feed {
             Feed::Memory(dense) => encoding.is_identity() && dense.dtype() == encoding.dtype,

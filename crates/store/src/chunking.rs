@@ -14,15 +14,19 @@ use serde_json::{Value, json};
 use crate::codec::MAX_BLOCK;
 use crate::meta::layout_codecs;
 
+/// The reach of an LZ4 match. A larger block would compress little better, and a small read would
+/// have more to decode.
 const BLOCK_BYTES: usize = 64 << 10;
-/// A chunk spans the other axes up to the first size, and grows along the first axis up to the second.
+/// The size up to which a chunk grows along the axes after the first.
 const WIDEST_CHUNK: usize = 16 << 20;
+/// The size up to which it grows along the first axis, where each append rewrites the last chunks.
 const DEEPEST_CHUNK: usize = 4 << 20;
 /// A small array may grow, so its blocks and chunks reach past its first axis up to these sizes.
 const SMALLEST_BLOCK: usize = 16 << 10;
 const SMALLEST_CHUNK: usize = 1 << 20;
-/// Rows of a block are favoured by this much: they are what memory and compressors walk along.
-const ROW_FAVOUR: usize = 4;
+/// A block may be this many times as long on its last axis as on the others, because copies and
+/// compressors work along that axis.
+const LAST_AXIS_RATIO: usize = 4;
 
 /// How blocks are compressed. Both compressors run inside Blosc, after a byte shuffle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,7 +133,7 @@ pub fn choose(
 fn balanced(room: &[usize], size: usize) -> Shape {
     let mut block = Shape::from_elem(1, room.len());
     while bytes(&block, size) * 3 / 2 <= BLOCK_BYTES {
-        let favour = |axis: usize| if axis + 1 == room.len() { 1 } else { ROW_FAVOUR };
+        let favour = |axis: usize| if axis + 1 == room.len() { 1 } else { LAST_AXIS_RATIO };
         let growing = (0..room.len()).rev().filter(|&axis| block[axis] < room[axis]);
         let Some(axis) = growing.min_by_key(|&axis| block[axis] * favour(axis)) else { break };
         block[axis] = room[axis].min(2 * block[axis]);

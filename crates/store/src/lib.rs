@@ -42,6 +42,7 @@ mod view;
 
 pub use self::cf::{Times, attributes};
 pub use self::chunking::Compression;
+pub use self::chunks::with_budget;
 pub use self::create::{
     Mode, Settings, create, create_group, remove, save, save_group, update_group,
 };

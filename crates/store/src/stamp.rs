@@ -95,7 +95,11 @@ impl Reach {
         (0..count).try_for_each(|nth| {
             let mut at = unravel(nth, &counts);
             at.iter_mut().zip(&self.ranges).for_each(|(at, range)| *at += range.start);
-            look(&self.state.meta.keys.name(prefix, &at))
+            let keys = self.state.meta.keys;
+            [keys]
+                .into_iter()
+                .chain(keys.nested())
+                .try_for_each(|keys| look(&keys.name(prefix, &at)))
         })
     }
 }

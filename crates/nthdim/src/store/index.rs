@@ -93,9 +93,8 @@ pub fn write(stored: &Stored, resolve: Resolve<'_>, values: &Array) -> Result<()
                     let rows =
                         Rearrange::Reshape(scattered.view.selected_shape(Some(&scattered.points)));
                     let rows = Array::from(values.with_layout(fitted)?).rearrange(&rows)?;
-                    reader
-                        .live(scattered.view)
-                        .assign_points(&scattered.points, &*rows.dense()?)?;
+                    let (target, rows) = (reader.live(scattered.view), rows.dense()?);
+                    super::within_budget(|| target.assign_points(&scattered.points, &rows))?;
                 }
                 None => {
                     if Array::is_too_large(stored.dtype(), view.shape()) {

@@ -45,7 +45,12 @@ const CACHE_SHARE: usize = 4;
 
 /// Copies a group and everything below it to a new one, as one commit.
 pub fn save_group(path: &Path, source: &Group, settings: &Settings) -> Result<Group> {
-    nthdim_store::save_group(path, source, settings, stream_stored)
+    within_budget(|| nthdim_store::save_group(path, source, settings, stream_stored))
+}
+
+/// Runs `write`, and holds the edits that it makes to the memory budget.
+fn within_budget<R>(write: impl FnOnce() -> R) -> R {
+    nthdim_store::with_budget(Options::in_force().budget(), write)
 }
 
 fn reader(stored: &Stored) -> Result<Reader> {
@@ -152,6 +157,7 @@ impl Array {
     }
 
     fn with_values<R>(&self, consume: impl FnOnce(Values<'_>) -> Result<R>) -> Result<R> {
+        let consume = |values: Values<'_>| within_budget(|| consume(values));
         match &self.state {
             State::Stored(stored) => consume(Values::Stored(stored, stream_stored)),
             State::Deferred(deferred) if !graph::is_tracing() => {
@@ -168,7 +174,7 @@ impl Array {
 
     fn edit<R>(&self, name: &str, change: impl FnOnce(&Stored) -> Result<R>) -> Result<R> {
         let stored = self.as_stored().ok_or_else(|| error!(Type, "it needs a stored array"));
-        named(name, || change(stored?))
+        named(name, || within_budget(|| change(stored?)))
     }
 
     /// Gives a stored array another shape, and returns it.

@@ -5,133 +5,191 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use nthdim_core::{ErrorKind, Result, bail};
+use nthdim_core::{ErrorKind, Result, bail, parallel};
 use object_store::UpdateVersion;
 
-use super::output::Output;
-use super::{Chunk, Chunks, blame};
+use super::output::Region;
+use super::{Chunk, Chunks, in_chunk};
 use crate::codec::MAX_ENCODED;
 use crate::kv::object::{Fetched, Remote, Request, Span};
 use crate::kv::{Blob, hold};
-use crate::selection::{Level, Split, unravel};
+use crate::meta::Keys;
+use crate::selection::{Level, unravel};
 
 /// A larger chunk comes in pieces, which travel and decode side by side.
 const LARGEST_WHOLE: usize = 16 << 20;
 const LARGEST_PIECE: usize = 4 << 20;
-/// Skipping fewer bytes than this is not worth another request.
+/// Skipping fewer bytes than this is not worth another request: at 100 MB/s they take about 1 ms.
 const SMALLEST_GAP: usize = 128 << 10;
 
+/// The row-major index of a chunk, and the region of the result that it fills.
+type Wanted<'a> = (usize, Region<'a>);
+
 /// Blocks that lie close together in one chunk.
-struct Piece {
-    /// Which of the touched chunks.
-    chunk: usize,
-    /// What that chunk was when its index was read.
+struct Piece<'a> {
+    key: String,
+    /// The length and the tag that the chunk had when its index was read.
     version: (usize, UpdateVersion),
     range: Range<usize>,
-    /// Which of the touched blocks of that chunk, and where each is.
-    blocks: Vec<(usize, Range<usize>)>,
+    blocks: Vec<Block<'a>>,
+}
+
+/// Where a block is in its chunk, and the region of the result that it fills.
+struct Block<'a> {
+    range: Range<usize>,
+    region: Region<'a>,
+}
+
+/// What the first round leaves to do.
+#[derive(Default)]
+struct Remainder<'a> {
+    absent: Vec<Wanted<'a>>,
+    pieces: Vec<Piece<'a>>,
 }
 
 impl Chunks<'_> {
-    /// Copies the parts of these `chunks` to `output`.
-    pub(super) fn fetch(
+    /// Fills the region of each of these chunks.
+    pub(super) fn fetch(&self, remote: &Remote, chunks: Vec<Wanted<'_>>) -> Result<()> {
+        let confirmed = remote.confirm(self.prefix)?;
+        let first_round = self.fetch_chunks(remote, self.meta.keys, chunks);
+        // What looks like damage may be the chunks of another array that has taken this one's place.
+        if !first_round.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+            confirmed()?;
+        }
+        let Remainder { absent, pieces } = first_round?;
+        self.fetch_pieces(remote, pieces)?;
+        if absent.is_empty() {
+            return Ok(());
+        }
+        // A chunk that is absent means the fill value only if the array is still there.
+        remote.confirm(self.prefix)?()?;
+        parallel::for_each(absent, |(_, region)| region.fill(self.meta.fill))
+    }
+
+    /// The most bytes that a chunk can plausibly have. A longer answer is refused unread.
+    fn longest_answer(&self) -> usize {
+        let count = self.blocks_in_chunk();
+        let decoded = count.saturating_mul(self.meta.chain.len);
+        decoded.saturating_mul(8).saturating_add(count << 13).min(MAX_ENCODED)
+    }
+
+    /// The request for a whole chunk, or for its index if much of the chunk is not wanted.
+    fn first_request(&self, key: String, region: &Region<'_>) -> Request {
+        let meta = self.meta;
+        let whole = self.blocks_in_chunk().saturating_mul(meta.chain.len);
+        let skipped = whole - region.part().split(meta, Level::Blocks).len() * meta.chain.len;
+        let is_whole = whole <= LARGEST_WHOLE && skipped <= (whole / 4).max(SMALLEST_GAP);
+        let (span, expected) = match meta.sharding.as_ref().map(|s| s.index_place()) {
+            Some((len, true)) if !is_whole => (Span::Between(0..len), len),
+            Some((len, false)) if !is_whole => (Span::Last(len), len),
+            _ => (Span::All, whole),
+        };
+        Request { key, span, expected, limit: self.longest_answer() }
+    }
+
+    fn fetch_chunks<'a>(
         &self,
         remote: &Remote,
-        chunks: &Split<'_>,
-        output: &Output<'_>,
-    ) -> Result<()> {
-        let (meta, grid, client) = (self.meta, self.meta.grid(), remote.client()?);
-        let key = |nth: usize| self.key(&unravel(chunks.get(nth).0, &grid));
-        let name = |nth: usize| key(nth).split_off(self.prefix.len());
-        let blocks = |nth: usize| chunks.get(nth).1.split(meta, Level::Blocks);
-        let count = meta.sharding.as_ref().map_or(1, |sharding| sharding.count);
-        let whole = count.saturating_mul(meta.chain.len);
-        let limit = whole.saturating_mul(8).saturating_add(count << 13).min(MAX_ENCODED);
-        let first = |nth: usize| {
-            let skipped = whole - blocks(nth).len() * meta.chain.len;
-            let is_whole = whole <= LARGEST_WHOLE && skipped <= (whole / 4).max(SMALLEST_GAP);
-            let (span, expected) = match meta.sharding.as_ref().map(|s| s.index_place()) {
-                Some((len, true)) if !is_whole => (Span::Between(0..len), len),
-                Some((len, false)) if !is_whole => (Span::Last(len), len),
-                _ => (Span::All, whole),
+        keys: Keys,
+        chunks: Vec<Wanted<'a>>,
+    ) -> Result<Remainder<'a>> {
+        let meta = self.meta;
+        let grid = meta.grid();
+        let key = |chunk: usize| keys.name(self.prefix, &unravel(chunk, &grid));
+        let requests = chunks.iter().map(|(chunk, region)| self.first_request(key(*chunk), region));
+        let requests = requests.collect();
+        let remainder = Mutex::new(Remainder::default());
+        fetch_each(remote, requests, chunks, |(chunk, region), answer| {
+            let Some(Fetched { bytes, len, tag, .. }) = answer else {
+                hold(&remainder).absent.push((chunk, region));
+                return Ok(());
             };
-            Request { key: key(nth), span, expected, limit }
-        };
-
-        let confirmed = remote.confirm(self.prefix)?;
-        let (pieces, has_gaps) = (Mutex::new(Vec::new()), AtomicBool::new(false));
-        let first_round = client.fetch((0..chunks.len()).map(first).collect(), &|nth, answer| {
-            let Some(Fetched { bytes, len, tag, .. }) = answer? else {
-                has_gaps.store(true, Ordering::Relaxed);
-                return output.fill(&chunks.get(nth).1, meta.fill);
-            };
-            let (blob, name, blocks) = (Blob::from(bytes), name(nth), blocks(nth));
+            let key = key(chunk);
+            let name = key[self.prefix.len()..].to_owned();
+            let blob = Blob::from(bytes);
             let index = meta.sharding.as_ref().map(|sharding| sharding.read_index(&blob, len));
-            let index = index.transpose().map_err(|error| blame(&name, error))?;
+            let index = index.transpose().map_err(|error| in_chunk(&name, error))?;
             let chunk = Chunk { meta, name, blob, index };
-            let mut wanted = Vec::new();
-            for touched in 0..blocks.len() {
-                let (block, part) = blocks.get(touched);
+            let mut blocks = Vec::new();
+            for (block, region) in region.shares(1).flat_map(|share| share.blocks(meta)) {
                 match chunk.find(block)? {
-                    Some(range) if chunk.blob.len() < len => wanted.push((touched, range)),
-                    range => chunk.read_at(range, &part, output)?,
+                    Some(range) if chunk.blob.len() < len => blocks.push(Block { range, region }),
+                    range => chunk.read_at(range, region, self.cache)?,
                 }
             }
-            hold(&pieces).extend(gather(nth, &(len, tag), wanted));
+            hold(&remainder).pieces.extend(gather(&key, &(len, tag), blocks));
             Ok(())
-        });
-        // What looks like damage may be the chunks of another array that has taken this one's place.
-        if first_round.as_ref().is_err_and(|e| e.kind() == ErrorKind::Interrupted) {
-            return first_round;
+        })?;
+        let mut remainder = std::mem::take(&mut *hold(&remainder));
+        if let Some(nested) = keys.nested() {
+            let found = self.fetch_chunks(remote, nested, remainder.absent)?;
+            remainder.absent = found.absent;
+            remainder.pieces.extend(found.pieces);
         }
-        confirmed().and(first_round)?;
+        Ok(remainder)
+    }
 
-        let pieces = std::mem::take(&mut *hold(&pieces));
-        let second = |piece: &Piece| {
-            let (span, expected) = (Span::Between(piece.range.clone()), piece.range.len());
-            Request { key: key(piece.chunk), span, expected, limit }
+    fn fetch_pieces(&self, remote: &Remote, pieces: Vec<Piece<'_>>) -> Result<()> {
+        let request = |piece: &Piece<'_>| Request {
+            key: piece.key.clone(),
+            span: Span::Between(piece.range.clone()),
+            expected: piece.range.len(),
+            limit: self.longest_answer(),
         };
-        client.fetch(pieces.iter().map(second).collect(), &|nth, answer| {
-            let (piece, name) = (&pieces[nth], name(pieces[nth].chunk));
+        fetch_each(remote, pieces.iter().map(request).collect(), pieces, |piece, answer| {
+            let name = piece.key[self.prefix.len()..].to_owned();
             let is_same = |now: &Fetched| (now.len, now.tag.clone()) == piece.version;
-            let Some(Fetched { bytes, start, .. }) = answer?.filter(is_same) else {
+            let Some(Fetched { bytes, start, .. }) = answer.filter(is_same) else {
                 bail!(Io, "another writer changed chunk {name} while it was being read");
             };
-            let (chunk, blocks) =
-                (Chunk { meta, name, blob: bytes.into(), index: None }, blocks(piece.chunk));
-            piece.blocks.iter().try_for_each(|(touched, range)| {
-                let range = range.start - start..range.end - start;
-                chunk.read_at(Some(range), &blocks.get(*touched).1, output)
+            let chunk = Chunk { meta: self.meta, name, blob: bytes.into(), index: None };
+            piece.blocks.into_iter().try_for_each(|Block { range, region }| {
+                chunk.read_at(Some(range.start - start..range.end - start), region, self.cache)
             })
-        })?;
-        // A chunk that is absent means the fill value only if the array is still there.
-        if has_gaps.into_inner() { remote.confirm(self.prefix)?() } else { Ok(()) }
+        })
     }
 }
 
-fn gather(
-    chunk: usize,
+/// Sends the requests, and hands `consume` each answer with the item that goes with its request.
+fn fetch_each<T: Send>(
+    remote: &Remote,
+    requests: Vec<Request>,
+    items: Vec<T>,
+    consume: impl Fn(T, Option<Fetched>) -> Result<()> + Sync,
+) -> Result<()> {
+    let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+    remote.client()?.fetch(requests, &|nth, answer| {
+        let item = hold(&items[nth]).take().expect("each request is answered once");
+        consume(item, answer?)
+    })
+}
+
+/// Groups the blocks of one chunk into pieces.
+fn gather<'a>(
+    key: &str,
     version: &(usize, UpdateVersion),
-    mut blocks: Vec<(usize, Range<usize>)>,
-) -> Vec<Piece> {
-    blocks.sort_by_key(|(_, range)| range.start);
-    let mut pieces: Vec<Piece> = Vec::new();
-    for (touched, range) in blocks {
-        let takes = |piece: &&mut Piece| {
+    mut blocks: Vec<Block<'a>>,
+) -> Vec<Piece<'a>> {
+    blocks.sort_by_key(|block| block.range.start);
+    let mut pieces: Vec<Piece<'a>> = Vec::new();
+    for block in blocks {
+        let range = block.range.clone();
+        let takes = |piece: &&mut Piece<'a>| {
             range.start <= piece.range.end + SMALLEST_GAP
                 && range.end - piece.range.start <= LARGEST_PIECE
         };
         match pieces.last_mut().filter(takes) {
             Some(piece) => {
                 piece.range.end = piece.range.end.max(range.end);
-                piece.blocks.push((touched, range));
+                piece.blocks.push(block);
             }
-            None => {
-                let blocks = vec![(touched, range.clone())];
-                pieces.push(Piece { chunk, version: version.clone(), range, blocks });
-            }
+            None => pieces.push(Piece {
+                key: key.into(),
+                version: version.clone(),
+                range,
+                blocks: vec![block],
+            }),
         }
     }
     pieces

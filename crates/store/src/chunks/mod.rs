@@ -1,7 +1,9 @@
 //! Reading, writing and moving the chunks of one array, in its stored dtype.
 
+mod build;
 #[cfg(feature = "object-store")]
 mod fetch;
+mod memory;
 mod output;
 mod read;
 mod splice;
@@ -9,20 +11,20 @@ mod write;
 
 use std::ops::Range;
 
-use nthdim_core::{Error, Result, Shape, parallel};
+use nthdim_core::{Error, Result, Shape};
 
+pub use self::memory::with_budget;
 pub use self::splice::Splice;
-use crate::Transaction;
 use crate::codec::Index;
-use crate::kv::{Blob, Snapshot, Value};
+use crate::kv::{Blob, Snapshot};
 use crate::meta::Meta;
 use crate::scratch::Scratch;
 use crate::selection::unravel;
 
-/// The decoded bytes that are worth a task of their own.
+/// The fewest decoded bytes that are worth a task of their own: two blocks of the default size.
 const SMALLEST_TASK: usize = 128 << 10;
 /// Up to this many places, looking for each chunk is quicker than listing a large array.
-const PROBED: usize = 1 << 14;
+const MAX_PROBES: usize = 1 << 14;
 
 /// The chunks of the array at `prefix`.
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ struct Chunk<'a> {
     index: Option<Index>,
 }
 
-fn blame(name: &str, error: Error) -> Error {
+fn in_chunk(name: &str, error: Error) -> Error {
     error.within(format_args!("chunk {name}"))
 }
 
@@ -53,14 +55,14 @@ impl Chunk<'_> {
         let range = self.index.as_ref().map_or(Ok(Some(0..self.blob.len())), |i| i.find(block));
         let checked =
             |range: Range<usize>| self.meta.chain.check_encoded_len(range.len()).map(|()| range);
-        range.and_then(|range| range.map(checked).transpose()).map_err(|e| blame(&self.name, e))
+        range.and_then(|range| range.map(checked).transpose()).map_err(|e| in_chunk(&self.name, e))
     }
 
     /// Lends `consume` a whole decoded block, and says whether it exists.
     fn decode(&self, block: usize, consume: impl FnOnce(&[u8]) -> Result<()>) -> Result<bool> {
         let (chain, Some(range)) = (&self.meta.chain, self.find(block)?) else { return Ok(false) };
         let decoded = self.blob.with(range, |bytes| chain.decode(bytes, 0..chain.len, consume));
-        decoded.map(|()| true).map_err(|error| blame(&self.name, error))
+        decoded.map(|()| true).map_err(|error| in_chunk(&self.name, error))
     }
 
     /// Appends a block to `target` as it is stored.
@@ -68,7 +70,7 @@ impl Chunk<'_> {
         let Some(range) = self.find(block)? else { return Ok(()) };
         self.blob
             .read_into(range.start, target.grow(range.len())?)
-            .map_err(|e| blame(&self.name, e))
+            .map_err(|e| in_chunk(&self.name, e))
     }
 }
 
@@ -77,12 +79,16 @@ impl<'a> Chunks<'a> {
         self.meta.keys.name(self.prefix, place)
     }
 
+    /// The key and the bytes of the chunk at `place`, if it exists.
+    fn find(&self, place: &[usize]) -> Result<Option<(String, Blob)>> {
+        self.meta.keys.find(self.prefix, place, |key| self.snapshot.get(key))
+    }
+
     fn open(&self, place: &[usize]) -> Result<Option<Chunk<'a>>> {
-        let mut name = self.key(place);
-        let Some(blob) = self.snapshot.get(&name)? else { return Ok(None) };
+        let Some((mut name, blob)) = self.find(place)? else { return Ok(None) };
         name.drain(..self.prefix.len());
         let index = self.meta.sharding.as_ref().map(|shards| shards.read_index(&blob, blob.len()));
-        let index = index.transpose().map_err(|error| blame(&name, error))?;
+        let index = index.transpose().map_err(|error| in_chunk(&name, error))?;
         Ok(Some(Chunk { meta: self.meta, name, blob, index }))
     }
 
@@ -102,8 +108,7 @@ impl<'a> Chunks<'a> {
             };
             return Ok(remote.sizes(self.prefix)?.map(sum));
         }
-        let len =
-            |place: &Shape| Ok(self.snapshot.get(&self.key(place))?.map_or(0, |b| b.len() as u64));
+        let len = |place: &Shape| Ok(self.find(place)?.map_or(0, |(_, blob)| blob.len() as u64));
         self.list()?.iter().map(len).sum::<Result<_>>().map(Some)
     }
 
@@ -111,7 +116,7 @@ impl<'a> Chunks<'a> {
     fn existing(&self, region: &[Range<usize>]) -> Result<Vec<Shape>> {
         let counts: Shape = region.iter().map(Range::len).collect();
         let count = counts.iter().fold(1, |count: usize, &side| count.saturating_mul(side));
-        if count > PROBED {
+        if count > MAX_PROBES {
             let mut places = self.list()?;
             places.retain(|place| region.iter().zip(place).all(|(range, at)| range.contains(at)));
             return Ok(places);
@@ -121,57 +126,8 @@ impl<'a> Chunks<'a> {
             let place = unravel(index, &counts);
             let place: Shape =
                 place.iter().zip(region).map(|(at, range)| at + range.start).collect();
-            places.extend(self.snapshot.get(&self.key(&place))?.map(|_| place));
+            places.extend(self.find(&place)?.map(|_| place));
         }
         Ok(places)
-    }
-
-    /// Appends the encoding of a block to `target`, or nothing if it holds only the fill value.
-    fn encode(&self, block: &[u8], target: &mut Scratch) -> Result<()> {
-        if self.meta.fill.fills(block) { Ok(()) } else { self.meta.chain.encode(block, target) }
-    }
-
-    /// Stages a chunk whose blocks `produce` appends one by one. `None` if it appends nothing.
-    ///
-    /// About `expected` of the blocks take any work.
-    fn build(
-        &self,
-        transaction: &Transaction,
-        key: &str,
-        expected: usize,
-        produce: &(dyn Fn(usize, &mut Scratch) -> Result<()> + Sync),
-    ) -> Result<Option<Value>> {
-        let (sharding, block_len) = (self.meta.sharding.as_ref(), self.meta.chain.len);
-        let count = sharding.map_or(1, |sharding| sharding.count);
-        let most = if parallel::threads() > 1 { 4 * parallel::threads() } else { 1 };
-        let tasks = (expected * block_len / (4 * SMALLEST_TASK)).clamp(1, most.min(count));
-        let pieces = parallel::map(0..tasks, |task| {
-            let mut bytes = Scratch::with_capacity(expected.div_ceil(tasks) * (block_len + 128))?;
-            let lengths = (task * count / tasks..(task + 1) * count / tasks).map(|block| {
-                let start = bytes.len();
-                produce(block, &mut bytes).map(|()| bytes.len() - start)
-            });
-            let lengths = lengths.collect::<Result<Vec<_>>>()?;
-            Ok((bytes, lengths))
-        })?;
-        if pieces.iter().all(|(bytes, _)| bytes.is_empty()) {
-            return Ok(None);
-        }
-        let lengths = pieces.iter().flat_map(|(_, lengths)| lengths).copied();
-        let frame = sharding.map(|sharding| sharding.frame(lengths)).transpose()?;
-        let [before, after] = frame.as_ref().map_or([&[][..]; 2], |[a, b]| [a, b]);
-        let blocks = pieces.iter().map(|(bytes, _)| &bytes[..]);
-        let parts: Vec<_> = [before].into_iter().chain(blocks).chain([after]).collect();
-        transaction.stage(key, &parts).map(Some)
-    }
-}
-
-/// Runs a task for each chunk: side by side if there are enough of them to occupy every thread,
-/// and otherwise in turn, so that the blocks of each can be spread over the threads.
-fn for_each_chunk(count: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    if count < parallel::threads() {
-        (0..count).try_for_each(task)
-    } else {
-        parallel::for_each(0..count, task)
     }
 }

@@ -11,7 +11,8 @@ use std::sync::Mutex;
 use nthdim_core::{Result, Shape, parallel};
 use nthdim_kernels::copy::strided;
 
-use super::{Chunk, Chunks, for_each_chunk};
+use super::build::Estimate;
+use super::{Chunk, Chunks, memory};
 use crate::Transaction;
 use crate::kv::{Edits, Value, hold};
 use crate::scratch::Scratch;
@@ -34,15 +35,16 @@ struct Stretch {
     to: usize,
 }
 
-/// The stretches before and after the gap.
-struct Plan {
+/// How a splice moves the cells along its axis: one stretch lies before the gap, and one after it.
+struct Shift {
     axis: usize,
     stretches: [Stretch; 2],
     new_len: usize,
 }
 
-impl Plan {
-    /// What goes into cell `index` of a grid of this side, with `to` counted from its corner.
+impl Shift {
+    /// What goes into new chunk or block number `index`, when each has `side` cells along the axis.
+    /// `to` counts from the start of that chunk or block.
     fn sources(&self, index: usize, side: usize) -> impl Iterator<Item = Stretch> {
         self.stretches.iter().filter_map(move |Stretch { from, to }| {
             let (first, end) = ((index * side).max(*to), ((index + 1) * side).min(to + from.len()));
@@ -51,17 +53,17 @@ impl Plan {
         })
     }
 
-    /// The old cell of that grid that can serve unchanged as cell `index`.
+    /// The old chunk or block that can serve unchanged as the new one with number `index`.
     fn same_as(&self, index: usize, side: usize) -> Option<usize> {
         let Stretch { from, to } = self.sources(index, side).next()?;
-        // At the new end, what lies beyond must not be deleted data.
+        // A last, partly filled one can stay only if the cells past the new end were never data.
         let is_last =
             index * side + from.len() == self.new_len && from.end == self.stretches[1].from.end;
         (to == 0 && from.start % side == 0 && (from.len() == side || is_last))
             .then_some(from.start / side)
     }
 
-    /// The new cells of that grid which old cell `index` contributes to.
+    /// The new chunks or blocks that take cells from the old one with number `index`.
     fn targets(&self, index: usize, side: usize) -> impl Iterator<Item = usize> {
         self.stretches.iter().flat_map(move |Stretch { from, to }| {
             let (first, end) = ((index * side).max(from.start), ((index + 1) * side).min(from.end));
@@ -84,21 +86,22 @@ impl Chunks<'_> {
         let (len, side) = (self.meta.shape[axis], self.meta.chunk[axis]);
         let tail = Stretch { from: start + removed..len, to: start + added };
         let stretches = [Stretch { from: 0..start, to: 0 }, tail];
-        let plan = Plan { axis, stretches, new_len: len - removed + added };
+        let shift = Shift { axis, stretches, new_len: len - removed + added };
 
         let mut region: Vec<_> = self.meta.grid().iter().map(|&count| 0..count).collect();
-        region[axis] = start / side..len.max(plan.new_len).div_ceil(side);
+        region[axis] = start / side..len.max(shift.new_len).div_ceil(side);
         let existing = self.existing(&region)?;
+        memory::check_records(existing.len())?;
         let targets = existing.iter().flat_map(|place| {
-            plan.targets(place[axis], side).map(|index| plan.moved(place, index))
+            shift.targets(place[axis], side).map(|index| shift.moved(place, index))
         });
         let mut edits: Edits = existing.iter().map(|place| (self.key(place), None)).collect();
         let mut rebuilt = Vec::new();
         for place in targets.collect::<BTreeSet<_>>() {
-            match plan.same_as(place[axis], side) {
+            match shift.same_as(place[axis], side) {
                 Some(index) if index == place[axis] => edits.remove(&self.key(&place)),
                 Some(index) => {
-                    let value = transaction.value(&self.key(&plan.moved(&place, index)));
+                    let value = transaction.value(&self.key(&shift.moved(&place, index)));
                     edits.insert(self.key(&place), value)
                 }
                 None => {
@@ -108,8 +111,8 @@ impl Chunks<'_> {
             };
         }
         let edits = Mutex::new(edits);
-        for_each_chunk(rebuilt.len(), |nth| {
-            if let Some(value) = self.rebuild(transaction, &plan, &rebuilt[nth])? {
+        self.for_each_chunk(rebuilt.len(), |nth| {
+            if let Some(value) = self.rebuild(transaction, &shift, &rebuilt[nth])? {
                 hold(&edits).insert(self.key(&rebuilt[nth]), Some(value));
             }
             Ok(())
@@ -121,39 +124,41 @@ impl Chunks<'_> {
     fn rebuild(
         &self,
         transaction: &Transaction,
-        plan: &Plan,
+        shift: &Shift,
         place: &[usize],
     ) -> Result<Option<Value>> {
-        let (meta, axis, grid) = (self.meta, plan.axis, self.meta.block_grid());
+        let (meta, axis, grid) = (self.meta, shift.axis, self.meta.block_grid());
         let (chunk_side, side) = (meta.chunk[axis], meta.block()[axis]);
         let mut chunks = HashMap::new();
-        for Stretch { from, .. } in plan.sources(place[axis], chunk_side) {
+        for Stretch { from, .. } in shift.sources(place[axis], chunk_side) {
             for index in from.start / chunk_side..from.end.div_ceil(chunk_side) {
-                chunks.insert(index, self.open(&plan.moved(place, index))?);
+                chunks.insert(index, self.open(&shift.moved(place, index))?);
             }
         }
-        self.build(transaction, &self.key(place), grid.iter().product(), &|block, target| {
+        let sources = chunks.values().flatten().map(|chunk| chunk.blob.len());
+        let estimate = Estimate { blocks: self.blocks_in_chunk(), bytes: sources.sum() };
+        self.build(transaction, &self.key(place), estimate, &|block, target| {
             let inner = unravel(block, &grid);
             // Blocks are counted along the whole axis here, not within their chunk.
             let index = place[axis] * grid[axis] + inner[axis];
             let old = |index: usize| -> Option<(&Chunk<'_>, usize)> {
                 let chunk = chunks.get(&(index / grid[axis]))?.as_ref()?;
-                Some((chunk, ravel(&plan.moved(&inner, index % grid[axis]), &grid)))
+                Some((chunk, ravel(&shift.moved(&inner, index % grid[axis]), &grid)))
             };
-            if let Some(same) = plan.same_as(index, side) {
+            if let Some(same) = shift.same_as(index, side) {
                 return old(same).map_or(Ok(()), |(chunk, block)| chunk.copy(block, target));
             }
-            if plan.sources(index, side).next().is_none() {
+            if shift.sources(index, side).next().is_none() {
                 return Ok(());
             }
             parallel::check_interrupt()?;
             let (layout, corner) = (&meta.chain.layout, Shape::from_elem(0, grid.len()));
             let slab = |start, len| {
-                layout.window(&plan.moved(&corner, start), &plan.moved(meta.block(), len))
+                layout.window(&shift.moved(&corner, start), &shift.moved(meta.block(), len))
             };
             let mut bytes = Scratch::new(meta.chain.len)?;
             meta.fill.spread(&mut bytes);
-            for Stretch { from, to } in plan.sources(index, side) {
+            for Stretch { from, to } in shift.sources(index, side) {
                 for source in from.start / side..from.end.div_ceil(side) {
                     let Some((chunk, block)) = old(source) else { continue };
                     let (first, end) =

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use nthdim_core::{ByteOrder, Dense, Result, Shape, parallel};
+use nthdim_core::{ByteOrder, Dense, Layout, Result, Shape, parallel};
 use nthdim_kernels::copy::strided;
 
-use super::{Chunks, for_each_chunk};
+use super::build::Estimate;
+use super::{Chunks, memory};
 use crate::kv::{Value, hold};
 use crate::scratch::Scratch;
 use crate::selection::{Level, Part, Selection, unravel};
@@ -18,6 +19,12 @@ fn within(shape: &[usize], sides: &[usize], place: &[usize]) -> Shape {
 }
 
 impl Chunks<'_> {
+    /// Fails if writing all of `view`, which is not empty, would change too many chunks for the budget.
+    pub fn check_budget(&self, view: &View) -> Result<()> {
+        let selection = Selection::new(self.meta, view, None, &Layout::contiguous(view.shape())?)?;
+        memory::check_records(selection.whole().split(self.meta, Level::Chunks).len())
+    }
+
     /// Writes `values`, which have the stored dtype and the shape of the selection.
     pub fn write(
         &self,
@@ -32,7 +39,8 @@ impl Chunks<'_> {
         let selection = Selection::new(self.meta, view, points, values.layout())?;
         let (chunks, grid) = (selection.whole().split(self.meta, Level::Chunks), self.meta.grid());
         let edits = Mutex::new(Vec::new());
-        for_each_chunk(chunks.len(), |nth| {
+        memory::check_records(chunks.len())?;
+        self.for_each_chunk(chunks.len(), |nth| {
             let (chunk, part) = chunks.get(nth);
             let place = unravel(chunk, &grid);
             let key = self.key(&place);
@@ -60,7 +68,10 @@ impl Chunks<'_> {
         let blocks = part.split(meta, Level::Blocks);
         let touched: HashMap<usize, Part<'_>> =
             (0..blocks.len()).map(|nth| blocks.get(nth)).collect();
-        self.build(transaction, key, touched.len(), &|block, target| {
+        let copied = old.as_ref().map_or(0, |old| old.blob.len());
+        let estimate =
+            Estimate { blocks: touched.len(), bytes: self.encoded_bound(touched.len()) + copied };
+        self.build(transaction, key, estimate, &|block, target| {
             let Some(part) = touched.get(&block) else {
                 return old.as_ref().map_or(Ok(()), |old| old.copy(block, target));
             };

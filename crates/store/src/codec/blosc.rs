@@ -1,6 +1,7 @@
 //! Blosc 1 frames.
 //!
-//! A frame is a header, the offsets of its pieces, and the pieces. A piece is shuffled into a plane
+//! A frame is a header, the offsets of its pieces (Blosc's "blocks"), and the pieces.
+//! A piece is shuffled into a plane
 //! for each byte of an element, and each plane is a stream of its own: compressed, or verbatim if
 //! that gains nothing. Reading frames here, not in the C library, lets us use wide vectors, take
 //! verbatim planes where they lie, and skip the pieces and elements that are not wanted. The
@@ -14,23 +15,27 @@ use nthdim_kernels::shuffle;
 use smallvec::SmallVec;
 
 use super::compress::{Compressor, zstd_decode};
-use super::damaged;
+use super::{damaged, integer_setting, lenient_integer};
 use crate::ffi;
 use crate::json::{self, Object};
 use crate::scratch::Scratch;
 
 const HEADER: usize = 16;
 const VERSION: u8 = 2;
+// The flags in the third byte of the header.
 const SHUFFLED: u8 = 1;
 const VERBATIM: u8 = 1 << 1;
 const BIT_SHUFFLED: u8 = 1 << 2;
 const UNSPLIT: u8 = 1 << 4;
+// The compressors, whose number is in the top three bits of the flags.
 const LZ4: u8 = 1;
 const ZLIB: u8 = 3;
 const ZSTD: u8 = 4;
+/// The decoded size of the pieces that we write. A plane of float32 is then 64 KiB, the reach of LZ4.
 const PIECE: usize = 256 << 10;
-/// Decoders take a slow path for a match that ends this near the end of their buffer.
+/// Spare bytes after a stream, because decoders take a slow path near the end of their buffer.
 const SLACK: usize = 128;
+/// The longest input that LZ4 accepts.
 const LZ4_LONGEST: usize = 0x7e00_0000;
 
 /// The rule by which every reader decides whether a whole piece has a stream for each plane.
@@ -47,14 +52,15 @@ pub struct Blosc {
 
 impl Blosc {
     pub fn parse(settings: &Object, element: usize) -> Result<Self> {
-        let level =
-            json::optional(settings, "clevel", json::integer)?.unwrap_or(5).clamp(1, 9) as i32;
+        let level = integer_setting::<i32>(settings, "clevel")?.unwrap_or(5).clamp(1, 9);
         let compressor = match json::optional(settings, "cname", |name| name.as_str())? {
-            Some("zstd") => Compressor::Zstd(2 * level - 1, false),
+            Some("zstd") => Compressor::Zstd { level: 2 * level - 1, has_checksum: false },
             Some("zlib") => Compressor::Zlib(level as u32),
             _ => Compressor::Lz4(10 - level),
         };
-        let is_plain = settings.get("shuffle").is_some_and(|kind| kind == "noshuffle" || kind == 0);
+        let is_plain = settings
+            .get("shuffle")
+            .is_some_and(|kind| kind == "noshuffle" || lenient_integer(kind) == Some(0));
         Ok(Self { compressor, size: if is_plain { 1 } else { element } })
     }
 
@@ -66,7 +72,7 @@ impl Blosc {
         let (start, size, piece) = (target.len(), self.size, bytes.len().clamp(1, PIECE));
         let is_split = splits(size, piece) && piece.is_multiple_of(size);
         let format = match self.compressor {
-            Compressor::Zstd(..) => ZSTD,
+            Compressor::Zstd { .. } => ZSTD,
             Compressor::Zlib(_) => ZLIB,
             _ => LZ4,
         };
@@ -124,9 +130,11 @@ type Streams<'a> = SmallVec<[&'a [u8]; 16]>;
 struct Frame<'a> {
     bytes: &'a [u8],
     flags: u8,
-    /// The size of an element, of a whole piece, and of all the pieces.
+    /// The bytes in an element.
     size: usize,
+    /// The decoded bytes in every piece but the last.
     piece: usize,
+    /// The decoded bytes in all the pieces.
     len: usize,
 }
 
@@ -182,7 +190,8 @@ fn undecodable() -> nthdim_core::Error {
 /// `size`, and says whether it is.
 pub fn planes(
     frame: &[u8],
-    (size, len): (usize, usize),
+    size: usize,
+    len: usize,
     consume: impl FnOnce(&[&[u8]]) -> Result<()>,
 ) -> Result<bool> {
     let frame = Frame::new(frame, len)?;
@@ -196,7 +205,7 @@ pub fn planes(
     consume(&planes).map(|()| true)
 }
 
-/// Decodes a frame of at most `limit` bytes, of which only the `wanted` ones must be right.
+/// Decodes a frame of at most `limit` bytes, and may leave those outside `wanted` undecoded.
 pub fn decode(bytes: &[u8], limit: usize, wanted: Range<usize>) -> Result<Scratch> {
     let frame = Frame::new(bytes, limit)?;
     let mut target = Scratch::new(frame.len)?;
@@ -278,8 +287,11 @@ mod tests {
             let size = 1 << rng.usize(..5);
             let count = if round < 10 { [1 << 16, 70_001][round % 2] } else { rng.usize(1..3000) };
             let plain = bytes(&mut rng, count * size);
-            let compressor =
-                [Compressor::Lz4(5), Compressor::Lz4(5), Compressor::Zstd(1, false)][round % 3];
+            let compressor = [
+                Compressor::Lz4(5),
+                Compressor::Lz4(5),
+                Compressor::Zstd { level: 1, has_checksum: false },
+            ][round % 3];
             let mut frame = Scratch::new(0).unwrap();
             Blosc { compressor, size }.encode(&plain, &mut frame).unwrap();
 

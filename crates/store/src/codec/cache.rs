@@ -10,8 +10,8 @@ use lru::LruCache;
 
 use crate::scratch::Scratch;
 
-const BUDGET: usize = 128 << 20;
-/// What remembering a key is charged, which bounds their number.
+const MAX_BYTES: usize = 128 << 20;
+/// Each entry counts as this many bytes beside its block, which bounds the number of entries.
 const KEY_BYTES: usize = 1 << 10;
 
 /// The identity of a chain, and the hash of what it decodes.
@@ -19,7 +19,7 @@ type Key = (u128, u128);
 
 #[derive(Clone)]
 pub enum Entry {
-    /// It has been asked for.
+    /// The block has been read once, and will be kept if it is read again.
     Seen,
     Decoded(Arc<Scratch>),
 }
@@ -38,12 +38,12 @@ struct Cache {
     bytes: usize,
 }
 
-/// Only ever tried, never waited for, so a `fork` cannot hang on it.
+/// Nothing waits for this lock, so a forked child cannot hang on it. A busy cache counts as a miss.
 static CACHE: Mutex<Option<Cache>> = Mutex::new(None);
 
 /// Whether a block of `len` bytes would leave room for others.
 pub fn can_hold(len: usize, room: usize) -> bool {
-    len <= BUDGET.min(room) / 2
+    len <= MAX_BYTES.min(room) / 2
 }
 
 pub fn get(key: Key) -> Option<Entry> {
@@ -55,7 +55,7 @@ pub fn put(key: Key, entry: Entry, room: usize) {
     let cache = cache.get_or_insert_with(|| Cache { entries: LruCache::unbounded(), bytes: 0 });
     cache.bytes += entry.bytes();
     cache.bytes -= cache.entries.put(key, entry).map_or(0, |replaced| replaced.bytes());
-    while cache.bytes > BUDGET.min(room)
+    while cache.bytes > MAX_BYTES.min(room)
         && let Some((_, oldest)) = cache.entries.pop_lru()
     {
         cache.bytes -= oldest.bytes();

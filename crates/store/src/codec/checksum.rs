@@ -1,4 +1,4 @@
-//! The codecs that append a checksum.
+//! The codecs that add a checksum.
 
 use nthdim_core::{Result, bail};
 
@@ -10,26 +10,26 @@ pub const LEN: usize = 4;
 #[derive(Clone, Copy)]
 pub struct Checksum {
     sum: fn(&[u8]) -> u32,
-    /// Numcodecs puts some checksums first.
-    pub leads: bool,
+    /// Whether it goes before the bytes that it checks, as some of numcodecs do.
+    pub is_at_start: bool,
 }
 
 impl Checksum {
     pub fn parse(name: &str, settings: &Object) -> Result<Option<Self>> {
-        let (sum, leads): (fn(&[u8]) -> u32, _) = match name {
+        let (sum, is_at_start): (fn(&[u8]) -> u32, _) = match name {
             "crc32c" => (crc_fast::crc32_iscsi, false),
             "crc32" => (crc_fast::crc32_iso_hdlc, true),
             "adler32" => (|bytes| simd_adler32::adler32(&bytes), true),
             "fletcher32" => (fletcher32, false),
             _ => return Ok(None),
         };
-        let leads = match settings.get("location").and_then(|location| location.as_str()) {
-            None => leads,
+        let is_at_start = match settings.get("location").and_then(|location| location.as_str()) {
+            None => is_at_start,
             Some("start") => true,
             Some("end") => false,
             Some(location) => bail!(Value, "location cannot be {location:?}"),
         };
-        Ok(Some(Self { sum, leads }))
+        Ok(Some(Self { sum, is_at_start }))
     }
 
     pub fn of(&self, bytes: &[u8]) -> [u8; LEN] {
@@ -38,7 +38,7 @@ impl Checksum {
 
     /// The bytes without their checksum, if that is right.
     pub fn verify<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8]> {
-        let parts = match self.leads {
+        let parts = match self.is_at_start {
             true => bytes.split_first_chunk().map(|(sum, data)| (data, sum)),
             false => bytes.split_last_chunk(),
         };

@@ -8,8 +8,8 @@ use lz4::block::CompressionMode;
 use nthdim_core::{Result, error, parallel};
 use zstd::zstd_safe::{self, CCtx, CParameter, DCtx, InBuffer, OutBuffer, ResetDirective};
 
-use super::{MAX_ENCODED, damaged, roomy};
-use crate::json::{self, Object};
+use super::{MAX_ENCODED, compressed_bound, damaged, integer_setting};
+use crate::json::Object;
 use crate::scratch::Scratch;
 
 /// The widest window that zstd decodes piece by piece.
@@ -21,12 +21,14 @@ thread_local! {
     static ZSTD_ENCODER: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
 }
 
-/// Each has its level.
+/// A compressor and its level.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Compressor {
-    /// With a checksum or not.
-    Zstd(i32, bool),
-    /// An LZ4 block, after its decoded length.
+    Zstd {
+        level: i32,
+        has_checksum: bool,
+    },
+    /// The decoded length in four bytes, and then an LZ4 block.
     Lz4(i32),
     Gzip(u32),
     Zlib(u32),
@@ -35,13 +37,11 @@ pub enum Compressor {
 
 impl Compressor {
     pub fn parse(name: &str, settings: &Object) -> Result<Option<Self>> {
-        let number = |name| {
-            let number = json::optional(settings, name, |n| i32::try_from(json::integer(n)?).ok());
-            number.map(|number| number.unwrap_or(1))
-        };
+        let number =
+            |name| integer_setting::<i32>(settings, name).map(|number| number.unwrap_or(1));
         let has_checksum = settings.get("checksum").is_some_and(|checksum| checksum == true);
         Ok(Some(match name {
-            "zstd" => Self::Zstd(number("level")?, has_checksum),
+            "zstd" => Self::Zstd { level: number("level")?, has_checksum },
             "lz4" => Self::Lz4(number("acceleration")?),
             "gzip" => Self::Gzip(number("level")?.clamp(0, 9) as u32),
             "zlib" => Self::Zlib(number("level")?.clamp(0, 9) as u32),
@@ -50,7 +50,7 @@ impl Compressor {
         }))
     }
 
-    /// Decodes at most `limit` bytes, of which only the first `needed` must be right.
+    /// Decodes at most `limit` bytes, and may leave those after the first `needed` undecoded.
     pub fn decode(self, bytes: &[u8], limit: usize, needed: usize) -> Result<Scratch> {
         let mut target;
         let len = match self {
@@ -61,7 +61,7 @@ impl Compressor {
                 target = Scratch::new(limit)?;
                 lz4::block::decompress_to_buffer(bytes, None, &mut target).ok()
             }
-            Self::Zstd(..) => {
+            Self::Zstd { .. } => {
                 target = Scratch::new(limit)?;
                 if needed < limit - limit / 8 && can_stop_early(bytes, limit) {
                     zstd_decode_start(bytes, &mut target[..needed]).map(|()| limit)
@@ -86,9 +86,9 @@ impl Compressor {
             Self::Bzip2(level) => {
                 append(&mut bzip2::bufread::BzEncoder::new(bytes, bzip2::Compression::new(level)))
             }
-            Self::Zstd(..) | Self::Lz4(_) => {
+            Self::Zstd { .. } | Self::Lz4(_) => {
                 let start = target.len();
-                let room = target.grow(roomy(bytes.len()))?;
+                let room = target.grow(compressed_bound(bytes.len()))?;
                 let len = self.encode_within(bytes, room, true);
                 target.truncate(start + len.ok_or_else(|| error!(Io, "compression failed"))?);
                 Ok(())
@@ -96,14 +96,15 @@ impl Compressor {
         }
     }
 
-    /// Compresses into `target` if that is long enough, and returns the length.
+    /// Compresses into `target` if that is long enough, and returns the length. LZ4 leaves out its
+    /// four bytes of length unless `framed`.
     pub fn encode_within(self, bytes: &[u8], target: &mut [u8], framed: bool) -> Option<usize> {
         match self {
             Self::Lz4(acceleration) => {
                 let mode = Some(CompressionMode::FAST(acceleration));
                 lz4::block::compress_to_buffer(bytes, mode, framed, target).ok()
             }
-            Self::Zstd(level, has_checksum) => ZSTD_ENCODER.with_borrow_mut(|encoder| {
+            Self::Zstd { level, has_checksum } => ZSTD_ENCODER.with_borrow_mut(|encoder| {
                 encoder.reset(ResetDirective::SessionOnly).ok()?;
                 encoder.set_parameter(CParameter::CompressionLevel(level)).ok()?;
                 encoder.set_parameter(CParameter::ChecksumFlag(has_checksum)).ok()?;

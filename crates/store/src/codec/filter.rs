@@ -1,9 +1,10 @@
-//! The filters of numcodecs that change numbers. They are only ever undone.
+//! The filters of numcodecs that change numbers. They are read but not written.
 
 use nthdim_core::{ByteOrder, DType, Dense, Kind, Result, bail};
 use nthdim_cpu::{cast, to_byte_order};
 
-use super::{MAX_ENCODED, damaged};
+use super::damaged;
+use super::step::Decoder;
 use crate::json::{self, Object};
 use crate::meta::dtype::from_numpy;
 use crate::scratch::Scratch;
@@ -22,7 +23,6 @@ enum Arithmetic {
 
 impl Filter {
     pub fn parse(name: &str, settings: &Object, current: DType) -> Result<Self> {
-        let is_real = |dtype: DType| dtype.is_integer() || dtype.kind() == Kind::Float;
         let dtype = |field| json::optional(settings, field, |text| from_numpy(text.as_str()?));
         let fields =
             if name == "astype" { ["decode_dtype", "encode_dtype"] } else { ["dtype", "astype"] };
@@ -47,21 +47,15 @@ impl Filter {
         self.encoded.0
     }
 
-    pub fn encoded_len(&self, len: usize) -> Result<usize> {
-        match len / self.decoded.0.size() * self.encoded.0.size() {
-            len @ ..=MAX_ENCODED => Ok(len),
-            _ => bail!(Value, "it makes a chunk larger than the limit of 4 GiB"),
-        }
+    pub fn decoded_dtype(&self) -> DType {
+        self.decoded.0
     }
+}
 
-    pub fn decode(&self, bytes: &[u8]) -> Result<Scratch> {
+impl Decoder for Filter {
+    fn decode(&self, bytes: &[u8], _: usize) -> Result<Scratch> {
         let ((from, from_order), (to, to_order)) = (self.encoded, self.decoded);
-        if !bytes.len().is_multiple_of(from.size()) {
-            return Err(damaged(format_args!("{} bytes are no array of {from}", bytes.len())));
-        }
-        let mut stored =
-            Dense::empty(from, &[bytes.len() / from.size()])?.with_byte_order(from_order);
-        stored.cells_mut()?.copy_from_slice(bytes);
+        let stored = elements(bytes, from)?.with_byte_order(from_order);
         let stored = to_byte_order(&stored, ByteOrder::NATIVE)?;
         let values = match self.arithmetic {
             Arithmetic::None => stored.into_owned(),
@@ -86,6 +80,20 @@ impl Filter {
         };
         Scratch::copy_of(to_byte_order(&cast(&values, to)?, to_order)?.cells())
     }
+}
+
+/// A copy of `bytes` as an array of `dtype`.
+pub fn elements(bytes: &[u8], dtype: DType) -> Result<Dense> {
+    if !bytes.len().is_multiple_of(dtype.size()) {
+        return Err(damaged(format_args!("{} bytes are no array of {dtype}", bytes.len())));
+    }
+    let mut elements = Dense::empty(dtype, &[bytes.len() / dtype.size()])?;
+    elements.cells_mut()?.copy_from_slice(bytes);
+    Ok(elements)
+}
+
+pub fn is_real(dtype: DType) -> bool {
+    dtype.is_integer() || dtype.kind() == Kind::Float
 }
 
 fn accumulate<T: bytemuck::Pod>(mut values: Dense, add: fn(T, T) -> T) -> Result<Dense> {

@@ -97,7 +97,7 @@ impl Cell {
         Self { dtype, bytes: [0; 16] }
     }
 
-    fn new(dtype: DType, bytes: &[u8]) -> Self {
+    pub fn new(dtype: DType, bytes: &[u8]) -> Self {
         let mut cell = Self::zero(dtype);
         cell.bytes[..bytes.len()].copy_from_slice(bytes);
         cell
@@ -124,7 +124,7 @@ impl Cell {
         Ok(dense)
     }
 
-    /// Repeats it over `target`, by doubling.
+    /// Fills `target` with copies of it.
     pub fn spread(&self, target: &mut [u8]) {
         let mut done = self.dtype.size().min(target.len());
         target[..done].copy_from_slice(&self.bytes[..done]);
@@ -141,12 +141,13 @@ impl Cell {
         bytes.starts_with(self.bytes()) && bytes[size..] == bytes[..bytes.len() - size]
     }
 
-    fn from_bits(dtype: DType, bits: u64) -> Self {
+    /// The element with the low bits of `bits`.
+    pub fn from_bits(dtype: DType, bits: u64) -> Self {
         let unused = if ByteOrder::NATIVE == ByteOrder::Big { 8 - dtype.size() } else { 0 };
         Self::new(dtype, &bits.to_ne_bytes()[unused..][..dtype.size()])
     }
 
-    fn bits(&self) -> u64 {
+    pub fn bits(&self) -> u64 {
         let unused = if ByteOrder::NATIVE == ByteOrder::Big { 8 - self.dtype.size() } else { 0 };
         u64::from_ne_bytes(bytemuck::pod_read_unaligned(&self.bytes[..8])) >> (8 * unused)
     }
@@ -203,7 +204,10 @@ impl Cell {
                 Some(digits) if digits.len() == 2 * dtype.size() => {
                     Some(Self::from_bits(dtype, u64::from_str_radix(digits, 16).ok()?))
                 }
-                _ => Some(Self::from_float(dtype, json::float(value)?)),
+                _ => {
+                    let in_text = || value.as_str()?.parse().ok();
+                    Some(Self::from_float(dtype, json::float(value).or_else(in_text)?))
+                }
             },
             (Kind::Datetime | Kind::Timedelta, _) if value == "NaT" => {
                 Self::from_integer(dtype, NAT.into())

@@ -11,6 +11,9 @@ pub struct Keys {
     /// Whether keys start with `c`, as they do by default in Zarr v3.
     is_prefixed: bool,
     separator: char,
+    /// Whether the metadata leaves the separator open. Zarr v2 then means a dot, but its
+    /// `NestedDirectoryStore` and early OME-Zarr writers used slashes without recording that.
+    may_be_nested: bool,
     rank: usize,
 }
 
@@ -20,8 +23,9 @@ fn separator(settings: &Object, name: &str) -> Result<Option<char>> {
 
 impl Keys {
     pub fn v2(document: &Object, rank: usize) -> Result<Self> {
-        let separator = separator(document, "dimension_separator")?.unwrap_or('.');
-        Ok(Self { is_prefixed: false, separator, rank })
+        let separator = separator(document, "dimension_separator")?;
+        let may_be_nested = separator.is_none() && rank > 1;
+        Ok(Self { is_prefixed: false, separator: separator.unwrap_or('.'), may_be_nested, rank })
     }
 
     pub fn v3(document: &Object, rank: usize) -> Result<Self> {
@@ -34,12 +38,33 @@ impl Keys {
         Ok(Self {
             is_prefixed,
             separator: separator(&settings, "separator")?.unwrap_or(usual),
+            may_be_nested: false,
             rank,
         })
     }
 
     pub fn separator(&self) -> char {
         self.separator
+    }
+
+    /// The other keys under which a chunk that is absent may be found.
+    pub fn nested(&self) -> Option<Self> {
+        self.may_be_nested.then_some(Self { separator: '/', may_be_nested: false, ..*self })
+    }
+
+    /// What `look` finds under the key of the chunk at `place`, and that key.
+    pub fn find<T>(
+        &self,
+        prefix: &str,
+        place: &[usize],
+        look: impl Fn(&str) -> Result<Option<T>>,
+    ) -> Result<Option<(String, T)>> {
+        let key = self.name(prefix, place);
+        match (look(&key)?, self.nested()) {
+            (Some(found), _) => Ok(Some((key, found))),
+            (None, Some(nested)) => nested.find(prefix, place, look),
+            (None, None) => Ok(None),
+        }
     }
 
     /// The key of the chunk at `place` in the array at `prefix`.
@@ -60,6 +85,9 @@ impl Keys {
 
     /// The place of the chunk that has this name within its array, if it is a chunk's name.
     pub fn place(&self, name: &str) -> Option<Shape> {
+        if let Some(nested) = self.nested().filter(|_| name.contains('/')) {
+            return nested.place(name);
+        }
         let indices = name.split(self.separator).skip(self.is_prefixed.into()).take(self.rank);
         let place: Shape = indices.map(|index| index.parse().ok()).collect::<Option<_>>()?;
         (place.len() == self.rank && self.name("", &place) == name).then_some(place)

@@ -144,7 +144,7 @@ impl Meta {
         let parse = || match node.version {
             2 => {
                 let (document, byte_order) = v2::to_v3(&node)?;
-                Ok(Self { version: 2, byte_order, ..Self::from_v3(document)? })
+                Ok(Self { version: 2, byte_order, keys: node.keys()?, ..Self::from_v3(document)? })
             }
             _ => Self::from_v3(node.document),
         };

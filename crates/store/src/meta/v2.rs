@@ -4,6 +4,7 @@ use nthdim_core::{ByteOrder, Kind, NAT, Result, bail};
 use serde_json::{Value, json};
 
 use super::{Cell, Node, array_document, dtype, layout_codecs};
+use crate::codec::lenient_integer;
 use crate::json::{self, Object};
 
 pub fn to_v3(node: &Node) -> Result<(Object, ByteOrder)> {
@@ -23,7 +24,14 @@ pub fn to_v3(node: &Node) -> Result<(Object, ByteOrder)> {
     let mut codecs = layout_codecs(byte_order, shape.len(), is_fortran);
     let filters = json::optional(old, "filters", Value::as_array)?.into_iter().flatten();
     for codec in filters.chain(json::optional(old, "compressor", Some)?) {
-        codecs.push(json!({"name": codec.get("id"), "configuration": codec}));
+        let mut settings = codec.clone();
+        // netCDF-C writes the size of the elements that it shuffles as 0, and means that of the dtype.
+        if let Some(size) = settings.get_mut("elementsize")
+            && lenient_integer(size) == Some(0)
+        {
+            *size = dtype.size().into();
+        }
+        codecs.push(json!({"name": codec.get("id"), "configuration": settings}));
     }
     let unset = dtype.time_unit().and_then(|_| Cell::from_integer(dtype, NAT.into()));
     let mut new =

@@ -180,7 +180,8 @@ impl Group {
             let mut total = 0;
             for corner in (0..count(&grid)?).map(|nth| unravel(nth, &grid)) {
                 parallel::check_interrupt()?;
-                let Some(blob) = snapshot.get(&keys.name(&place.prefix, &corner))? else {
+                let Some((_, blob)) = keys.find(&place.prefix, &corner, |key| snapshot.get(key))?
+                else {
                     continue;
                 };
                 let bytes = blob.with_all(|bytes| chain.decode_up_to_len(bytes))?;
