@@ -69,6 +69,27 @@ CALLS = {
     "linalg.inv linalg.det linalg.slogdet linalg.svdvals linalg.vector_norm linalg.matrix_norm "
     "fft.fftshift fft.ifftshift shape ndim size iscomplexobj isrealobj": lambda f, x: f(x),
     "result_type": lambda f, x: f(x, "complex64").itemsize,
+    "flipud fliplr atleast_1d atleast_2d atleast_3d diag ediff1d fix trace isreal iscomplex "
+    "histogram_bin_edges linalg.diagonal linalg.trace linalg.matrix_transpose": lambda f, x: f(x),
+    "outer inner vdot union1d array_equiv linalg.matmul linalg.vecdot "
+    "linalg.tensordot": lambda f, x: f(x, X[::-1]),
+    "linalg.outer linalg.cross": lambda f, x: f(x[0, :3], X[1, :3]),
+    "isposinf isneginf": lambda f, x: f(x * np.where(X > 1, 1, np.inf)),
+    "rot90": lambda f, x: [f(x[None, 1:], k, (2, 1)) for k in range(-1, 4)],
+    "rollaxis": lambda f, x: [f(x[None, 1:], 1, start) for start in range(-3, 4)],
+    "hsplit vsplit dsplit": lambda f, x: f(x.reshape(2, 2, 4), 2),
+    "dstack": lambda f, x: f([x, X]),
+    "delete": lambda f, x: f(x, [0, -1], 1),
+    "extract": lambda f, x: f(x > 0, x),
+    "select": lambda f, x: f([x > 1, x > 0], [x, 5], -1),
+    "average": lambda f, x: f(x, 0, [1, 2, 3, 4], True),
+    "gradient": lambda f, x: f(x, 2, [0, 1, 3, 7]),
+    "trapezoid": lambda f, x: f(x, None, 2, 0),
+    "may_share_memory shares_memory": lambda f, x: [f(x, x[1:]), f(x, x + 1)],
+    "can_cast": lambda f, x: f(x, "float32"),
+    "common_type": lambda f, x: f(x) is np.float64,
+    "diag_indices_from": lambda f, x: f(x)[0].tolist(),
+    "einsum_path": lambda f, x: len(f("ij,jk", x, x)[0]),
 }
 CASES = {name: call for names, call in CALLS.items() for name in names.split()}
 
@@ -82,7 +103,7 @@ def assert_agree(ours, theirs):
         for pair in zip(ours, theirs, strict=True):
             assert_agree(*pair)
     else:
-        assert isinstance(ours, nd.Array | int)
+        assert isinstance(ours, nd.Array | np.generic | int)
         np.testing.assert_allclose(np.asarray(ours), theirs, 1e-5, 1e-12, strict=True)
 
 
@@ -94,6 +115,73 @@ def test_every_dispatched_function_has_a_case():
 def test_numpy_functions_run_in_our_engine(name):
     call = CASES[name]
     assert_agree(call(function(name), nd.asarray(X.copy())), call(function(name), X))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "u1", "c16"])
+@pytest.mark.parametrize("place", [nd.asarray, lambda x: nd.save(None, x)])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_compositions_agree_with_numpy(place, dtype):
+    rng = np.random.default_rng(0)
+    values = rng.integers(0, 9, (4, 5, 3)).astype(dtype)
+    if values.dtype.kind == "f":
+        values[1, 2, 0] = np.nan
+    mask, weights, at = rng.random((5, 3)) < 0.5, rng.random((3, 4)), np.cumsum(rng.random(5))
+    calls = [
+        lambda x: np.average(x, (2, 0), weights, True, keepdims=True),
+        lambda x: np.average(x, weights=np.ones(x.shape, "i1")),
+        lambda x: np.average(x, 1, returned=True),
+        lambda x: np.gradient(x),
+        lambda x: np.gradient(x, 0.5, edge_order=2),
+        lambda x: np.gradient(x, at, axis=1, edge_order=2),
+        lambda x: np.gradient(x, [0, 2, 4, 6, 8], axis=-2),
+        lambda x: np.trapezoid(x, at, axis=1),
+        lambda x: np.trapezoid(x, x),
+        lambda x: np.trapezoid(x[:0], dx=0.1, axis=0),
+        lambda x: np.add.reduce(x, where=mask, initial=2),
+    ]
+    for axis in None, 1, (0, 2):
+        for f in np.sum, np.nansum, np.mean, np.nanmean, np.var, np.nanstd, np.any, np.all:
+            calls.append(lambda x, f=f, axis=axis: f(x, axis, where=mask, keepdims=1))
+        for f in np.sum, np.min, np.max, np.nanmin, np.nanmax:
+            calls.append(lambda x, f=f, axis=axis: f(x.real, axis, where=mask, initial=4))
+            calls.append(lambda x, f=f, axis=axis: f(x.real[:, :0], axis, initial=4))
+        calls.append(lambda x, axis=axis: np.prod(x[:1, :3], axis, initial=2, where=mask[:3]))
+    for call in calls:
+        ours, theirs = call(place(values)), call(values)
+        pairs = zip(ours, theirs, strict=True) if isinstance(theirs, tuple) else [(ours, theirs)]
+        for one, other in pairs:
+            assert isinstance(one, nd.Array | np.generic)
+            np.testing.assert_allclose(one, other, 1e-4, 1e-4, strict=True)
+
+
+def test_compositions_refuse_what_numpy_does():
+    x = nd.asarray(X)
+    for error, call in [
+        (ZeroDivisionError, lambda: np.average(x, 0, [1, -1, 0, 0])),
+        (TypeError, lambda: np.average(x, weights=[1, 2, 3, 4])),
+        (ValueError, lambda: np.average(x, 0, [1, 2])),
+        (ValueError, lambda: np.max(x, where=X > 0)),
+        (ValueError, lambda: np.sum(x[0], where=X > 0)),
+        (ValueError, lambda: np.gradient(x[:1])),
+        (ValueError, lambda: np.fliplr(x[0])),
+    ]:
+        with pytest.raises(error):
+            call()
+
+
+@pytest.mark.parametrize("place", [nd.asarray, nd.lazy, lambda x: nd.save(None, x)])
+@pytest.mark.parametrize("order", "CFAK")
+def test_orders_are_numpys(place, order):
+    values = np.arange(24).reshape(2, 3, 4)
+    views = [lambda x: x, np.transpose, lambda x: x.transpose(1, 2, 0)[::-1], lambda x: x[:, :1].T]
+    if order != "A":
+        views.append(lambda x: np.broadcast_to(x[0].T[:, None], (4, 2, 3)))
+    for view in views[: 3 if order == "A" else 4 if place is not nd.asarray else 5]:
+        ours, theirs = view(place(values)), view(values)
+        assert np.ravel(ours, order).tolist() == np.ravel(theirs, order).tolist()
+        assert ours.flatten(order).tolist() == theirs.flatten(order).tolist()
+        assert ours.copy(order).tolist() == theirs.tolist()
+        assert ours.tobytes(order) == theirs.tobytes(order)
 
 
 class Unreadable:
@@ -113,8 +201,9 @@ def test_numpy_functions_stay_deferred():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda x: np.sum(x, where=X > 0, initial=3),
-        lambda x: np.max(x, 0, where=x > 9, initial=-1),
+        lambda x: np.isclose(x, 0, atol=abs(X[0])),
+        lambda x: np.einsum(x, [0, 1], [1]),
+        lambda x: np.astype(x, "U3"),
         lambda x: np.take(x, [17, -30], mode="wrap"),
         lambda x: np.quantile(x, 0.5, 0, weights=abs(X), method="inverted_cdf"),
         lambda x: np.unique(x // 9, axis=0),
@@ -211,6 +300,7 @@ def pca(solver, **more):
 for work in [
     stats.zscore, stats.skew, stats.sem, lambda x: stats.ttest_1samp(x, 0).pvalue,
     lambda x: special.logsumexp(x, axis=0), lambda x: special.softmax(x, axis=1),
+    lambda x: stats.pearsonr(x[:, 0], x[:, 1]).pvalue,
     fft.fft, fft.rfftn, pca("full"), pca("covariance_eigh"), pca("auto"),
     pca("randomized", power_iteration_normalizer="QR", random_state=0),
     lambda x: preprocessing.MinMaxScaler().fit_transform(x),

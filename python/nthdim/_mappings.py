@@ -7,8 +7,6 @@ from collections.abc import ItemsView, Iterator, Mapping, MutableMapping
 from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-
 
 class Attributes(MutableMapping[str, Any]):
     """The attributes of a stored array or group. Each change is a commit."""
@@ -127,10 +125,3 @@ def to_pairs(options: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Storage options as text, with those that fsspec keeps in `client_kwargs` among the rest."""
     flat = {**options, **(options.get("client_kwargs") or {}), "client_kwargs": None}
     return [(name, str(value)) for name, value in flat.items() if value is not None]
-
-
-def unmasked(values: Any) -> Any:
-    """Values from a wrapped source as an ndarray, with masked floats as NaN."""
-    if isinstance(values, np.ma.MaskedArray):
-        return values.filled(np.nan if values.dtype.kind == "f" else None)
-    return np.asarray(values)

@@ -205,6 +205,32 @@ def can_cast(
 def result_type(*arrays_and_dtypes: DTypeLike | ArrayLike) -> np.dtype[Any]: ...
 def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool: ...
 def finfo(type: DTypeLike | ArrayLike, /) -> _FloatInfo: ...
+@overload
+def average(
+    x: ArrayLike,
+    /,
+    axis: _Axes = None,
+    weights: ArrayLike | None = None,
+    returned: Literal[False] = False,
+    *,
+    keepdims: bool = False,
+) -> Array: ...
+@overload
+def average(
+    x: ArrayLike,
+    /,
+    axis: _Axes = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Array | tuple[Array, Array]: ...
+def gradient(
+    f: ArrayLike, /, *spacings: ArrayLike, axis: _Axes = None, edge_order: int = 1
+) -> Any: ...
+def trapezoid(
+    y: ArrayLike, /, x: ArrayLike | None = None, dx: float = 1.0, axis: int = -1
+) -> Array: ...
 def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array: ...
 def histogram(
     x: ArrayLike,

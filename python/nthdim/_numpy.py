@@ -1,24 +1,37 @@
 """NumPy's functions on our arrays.
 
-A call goes to our function of the same meaning. One that we lack, or that has an argument that we
-lack, stays NumPy's work, on ndarrays.
+A call goes to our function of the same meaning. One that we lack, or that has an argument or a
+dtype that we lack, stays NumPy's work, on ndarrays that must fit the memory budget.
 """
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import nthdim as nd
 
+from ._foreign import is_lazy
+from ._native import (  # type: ignore[import-not-found]
+    _compute_within_budget,
+    _NoSuchDType,
+    _reduce_masked,
+)
+from ._numpy_forms import FORMS
+
 # NumPy's parameters in order: those that go to ours by position, and those that go by name.
 _SIGNATURES = {
-    "a / axis dtype out keepdims": "sum prod mean nansum nanprod nanmean",
+    "a / axis dtype out keepdims initial where": "sum prod nansum nanprod",
+    "a / axis dtype out keepdims": "mean nanmean",
+    "a / axis weights returned": "average",
     "a / axis dtype out ddof keepdims": "var std nanvar nanstd",
-    "a / axis out keepdims": "min max nanmin nanmax any all ptp",
+    "a / axis out keepdims initial where": "min max nanmin nanmax",
+    "a / axis out keepdims": "any all ptp",
     "a / axis out": "argmin argmax nanargmin nanargmax",
     "a / axis dtype out": "cumsum cumprod nancumsum nancumprod",
     "a / axis out overwrite_input keepdims": "median nanmedian",
@@ -43,7 +56,6 @@ _SIGNATURES = {
     "a repeats / axis": "repeat",
     "A reps /": "tile",
     "array shape / subok": "broadcast_to",
-    "array pad_width / mode": "pad",
     "x window_shape / axis": "lib.stride_tricks.sliding_window_view",
     "arrays / axis out": "concatenate stack",
     "tup /": "vstack hstack column_stack",
@@ -54,22 +66,21 @@ _SIGNATURES = {
     "condition a / axis out": "compress",
     "a / dtype order subok shape": "empty_like zeros_like ones_like",
     "a fill_value / dtype order subok shape": "full_like",
-    "a /": "nonzero flatnonzero argwhere linalg.inv linalg.det linalg.slogdet linalg.cholesky",
+    "a /": "flatnonzero argwhere linalg.inv linalg.det linalg.slogdet linalg.cholesky",
     "x /": (
         "unique_values unique_counts unique_inverse unique_all matrix_transpose unstack "
-        "cumulative_sum cumulative_prod linalg.svdvals linalg.vector_norm linalg.matrix_norm"
+        "cumulative_sum cumulative_prod linalg.svdvals linalg.vector_norm linalg.matrix_norm "
+        "linalg.diagonal linalg.trace linalg.matrix_transpose"
     ),
+    "x1 x2 /": "linalg.matmul linalg.outer linalg.vecdot linalg.tensordot linalg.cross",
     "val /": "real imag",
     "z / deg": "angle",
     "x dtype /": "astype",
     "a / min max out": "clip",
     "a / decimals out": "round around",
-    "x / copy nan posinf neginf": "nan_to_num",
     "a / n axis prepend append": "diff",
-    "a b / rtol atol equal_nan": "isclose allclose",
     "a1 a2 / equal_nan": "array_equal",
     "x / weights minlength": "bincount",
-    "a / bins range density weights": "histogram",
     "x / bins right": "digitize",
     "x / xp fp left right period": "interp",
     "a b / out": "dot linalg.solve",
@@ -84,139 +95,160 @@ _SIGNATURES = {
     "x / axes": "fft.fftshift fft.ifftshift",
 }
 _RENAMED = {"a_min": "min", "a_max": "max"}
-# Keywords that only permit or hint, and values that are NumPy's defaults.
+# Keywords that only permit or hint.
 _HINTS = {"overwrite_input", "subok", "assume_unique", "optimize"}
-_DEFAULTS = {"order": "K", "mode": "raise", "kind": "introselect", "casting": "same_kind"}
-_UFUNCS: dict[tuple[Any, str], Any] = {
-    **{
-        (getattr(np, name), "__call__"): getattr(nd, name)
-        for name in ["matmul", "vecdot", "deg2rad", "rad2deg"]
-    },
-    (np.radians, "__call__"): nd.deg2rad,
-    (np.degrees, "__call__"): nd.rad2deg,
+# For keywords that our function lacks, the values that ask for what it does anyway. So does None.
+_IMPLIED: dict[str, list[str | bool]] = {
+    "casting": ["same_kind", "safe"],
+    "compute_uv": [True],
+    "hermitian": [False],
+    "kind": ["introselect", "sort", "table"],
+    "mode": ["raise"],
+    "order": ["K", "C"],
+    "reflect_type": ["even"],
+    "sorted": [True, False],
+    "where": [True],
+    "writeable": [False],
 }
+_MASKED = "sum prod mean var std min max any all nansum nanprod nanmean nanvar nanstd nanmin nanmax"
+_NO_VALUE = vars(np)["_NoValue"]
 _FOLDS: dict[tuple[Any, str], Any] = {
-    (np.add, "reduce"): nd.sum,
-    (np.multiply, "reduce"): nd.prod,
-    (np.minimum, "reduce"): nd.min,
-    (np.maximum, "reduce"): nd.max,
-    (np.fmin, "reduce"): nd.nanmin,
-    (np.fmax, "reduce"): nd.nanmax,
-    (np.logical_or, "reduce"): nd.any,
-    (np.logical_and, "reduce"): nd.all,
-    (np.add, "accumulate"): nd.cumsum,
-    (np.multiply, "accumulate"): nd.cumprod,
+    (np.add, "reduce"): np.sum,
+    (np.multiply, "reduce"): np.prod,
+    (np.minimum, "reduce"): np.min,
+    (np.maximum, "reduce"): np.max,
+    (np.fmin, "reduce"): np.nanmin,
+    (np.fmax, "reduce"): np.nanmax,
+    (np.logical_or, "reduce"): np.any,
+    (np.logical_and, "reduce"): np.all,
+    (np.add, "accumulate"): np.cumsum,
+    (np.multiply, "accumulate"): np.cumprod,
 }
 
 
-class _Twin(NamedTuple):
-    function: Callable[..., Any]
-    # None passes every positional argument as it is.
-    leading: list[str] | None = None
-    named: tuple[str, ...] = ()
+class _Twin:
+    """Our function for one of NumPy's. A call that it cannot take gives `NotImplemented`."""
+
+    def __init__(self, function: Callable[..., Any], signature: str | None = None) -> None:
+        """`signature` is a key of `_SIGNATURES`; without one, the parameters are NumPy's own."""
+        self.function = function
+        self.signature = signature and [part.split() for part in signature.split("/")]
+        self.has_masked_form = signature is not None and function.__name__ in _MASKED.split()
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(self.function).parameters)
+
+    @functools.cached_property
+    def most_arguments(self) -> float:
+        has_any = any(each.kind is each.VAR_POSITIONAL for each in self.parameters.values())
+        return np.inf if has_any else len(self.parameters)
 
     def __call__(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if self.leading is not None:
-            count = len(self.leading)
-            if len(arguments) > count + len(self.named):
-                raise TypeError
-            keywords = dict(zip(self.named, arguments[count:], strict=False), **keywords)
-            rest = [
-                keywords.pop(name) for name in self.leading[len(arguments) :] if name in keywords
-            ]
-            arguments = (*arguments[:count], *rest)
-        return self.function(*arguments, **dict(_meant(keywords)))
+        if self.signature:
+            leading, named = self.signature
+            if len(arguments) > len(leading) + len(named):
+                return NotImplemented
+            keywords = dict(zip(named, arguments[len(leading) :], strict=False), **keywords)
+            rest = [keywords.pop(name) for name in leading[len(arguments) :] if name in keywords]
+            arguments = (*arguments[: len(leading)], *rest)
+        elif len(arguments) > self.most_arguments:
+            return NotImplemented
+        meant = dict(self._meant(keywords))
+        lacking = set() if "kwargs" in self.parameters else meant.keys() - self.parameters
+        try:
+            if not lacking:
+                return self.function(*arguments, **meant)
+            if self.has_masked_form and lacking <= {"where", "initial"}:
+                return _reduce_masked(self.function.__name__, *arguments, **meant)
+        except _NoSuchDType:
+            pass
+        return NotImplemented
+
+    def _meant(self, keywords: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        """The keywords that make a difference, under our names."""
+        for name, value in keywords.items():
+            name = _RENAMED.get(name, name)
+            if value is _NO_VALUE or name in _HINTS:
+                continue
+            if name in self.parameters:
+                # NumPy takes any object for a flag.
+                is_flag = isinstance(self.parameters[name].default, bool)
+                yield name, bool(value) if is_flag else value
+            elif value is not None and not _is_implied(name, value):
+                yield name, value
 
 
-def _meant(keywords: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The keywords that make a difference, under our names."""
-    for name, value in keywords.items():
-        is_default = (
-            (value is None and name != "axis")
-            or value is vars(np)["_NoValue"]
-            or (value is True and name == "where")
-            or (isinstance(value, str) and _DEFAULTS.get(name) == value)
-        )
-        if not is_default and name not in _HINTS:
-            yield _RENAMED.get(name, name), value
-
-
-def _pad(x: Any, pad_width: Any, mode: Any = "constant", **keywords: Any) -> Any:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
-        raise TypeError
-    return nd.pad(x, pad_width, mode, **keywords)
-
-
-def _histogram(x: Any, bins: Any = 10, **keywords: Any) -> Any:
-    if isinstance(bins, str):
-        raise TypeError
-    return nd.histogram(x, bins, **keywords)
-
-
-def _nonzero(x: Any) -> Any:
-    """Computed, since those who call NumPy's, such as xarray's indexing, need the length."""
-    return nd.compute(*nd.nonzero(x))
+def _is_implied(name: str, value: Any) -> bool:
+    return isinstance(value, str | bool) and value in _IMPLIED.get(name, ())
 
 
 def _twins() -> dict[Any, _Twin]:
-    guarded: dict[str, Any] = {"pad": _pad, "histogram": _histogram, "nonzero": _nonzero}
-    twins = {}
+    twins = {called: _Twin(form) for called, form in FORMS.items()}
     for signature, names in _SIGNATURES.items():
-        leading, named = (part.split() for part in signature.split("/"))
         for name in names.split():
-            ours = guarded.get(name) or attrgetter(name)(nd)
-            twins[attrgetter(name)(np)] = _Twin(ours, leading, tuple(named))
-    return twins | {
-        np.amin: twins[np.min],
-        np.amax: twins[np.max],
-        np.where: _Twin(nd.where),
-        np.einsum: _Twin(nd.einsum),
-        np.broadcast_arrays: _Twin(nd.broadcast_arrays),
-        np.result_type: _Twin(nd.result_type),
-        np.append: _Twin(lambda x, values, axis=None: nd.concat([x, values], axis=axis)),
-        np.shape: _Twin(lambda a: a.shape),
-        np.ndim: _Twin(lambda a: a.ndim),
-        np.size: _Twin(lambda a: a.size),
-        np.iscomplexobj: _Twin(lambda x: x.dtype.kind == "c"),
-        np.isrealobj: _Twin(lambda x: x.dtype.kind != "c"),
-    }
+            twins[attrgetter(name)(np)] = _Twin(attrgetter(name)(nd), signature)
+    return twins | {np.amin: twins[np.min], np.amax: twins[np.max]}
 
 
 _TWINS = _twins()
+_UFUNCS: dict[Any, _Twin] = {
+    np.matmul: _Twin(nd.matmul),
+    np.vecdot: _Twin(nd.vecdot),
+    np.deg2rad: _Twin(nd.deg2rad),
+    np.radians: _Twin(nd.deg2rad),
+    np.rad2deg: _Twin(nd.rad2deg),
+    np.degrees: _Twin(nd.rad2deg),
+}
 
 
-def _plain(value: Any) -> Any:
-    """`value` with ndarrays for our arrays."""
+def _replace(value: Any, change: Callable[[nd.Array], Any]) -> Any:
+    """`value` with `change` applied to our arrays in it, and to others' that are not in memory."""
     if type(value) in (list, tuple):
-        return type(value)(map(_plain, value))
-    if not isinstance(value, nd.Array):
-        return value
-    if value.device != "cpu":
+        return type(value)(_replace(item, change) for item in value)
+    if isinstance(value, nd.Array):
+        return change(value)
+    return change(nd.wrap(value)) if is_lazy(value) else value
+
+
+def _leave_to_numpy(
+    name: str, call: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    given = arguments, list(keywords.values())
+    arrays: list[nd.Array] = []
+    _replace(given, arrays.append)
+    if any(x.device != "cpu" for x in arrays):
         raise TypeError('there is no GPU kernel for it; move the array with to_device("cpu")')
-    plain = np.asarray(value)
-    if value.flags is None:
-        # It is a copy, so what NumPy wrote to it would be lost.
-        plain.flags.writeable = False
-    return plain
+    plain = [np.asarray(x) for x in _compute_within_budget(name, tuple(arrays))]
+    for x, values in zip(arrays, plain, strict=True):
+        if x.flags is None or not x.flags.writeable:
+            # It is a copy, so what NumPy wrote to it would be lost.
+            values.flags.writeable = False
+    remaining = iter(plain)
+    arguments, others = _replace(given, lambda _: next(remaining))
+    return call(*arguments, **dict(zip(keywords, others, strict=True)))
 
 
-def _leave_to_numpy(call: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    return call(*_plain(arguments), **{name: _plain(value) for name, value in keywords.items()})
+def _with_numpy_scalars(result: Any) -> Any:
+    if isinstance(result, nd.Array):
+        return result._numpy_result()
+    if isinstance(result, tuple):
+        return getattr(result, "_make", tuple)(map(_with_numpy_scalars, result))
+    return result
 
 
 def function(
     called: Any, types: Iterable[type], arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
     """The body of `Array.__array_function__`."""
-    others = set(types) - {nd.Array, np.ndarray}
+    others = set(types) - {nd.Array, np.ndarray, np.memmap}
     if not all(issubclass(other, np.ndarray) for other in others):
         return NotImplemented
-    if not others and (twin := _TWINS.get(called)):
-        try:
-            return twin(arguments, keywords)
-        except TypeError:
-            pass
-    return _leave_to_numpy(getattr(called, "_implementation", called), arguments, keywords)
+    twin = None if others else _TWINS.get(called)
+    if twin and (result := twin(arguments, keywords)) is not NotImplemented:
+        return _with_numpy_scalars(result)
+    name = f"{called.__module__}.{called.__name__}"
+    return _leave_to_numpy(name, getattr(called, "_implementation", called), arguments, keywords)
 
 
 def ufunc(called: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -226,13 +258,17 @@ def ufunc(called: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: dict
         hasattr(x, "__array_ufunc__") and not isinstance(x, nd.Array | np.ndarray) for x in operands
     ):
         return NotImplemented
-    try:
-        if ours := _FOLDS.get((called, method)):
-            return _Twin(ours)(inputs, {"axis": 0} | keywords)
-        if ours := _UFUNCS.get((called, method)):
-            return _Twin(ours)(inputs, keywords)
-    except TypeError:
-        pass
+    result = NotImplemented
+    if not any(np.ma.isMaskedArray(x) for x in operands):
+        # NumPy hands `out` on as a tuple.
+        ours = keywords | {"out": keywords.get("out", [None])[0]}
+        if fold := _FOLDS.get((called, method)):
+            result = _TWINS[fold](inputs, {"axis": 0} | ours)
+        elif method == "__call__" and called in _UFUNCS:
+            result = _UFUNCS[called](inputs, ours)
+    if result is not NotImplemented:
+        return _with_numpy_scalars(result)
     if method == "at" and isinstance(inputs[0], nd.Array) and inputs[0].flags is None:
         raise ValueError(f"{called.__name__}.at: the array is not in memory")
-    return _leave_to_numpy(getattr(called, method), inputs, keywords)
+    name = f"numpy.{called.__name__}.{method}".removesuffix(".__call__")
+    return _leave_to_numpy(name, getattr(called, method), inputs, keywords)

@@ -5,6 +5,7 @@ use nthdim_core::shape::{self, AxisSet, Tuple};
 use nthdim_core::{ByteOrder, DType, Layout, Rearrange, Result, Shape, Strides, bail};
 
 use crate::Array;
+use crate::array::State;
 use crate::create::diagonal_corner;
 
 /// Puts the name of an operation in front of its error.
@@ -34,6 +35,47 @@ impl Array {
     /// The elements along one axis, in row-major order.
     pub fn ravel(&self) -> Result<Self> {
         self.rearrange(&Rearrange::Reshape(Shape::from_slice(&[self.size()])))
+    }
+
+    /// How the elements lie. An array outside memory counts as a view of a row-major one.
+    fn placement(&self) -> Option<Layout> {
+        match &self.state {
+            State::Memory(dense) => Some(dense.layout().clone()),
+            State::Device(tensor) => Some(tensor.layout().clone()),
+            State::Deferred(deferred) => deferred.place().ok(),
+            State::Stored(stored) => {
+                let (picks, axes) = stored.window()?.as_picks();
+                Layout::contiguous(&picks.shape()).ok()?.select_axes(axes).ok()
+            }
+        }
+    }
+
+    /// Whether the elements lie without gaps in column-major order, and not also in row-major order.
+    pub fn is_column_major(&self) -> bool {
+        self.placement().is_some_and(|layout| {
+            let reversed = layout.select_axes((0..layout.rank()).rev());
+            !layout.is_contiguous() && reversed.is_ok_and(|layout| layout.is_contiguous())
+        })
+    }
+
+    /// The axes from the longest stride to the shortest, which is NumPy's order "K".
+    ///
+    /// Axes that repeat one element have no place of their own, and stay between their neighbours.
+    pub fn axes_by_stride(&self) -> Strides {
+        let mut axes: Strides = (0..self.ndim() as isize).collect();
+        let Some(layout) = self.placement() else { return axes };
+        let stride = |axis: isize| match layout.shape()[axis as usize] {
+            1 => 0,
+            _ => layout.strides()[axis as usize].unsigned_abs(),
+        };
+        // An insertion sort, from the last axis to the first.
+        for from in (0..axes.len()).rev() {
+            let own = stride(axes[from]);
+            let later = (from + 1..axes.len()).filter(|&to| own > 0 && stride(axes[to]) > 0);
+            let to = later.take_while(|&to| stride(axes[to]) > own).last().unwrap_or(from);
+            axes[from..=to].rotate_left(1);
+        }
+        axes
     }
 
     /// The axes in this order.
@@ -219,7 +261,8 @@ impl Array {
     pub fn view_as(&self, dtype: DType) -> Result<Self> {
         if self.as_stored().is_some() && self.byte_order() != ByteOrder::NATIVE && !self.defers() {
             // Tiles are in native order, which would give other bytes.
-            return Self::from(self.dense()?.into_owned().read_only()).view_as(dtype);
+            let loaded = self.compute_within_budget("view")?;
+            return Self::from(loaded.dense()?.into_owned().read_only()).view_as(dtype);
         } else if let Some(deferred) = self.deferred_view()? {
             return Ok(deferred
                 .adopt(self.bits(dtype)?, |place| self.layout_as(place, dtype))

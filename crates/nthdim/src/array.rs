@@ -127,8 +127,12 @@ impl Array {
             return Ok(self.clone());
         } else if self.device() != crate::Device::Cpu {
             bail!(Value, "arrays on a GPU are in native byte order");
+        } else if order == ByteOrder::NATIVE && Self::is_too_large(self.dtype(), self.shape()) {
+            // Every result is in native order, and this one can stream.
+            return self.astype(self.dtype());
         }
-        Ok(nthdim_cpu::to_byte_order(&*self.dense()?, order)?.into_owned().into())
+        let loaded = self.compute_within_budget("changing the byte order")?;
+        Ok(nthdim_cpu::to_byte_order(&*loaded.dense()?, order)?.into_owned().into())
     }
 
     /// The one route to views: the same elements in another arrangement.

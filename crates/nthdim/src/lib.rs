@@ -24,6 +24,7 @@
 mod arrange;
 mod array;
 mod axes;
+mod budget;
 mod create;
 mod device;
 mod exec;
@@ -45,6 +46,7 @@ mod typed;
 
 pub use array::Array;
 pub use axes::Axes;
+pub use budget::{compute_within_budget, is_worth_streaming};
 pub use device::Device;
 pub use index::Key;
 pub use nthdim_core::op::PadMode;

@@ -165,8 +165,11 @@ impl Array {
     /// Whether the shapes and values are equal. With `equal_nan`, NaN equals NaN and NaT equals NaT.
     pub fn array_equal(&self, other: &Self, equal_nan: bool) -> Result<bool> {
         if self.shape().iter().chain(other.shape()).any(|&len| len == UNKNOWN_LEN) {
-            let [a, b] = [self, other].map(|x| x.dense().map(|x| Self::from(x.into_owned())));
-            return a?.has_elements_of(&b?, equal_nan);
+            let measured = |x: &Self| match x.shape().contains(&UNKNOWN_LEN) {
+                true => Ok::<_, crate::Error>(crate::graph::persist(&[x])?.swap_remove(0)),
+                false => Ok(x.clone()),
+            };
+            return measured(self)?.has_elements_of(&measured(other)?, equal_nan);
         }
         self.has_elements_of(other, equal_nan)
     }

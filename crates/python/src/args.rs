@@ -55,18 +55,45 @@ impl<'py> FromPyObject<'_, 'py> for DeviceName {
     }
 }
 
-/// An `order=` argument: whether the first axis varies fastest.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct ColumnMajor(pub bool);
+/// NumPy's `order=` argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// Row-major: the last axis varies fastest.
+    C,
+    /// Column-major: the first axis varies fastest.
+    F,
+    /// Column-major if the array lies so, and otherwise row-major.
+    A,
+    /// As the axes lie in memory.
+    K,
+}
 
-impl<'py> FromPyObject<'_, 'py> for ColumnMajor {
+impl Order {
+    /// Whether `x` is to be read in column-major order.
+    pub fn is_column_major(self, x: &Array) -> bool {
+        self == Self::F || (self == Self::A && x.is_column_major())
+    }
+
+    /// The axes of `x` from the slowest to the fastest; `None` for row-major order.
+    #[inline]
+    pub fn axes(self, x: &Array) -> Option<Strides> {
+        match self {
+            Self::K => Some(x.axes_by_stride()),
+            _ => self.is_column_major(x).then(|| (0..x.ndim() as isize).rev().collect()),
+        }
+    }
+}
+
+impl<'py> FromPyObject<'_, 'py> for Order {
     type Error = Exception;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> Result<Self> {
         match object.extract::<Option<&str>>()? {
-            None | Some("C") => Ok(Self(false)),
-            Some("F") => Ok(Self(true)),
-            Some(order) => raise!(Value, "order must be \"C\" or \"F\", not {order:?}"),
+            None | Some("C" | "c") => Ok(Self::C),
+            Some("F" | "f") => Ok(Self::F),
+            Some("A" | "a") => Ok(Self::A),
+            Some("K" | "k") => Ok(Self::K),
+            Some(order) => raise!(Value, "order must be one of C, F, A and K, not {order:?}"),
         }
     }
 }
@@ -89,16 +116,16 @@ pub(crate) fn with_arrays<R>(
     work: impl FnOnce(&[&Array]) -> Result<R>,
 ) -> Result<R> {
     let mut arrays = SmallVec::<[ArrayLike<'_>; 3]>::new();
+    let mut loaded = 0;
     for object in objects {
-        arrays.push(object.extract()?);
+        arrays.push(ArrayLike::read(object.as_borrowed(), &mut loaded)?);
     }
     work(&arrays.iter().map(|array| &**array).collect::<SmallVec<[_; 4]>>())
 }
 
 /// The arrays as a tuple.
 pub(crate) fn tuple(py: Python<'_>, arrays: Vec<Array>) -> Result<Bound<'_, PyTuple>> {
-    let objects = arrays.into_iter().map(|array| PyArray::object(py, array));
-    Ok(PyTuple::new(py, objects.collect::<Result<SmallVec<[_; 4]>>>()?)?)
+    Ok(PyTuple::new(py, arrays.into_iter().map(PyArray::from))?)
 }
 
 impl Deref for Ints {

@@ -9,8 +9,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
 
 use crate::dtype::Descr;
-use crate::error::{Exception, raise};
-use crate::{PyArray, Result, dlpack, literal, ndarray};
+use crate::error::{Exception, NoSuchDType, raise};
+use crate::foreign::{self, Read};
+use crate::{PyArray, Result, literal, ndarray};
 
 /// A Python `bool`, `int`, `float` or `complex`, which adapts to the dtype of the arrays it meets.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,39 +65,57 @@ impl Deref for ArrayLike<'_> {
     }
 }
 
+impl From<Array> for ArrayLike<'_> {
+    #[inline]
+    fn from(array: Array) -> Self {
+        Self { array: Cow::Owned(array), weak: None }
+    }
+}
+
 impl<'a, 'py> FromPyObject<'a, 'py> for ArrayLike<'a> {
     type Error = Exception;
 
+    #[inline]
     fn extract(object: Borrowed<'a, 'py, PyAny>) -> Result<Self> {
-        if let Ok(ours) = object.cast_exact::<PyArray>() {
-            // SAFETY: the class is frozen, and the object is borrowed for `'a`.
-            let ours: &'a PyArray = unsafe { &*std::ptr::from_ref(ours.get()) };
-            return Ok(Self { array: ours.array()?, weak: None });
-        }
-        let (dense, weak) = if let Ok(array) = object.cast_exact::<PyUntypedArray>() {
-            (ndarray::from_numpy(&array)?, None)
-        } else if let Some(weak) = Weak::of(object)? {
-            (weak.to_dtype(weak.default_dtype())?, Some(weak))
-        } else if let Some(dense) = literal::read(object, None)? {
-            (dense, None)
-        } else if dlpack::is_on_gpu(&object) {
-            return Ok(Self {
-                array: Cow::Owned(dlpack::borrow(&object, false, None)?),
-                weak: None,
-            });
-        } else {
-            let array = ndarray::read(&object, None)?;
-            if array.dtype().has_object() {
-                let name = object.get_type().name()?;
-                raise!(Type, "cannot make an array of numbers or times from this {name}");
-            }
-            (ndarray::from_numpy(&array)?, None)
-        };
-        Ok(Self { array: Cow::Owned(dense.into()), weak })
+        Self::read(object, &mut 0)
     }
 }
 
 impl<'a> ArrayLike<'a> {
+    /// Reads one argument of a call. `held` counts the bytes that its arguments have brought into
+    /// memory: another library's array is streamed instead once they would be too many.
+    pub fn read(object: Borrowed<'a, '_, PyAny>, held: &mut usize) -> Result<Self> {
+        if let Ok(ours) = object.cast_exact::<PyArray>() {
+            // SAFETY: the class is frozen, and the object is borrowed for `'a`.
+            let ours: &'a PyArray = unsafe { &*std::ptr::from_ref(ours.get()) };
+            return Ok(Self { array: ours.array()?, weak: None });
+        } else if let Ok(array) = object.cast_exact::<PyUntypedArray>() {
+            return foreign::from_ndarray(&array, held).map(Self::from);
+        } else if let Some(weak) = Weak::of(object)? {
+            let array = weak.to_dtype(weak.default_dtype())?.into();
+            return Ok(Self { array: Cow::Owned(array), weak: Some(weak) });
+        } else if let Some(dense) = literal::read(object, None)? {
+            return Ok(Array::from(dense).into());
+        }
+        let array = match foreign::read(&object, held)? {
+            Read::Ours(array) => return Ok(array.into()),
+            Read::ForNumPy(object) => ndarray::read(&object, None)?,
+        };
+        if array.dtype().has_object() {
+            let name = object.get_type().name()?;
+            let message = format!("cannot make an array of numbers or times from this {name}");
+            return Err(NoSuchDType::new_err(message).into());
+        }
+        foreign::from_ndarray(&array, held).map(Self::from)
+    }
+
+    /// An array over the memory of an ndarray, even if that is a large memory map.
+    #[inline]
+    pub fn in_place(array: &Bound<'_, PyUntypedArray>) -> Result<Self> {
+        ndarray::refuse_masked(array)?;
+        Ok(Array::from(ndarray::from_numpy(array)?).into())
+    }
+
     /// As the extraction, but Python's numbers, text and objects are read straight as `dtype`.
     /// Arrays keep their own.
     pub fn read_as(object: Borrowed<'a, '_, PyAny>, dtype: DType) -> Result<Self> {
@@ -107,12 +126,14 @@ impl<'a> ArrayLike<'a> {
             return owned(weak.to_dtype(dtype)?.into());
         } else if let Some(dense) = literal::read(object, Some(dtype))? {
             return owned(dense.into());
-        } else if dlpack::is_on_gpu(&object) {
-            return object.extract();
         }
+        let object = match foreign::read(&object, &mut 0)? {
+            Read::Ours(array) => return owned(array),
+            Read::ForNumPy(object) => object,
+        };
         let array = ndarray::read(&object, None)?;
         if !matches!(array.dtype().kind(), b'U' | b'S' | b'O' | b'T') {
-            return owned(ndarray::from_numpy(&array)?.into());
+            return owned(foreign::from_ndarray(&array, &mut 0)?);
         }
         let parse = |dtype: DType| -> Result<Array> {
             let descr = Descr::from(dtype).to_numpy(object.py())?;

@@ -4,7 +4,7 @@ use nthdim::{Error, ErrorKind, Executor, ProgressBar};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::{Result, door};
+use crate::{Result, adapter, door};
 
 /// A `nthdim._cluster.Cluster`.
 #[derive(Debug)]
@@ -26,7 +26,8 @@ fn raised(exception: PyErr) -> Error {
 
 impl Executor for Cluster {
     fn slots(&self) -> nthdim::Result<usize> {
-        Python::attach(|py| self.0.call_method0(py, "slots")?.extract(py)).map_err(raised)
+        Python::attach(|py| adapter::call_method(self.0.bind(py), "slots", ())?.extract())
+            .map_err(raised)
     }
 
     fn run(
@@ -41,13 +42,14 @@ impl Executor for Cluster {
                 .bind(py)
                 .call_method1("run", (PyBytes::new(py, job), tasks))
                 .map_err(raised)?;
-            let outcome = replies.try_iter().map_err(raised)?.try_for_each(|reply| {
+            let next = || adapter::call(py, "builtins", "next", (&replies, py.None()));
+            let outcome = (0..tasks).map(|_| next()).try_for_each(|reply| {
                 let reply = reply.map_err(raised)?;
                 let bytes: &[u8] = reply.extract().map_err(|cause| raised(PyErr::from(cause)))?;
                 py.detach(|| deliver(bytes))
             });
             // That calls off the tasks that are left.
-            replies.call_method0("close").map_err(raised)?;
+            adapter::call_method(&replies, "close", ()).map_err(raised)?;
             outcome
         })
     }
@@ -64,28 +66,28 @@ struct NotebookBar(Py<PyAny>);
 
 impl NotebookBar {
     fn if_in_notebook() -> Option<Box<dyn ProgressBar>> {
-        Python::attach(|py| {
-            let bar = py
-                .import("nthdim._progress")
-                .and_then(|module| module.call_method0("notebook_bar"));
+        Python::try_attach(|py| {
+            let bar = adapter::call(py, "nthdim._progress", "notebook_bar", ());
             let bar = bar.map_err(door::raise_later).ok().filter(|bar| !bar.is_none())?;
             Some(Box::new(Self(bar.unbind())) as _)
-        })
+        })?
     }
 }
 
 impl ProgressBar for NotebookBar {
     fn show(&mut self, share: f64, text: &str) {
         // Ctrl-C may arrive while Python draws.
-        Python::attach(|py| {
-            self.0.call_method1(py, "show", (share, text)).map_err(door::raise_later).ok()
+        Python::try_attach(|py| {
+            adapter::call_method(self.0.bind(py), "show", (share, text))
+                .map_err(door::raise_later)
+                .ok();
         });
     }
 }
 
 impl Drop for NotebookBar {
     fn drop(&mut self) {
-        Python::attach(|py| self.0.call_method0(py, "close").map_err(door::raise_later).ok());
+        Python::try_attach(|py| self.0.call_method0(py, "close").map_err(door::raise_later).ok());
     }
 }
 

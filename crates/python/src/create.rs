@@ -2,6 +2,7 @@
 
 use nthdim::{Array, ByteOrder, DType, Kind, Scalar, TimeBase};
 use nthdim_core::shape;
+use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyRange, PyTuple};
 
@@ -68,15 +69,24 @@ fn asarray<'py>(
     device: Option<DeviceName>,
     copy: Option<bool>,
 ) -> Result<Bound<'py, PyAny>> {
-    if obj.is_exact_instance_of::<PyArray>()
-        && dtype.is_none()
-        && device.is_none()
-        && copy != Some(true)
-    {
+    // As in NumPy, a scalar becomes an array that can be changed, unless a copy is ruled out.
+    let ours =
+        obj.is_exact_instance_of::<PyArray>() && (copy == Some(false) || !PyArray::is_scalar(obj));
+    if ours && dtype.is_none() && device.is_none() && copy != Some(true) {
         return Ok(obj.clone());
     }
-    let (py, x) = (obj.py(), read(obj, dtype)?);
-    let (descr, ours) = (wanted(&x, dtype), obj.is_exact_instance_of::<PyArray>());
+    let py = obj.py();
+    let x = match obj.cast::<numpy::PyUntypedArray>() {
+        Ok(array)
+            if copy != Some(true)
+                && Descr::from_numpy(&array.dtype())
+                    .is_ok_and(|own| dtype.is_none_or(|descr| descr == own)) =>
+        {
+            ArrayLike::in_place(array)?
+        }
+        _ => read(obj, dtype)?,
+    };
+    let descr = wanted(&x, dtype);
     let moves = device.is_some_and(|device| device.0 != x.device());
     let unchanged = descr == Descr::of(&x) && !moves;
     let borrowed =
@@ -91,10 +101,10 @@ fn asarray<'py>(
     }
     let array = match (unchanged, copy == Some(true) && borrowed) {
         (true, false) if ours => return Ok(obj.clone()),
-        (true, false) if device.is_none() => return PyArray::object(py, x.array.into_owned()),
+        (true, false) if device.is_none() => return PyArray::from(x.array.into_owned()).object(py),
         (true, false) => x.array.into_owned().into(),
         (true, true) => match nthdim::math::small::cast(&x, descr.dtype) {
-            Some(copy) => return PyArray::object(py, copy),
+            Some(copy) => return PyArray::from(copy).object(py),
             None => make(py, (descr, device), door::weight([&*x]), |_| x.copy())?,
         },
         (false, _) => make(py, (descr, device), door::weight([&*x]), |_| converted(&x, descr))?,
@@ -139,7 +149,7 @@ fn ascontiguousarray<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn copy(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.copy())
+    door::copy(py, &[&x], || x.copy())
 }
 
 macro_rules! uniform {
@@ -151,7 +161,7 @@ macro_rules! uniform {
             let descr = dtype.unwrap_or(DType::F64.into());
             let on_cpu = device.is_none_or(|device| device.0 == nthdim::Device::Cpu);
             if let (&[len @ 0..=256], true, ByteOrder::NATIVE) = (&*shape, on_cpu, descr.byte_order) {
-                return PyArray::object(py, Array::$name(descr.dtype, &[len.unsigned_abs()])?);
+                return PyArray::from(Array::$name(descr.dtype, &[len.unsigned_abs()])?).object(py);
             }
             let shape = shape.lengths()?;
             let array = make(py, (descr, device), shape::checked_size(&shape)?, |dtype| match device {

@@ -39,9 +39,19 @@ pub(crate) fn weight<'a>(inputs: impl IntoIterator<Item = &'a Array>) -> usize {
     inputs.into_iter().map(size).fold(0, usize::saturating_add)
 }
 
-/// Runs `work` on `inputs`, and hands its result to Python.
+/// Runs `work` on `inputs`, and hands its result to Python: as a scalar, if it has rank 0.
 #[inline]
 pub(crate) fn compute(
+    py: Python<'_>,
+    inputs: &[&Array],
+    work: impl FnOnce() -> nthdim::Result<Array> + Send,
+) -> Result<PyArray> {
+    run(py, weight(inputs.iter().copied()), work).map(PyArray::result)
+}
+
+/// As [`compute`], for `work` that only moves elements, and so never gives a scalar.
+#[inline]
+pub(crate) fn copy(
     py: Python<'_>,
     inputs: &[&Array],
     work: impl FnOnce() -> nthdim::Result<Array> + Send,

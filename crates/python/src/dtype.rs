@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 use crate::Result;
-use crate::error::{Exception, raise};
+use crate::error::{Exception, NoSuchDType};
 
 /// What an `np.dtype` says. As an argument it takes whatever `np.dtype()` takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,7 @@ impl Descr {
 
     #[inline]
     pub fn from_numpy(descr: &Bound<'_, PyArrayDescr>) -> Result<Self> {
+        let unknown = || NoSuchDType::new_err(format!("nthdim has no dtype like {descr}")).into();
         let dtype = match (descr.char(), descr.itemsize()) {
             (b'd', _) => DType::F64,
             (b'f', _) if descr.kind() == b'f' => DType::F32,
@@ -50,11 +51,11 @@ impl Descr {
                 (b'M', _) => DType::Datetime(time_unit(descr)),
                 (b'm', _) => DType::Timedelta(time_unit(descr)),
                 (_, 2) if descr.typeobj().name()? == "bfloat16" => DType::BF16,
-                _ => raise!(Type, "nthdim has no dtype like {descr}"),
+                _ => return Err(unknown()),
             },
         };
         if dtype.size() != descr.itemsize() {
-            raise!(Type, "nthdim has no dtype like {descr}");
+            return Err(unknown());
         }
         let byte_order = match descr.byteorder() {
             b'<' => ByteOrder::Little,

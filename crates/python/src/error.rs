@@ -9,6 +9,12 @@ use pyo3::prelude::*;
 
 pyo3::import_exception!(numpy.exceptions, AxisError);
 pyo3::import_exception!(numpy.linalg, LinAlgError);
+pyo3::create_exception!(
+    nthdim,
+    NoSuchDType,
+    PyTypeError,
+    "Text, objects or other values that NumPy can hold and nthdim cannot."
+);
 
 /// A result in which `?` takes both nthdim's errors and Python's.
 pub(crate) type Result<T> = std::result::Result<T, Exception>;

@@ -5,15 +5,35 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::args::{self, with_arrays};
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, adapter, add_functions, door};
 
 /// A deferred array that reads `x` whenever it is computed.
 ///
 /// Operations on it are checked at once but only recorded, and later run as one fused plan.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
-fn lazy(x: ArrayLike<'_>) -> PyArray {
-    x.lazy().into()
+fn lazy(x: &Bound<'_, PyAny>) -> Result<PyArray> {
+    Ok(PyArray::derive_from(x, x.extract::<ArrayLike<'_>>()?.lazy()))
+}
+
+/// The tuple of what `work` makes of the arrays, one for each. Scalars stay scalars.
+fn for_each<'py>(
+    arrays: &Bound<'py, PyTuple>,
+    work: impl FnOnce(&[&Array]) -> nthdim::Result<Vec<Array>> + Send,
+) -> Result<Bound<'py, PyTuple>> {
+    let py = arrays.py();
+    let objects = args::items(arrays)?;
+    let results = with_arrays(&objects, |arrays| door::run(py, usize::MAX, || work(arrays)))?;
+    Ok(PyTuple::new(py, objects.iter().zip(results).map(|(x, y)| PyArray::derive_from(x, y)))?)
+}
+
+/// As `compute`, for a conversion that `call` needs but nobody asked for: it must fit the budget.
+#[pyfunction]
+fn _compute_within_budget<'py>(
+    call: &str,
+    arrays: &Bound<'py, PyTuple>,
+) -> Result<Bound<'py, PyTuple>> {
+    for_each(arrays, |arrays| nthdim::compute_within_budget(call, arrays))
 }
 
 /// A tuple of the arrays in memory. Work that they have in common is done once.
@@ -26,9 +46,7 @@ fn lazy(x: ArrayLike<'_>) -> PyArray {
 #[pyfunction]
 #[pyo3(signature = (*arrays))]
 fn compute<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
-    let py = arrays.py();
-    let run = |arrays: &[&Array]| door::run(py, usize::MAX, || graph::compute(arrays));
-    args::tuple(py, with_arrays(&args::items(arrays)?, run)?)
+    for_each(arrays, graph::compute)
 }
 
 /// A tuple of the arrays as they are now, computed in shared passes and kept within the memory budget.
@@ -38,9 +56,7 @@ fn compute<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
 #[pyfunction]
 #[pyo3(signature = (*arrays))]
 fn persist<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
-    let py = arrays.py();
-    let run = |arrays: &[&Array]| door::run(py, usize::MAX, || graph::persist(arrays));
-    args::tuple(py, with_arrays(&args::items(arrays)?, run)?)
+    for_each(arrays, graph::persist)
 }
 
 /// What `compute` would do, as text: its passes, the bytes that they read, and the peak memory.
@@ -58,50 +74,61 @@ impl PyArray {
     /// The array in memory: computed if it is deferred, and loaded if it is stored.
     fn compute(&self, py: Python<'_>) -> Result<Self> {
         let x = self.array()?;
-        door::compute(py, &[&x], || x.compute())
+        Ok(self.derive(door::run(py, door::weight([&*x]), || x.compute())?))
     }
 }
 
-/// Traces `function`, which maps a tuple of arrays to a list of arrays.
-fn trace(function: &Bound<'_, PyAny>, arguments: &[&Array]) -> Result<graph::Trace> {
-    graph::Trace::record(arguments, |stand_ins| {
-        let results = function.call1((args::tuple(function.py(), stand_ins.to_vec())?,))?;
-        with_arrays(&args::items(&results)?, |results| {
-            Ok(results.iter().copied().cloned().collect())
-        })
-    })
+/// Traces `function`, which maps a tuple of arrays to a list of arrays, and returns that list too.
+fn trace<'py>(
+    function: &Bound<'py, PyAny>,
+    objects: &[Bound<'py, PyAny>],
+    arguments: &[&Array],
+) -> Result<(graph::Trace, Vec<Bound<'py, PyAny>>)> {
+    let mut results = Vec::new();
+    let trace = graph::Trace::record(arguments, |stand_ins| {
+        let stand_ins = objects.iter().zip(stand_ins);
+        let stand_ins = stand_ins.map(|(x, stand_in)| PyArray::derive_from(x, stand_in.clone()));
+        let stand_ins = PyTuple::new(function.py(), stand_ins)?;
+        results = adapter::call_object(function, (stand_ins,))?.extract()?;
+        with_arrays(&results, |results| Ok(results.iter().copied().cloned().collect()))
+    })?;
+    Ok((trace, results))
 }
 
 /// The results of `function` as one fused plan gives them. It is `None`, and nothing is called, if
 /// the call belongs to a larger graph and so needs no plan of its own.
 #[pyfunction]
-fn _run_traced(
-    function: &Bound<'_, PyAny>,
-    objects: Vec<Bound<'_, PyAny>>,
+fn _run_traced<'py>(
+    function: &Bound<'py, PyAny>,
+    objects: Vec<Bound<'py, PyAny>>,
 ) -> Result<Option<Vec<PyArray>>> {
     with_arrays(&objects, |arguments| {
         let is_lazy = |x: &&Array| x.is_deferred() || x.as_stored().is_some();
         if graph::is_tracing() || arguments.iter().any(is_lazy) {
             return Ok(None);
         }
-        let trace = trace(function, arguments)?;
+        let (trace, traced) = trace(function, &objects, arguments)?;
         let assigned = trace.assigned().iter().map(|&position| &objects[position]);
         for ndarray in assigned.filter(|x| x.is_instance_of::<numpy::PyUntypedArray>()) {
             crate::indexing::target(ndarray)?;
         }
         let results = door::run(function.py(), usize::MAX, || trace.run(arguments))?;
-        Ok(Some(results.into_iter().map(PyArray::from).collect()))
+        Ok(Some(traced.iter().zip(results).map(|(x, y)| PyArray::derive_from(x, y)).collect()))
     })
 }
 
 /// The plan that `_run_traced` would run, as text.
 #[pyfunction]
-fn _explain_traced(function: &Bound<'_, PyAny>, objects: Vec<Bound<'_, PyAny>>) -> Result<String> {
-    with_arrays(&objects, |arguments| Ok(trace(function, arguments)?.explain()))
+fn _explain_traced<'py>(
+    function: &Bound<'py, PyAny>,
+    objects: Vec<Bound<'py, PyAny>>,
+) -> Result<String> {
+    with_arrays(&objects, |arguments| Ok(trace(function, &objects, arguments)?.0.explain()))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module, lazy, compute, persist, explain);
+    module.setattr("_compute_within_budget", wrap_pyfunction!(_compute_within_budget, module)?)?;
     module.setattr("_run_traced", wrap_pyfunction!(_run_traced, module)?)?;
     module.setattr("_explain_traced", wrap_pyfunction!(_explain_traced, module)?)
 }

@@ -98,38 +98,52 @@ impl<'a> Parsed<'a> {
     }
 }
 
-impl PyArray {
-    /// Runs `work`, which writes `values` to this array in place.
-    fn write(
-        &self,
-        values: &Bound<'_, PyAny>,
-        weight: usize,
-        work: impl FnOnce(&mut Array, &Array) -> nthdim::Result<()> + Send,
-    ) -> Result<()> {
-        let (py, mut target) = (values.py(), self.array()?.into_owned());
-        let values = crate::store::values_for(&target, values.as_borrowed())?;
-        let weight = weight.saturating_add(door::weight([&target, &values]));
-        door::run(py, weight, || work(&mut target, &values))
-    }
+/// Runs `work`, which writes `values` to `target` in place.
+fn write(
+    mut target: Array,
+    values: &Bound<'_, PyAny>,
+    weight: usize,
+    work: impl FnOnce(&mut Array, &Array) -> nthdim::Result<()> + Send,
+) -> Result<()> {
+    let py = values.py();
+    let values = crate::store::values_for(&target, values.as_borrowed())?;
+    let weight = weight.saturating_add(door::weight([&target, &values]));
+    door::run(py, weight, || work(&mut target, &values))
+}
+
+/// What a basic key picks: a view, or one element as a scalar.
+#[inline]
+fn pick(py: Python<'_>, x: &Array, key: &[Index]) -> Result<PyArray> {
+    let part = match x.in_memory() {
+        Some(_) => x.slice(key)?,
+        None => door::run(py, usize::MAX, || x.slice(key))?,
+    };
+    Ok(if key.contains(&Index::Ellipsis) { part.into() } else { PyArray::result(part) })
 }
 
 #[pymethods]
 impl PyArray {
     fn __getitem__(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Self> {
         let x = self.array()?;
+        if let Some(index) = basic(key.as_borrowed())? {
+            return pick(py, &x, &[index]);
+        }
         let mut parsed = Parsed::default();
         parsed.read(key)?;
         if parsed.arrays.is_empty() {
             let key: SmallVec<[Index; 4]> = parsed.items.iter().flatten().copied().collect();
-            return door::view(py, &x, |x| x.slice(&key));
+            return pick(py, &x, &key);
         }
-        door::run(py, parsed.weight(&x), || x.index(&parsed.keys())).map(Self::from)
+        door::run(py, parsed.weight(&x), || x.index(&parsed.keys())).map(Self::result)
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> Result<()> {
-        let (x, mut parsed) = (self.array()?, Parsed::default());
+        let mut parsed = Parsed::default();
         parsed.read(key)?;
-        self.write(values, parsed.weight(&x), |x, values| x.assign(&parsed.keys(), values))
+        let is_mask = matches!(&parsed.arrays[..], [mask] if mask.dtype() == DType::Bool);
+        let x = if is_mask { self.target_of_mask()? } else { self.target()? };
+        let weight = parsed.weight(&x);
+        write(x, values, weight, |x, values| x.assign(&parsed.keys(), values))
     }
 
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> Result<()> {
@@ -163,7 +177,7 @@ impl PyArray {
 
     /// Sets every element to `value`.
     fn fill(&self, value: &Bound<'_, PyAny>) -> Result<()> {
-        self.write(value, 0, |x, value| x.assign(&[], value))
+        write(self.target()?, value, 0, |x, value| x.assign(&[], value))
     }
 
     /// As `nthdim.take`.
@@ -211,7 +225,7 @@ impl Rows {
         if index >= self.len {
             return Ok(None);
         }
-        door::view(py, &*self.array.get().array()?, |x| x.slice(&[index.into()])).map(Some)
+        pick(py, &*self.array.get().array()?, &[index.into()]).map(Some)
     }
 }
 
@@ -251,14 +265,16 @@ fn take_along_axis(
 }
 
 /// The target of a function that works in place: an array of ours, or an ndarray.
-pub(crate) fn target(x: &Bound<'_, PyAny>) -> Result<PyArray> {
-    let array = x.extract::<ArrayLike<'_>>()?.array.into_owned();
-    let shared =
-        x.is_instance_of::<PyUntypedArray>() && array.in_memory().is_some_and(|x| x.is_aliased());
-    if !shared && !x.is_instance_of::<PyArray>() {
-        raise!(Type, "cannot write in place to this {}", x.get_type().name()?);
+pub(crate) fn target(x: &Bound<'_, PyAny>) -> Result<Array> {
+    if let Ok(ours) = x.cast::<PyArray>() {
+        return ours.get().target();
     }
-    Ok(array.into())
+    // A misaligned ndarray is read as a copy, which nobody aliases.
+    let array = x.cast::<PyUntypedArray>().ok().map(ArrayLike::in_place).transpose()?;
+    match array.filter(|x| x.in_memory().is_none_or(|x| x.is_aliased())) {
+        Some(array) => PyArray::from(array.array.into_owned()).target(),
+        None => raise!(Type, "cannot write in place to this {}", x.get_type().name()?),
+    }
 }
 
 /// Writes `values` to the elements of `x` that `take_along_axis` reads, in place.
@@ -270,7 +286,7 @@ fn put_along_axis(
     values: &Bound<'_, PyAny>,
     axis: isize,
 ) -> Result<()> {
-    target(x)?.write(values, door::weight([&*indices]), |x, values| {
+    write(target(x)?, values, door::weight([&*indices]), |x, values| {
         x.put_along_axis(&indices, values, axis)
     })
 }
@@ -283,7 +299,7 @@ fn update_slice(x: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>, start: Ints) ->
     let Ok(start) = start.lengths() else {
         raise!(Index, "update_slice: start {} is negative", Tuple(&start))
     };
-    target(x)?.write(values, 0, |x, values| x.update_slice(values, &start))
+    write(target(x)?, values, 0, |x, values| x.update_slice(values, &start))
 }
 
 /// The positions of `x` along `axis` where the 1-D `condition` is true.
@@ -350,7 +366,8 @@ fn unravel_index<'py>(
     shape: Ints,
 ) -> Result<Bound<'py, PyTuple>> {
     let shape = shape.lengths()?;
-    args::tuple(py, door::run(py, door::weight([&*indices]), || indices.unravel_index(&shape))?)
+    let coordinates = door::run(py, door::weight([&*indices]), || indices.unravel_index(&shape))?;
+    Ok(PyTuple::new(py, coordinates.into_iter().map(PyArray::result))?)
 }
 
 /// Whether two arrays have the same shape and values. With `equal_nan`, NaN equals NaN.

@@ -1,5 +1,6 @@
 //! Python bindings for nthdim: conversion, and nothing else.
 
+mod adapter;
 mod args;
 mod array;
 mod array_like;
@@ -11,6 +12,7 @@ mod door;
 mod dtype;
 mod error;
 mod fft;
+mod foreign;
 mod graph;
 mod indexing;
 mod inspection;
@@ -69,6 +71,7 @@ fn add_submodule<'py>(
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     door::listen_for_signals();
+    module.setattr("_NoSuchDType", module.py().get_type::<error::NoSuchDType>())?;
     array::register(module)?;
     create::register(module)?;
     cuda::register(module)?;

@@ -27,7 +27,7 @@ fn decompose<'py, const N: usize>(
     work: impl FnOnce(&Array) -> nthdim::Result<[Array; N]> + Send,
 ) -> Result<Bound<'py, PyAny>> {
     let parts = door::run(module.py(), door::weight([x]), || work(x))?;
-    Ok(module.getattr(name)?.call1(PyTuple::new(module.py(), parts.map(PyArray::from))?)?)
+    Ok(module.getattr(name)?.call1(PyTuple::new(module.py(), parts.map(PyArray::result))?)?)
 }
 
 macro_rules! plain {
@@ -270,7 +270,7 @@ impl PyArray {
     }
 
     fn __imatmul__(&self, py: Python<'_>, other: ArrayLike<'_>) -> Result<()> {
-        let mut x = self.array()?.into_owned();
+        let mut x = self.target()?;
         door::run(py, door::weight([&x, &other]), || {
             let product = x.matmul(&other)?;
             x.check_receives(product.dtype(), product.shape())?;

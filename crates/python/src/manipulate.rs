@@ -6,7 +6,7 @@ use nthdim_core::{Shape, Strides};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::args::{self, ColumnMajor, Ints};
+use crate::args::{self, Ints, Order};
 use crate::dtype::Descr;
 use crate::error::raise;
 use crate::indexing::or_flat;
@@ -16,40 +16,47 @@ use crate::{ArrayLike, PyArray, Result, add_functions, door};
 ///
 /// Memory is shared where possible; `copy=True` always copies, and `copy=False` never does.
 #[pyfunction]
-#[pyo3(signature = (x, /, shape, order=ColumnMajor(false), *, copy=None))]
+#[pyo3(signature = (x, /, shape, order=Order::C, *, copy=None))]
 #[pyo3(text_signature = "(x, /, shape, order='C', *, copy=None)")]
 fn reshape(
     py: Python<'_>,
     x: ArrayLike<'_>,
     mut shape: Ints,
-    order: ColumnMajor,
+    order: Order,
     copy: Option<bool>,
 ) -> Result<PyArray> {
-    if order.0 {
+    if order == Order::K {
+        raise!(Value, "reshape: order must be one of C, F and A");
+    } else if order.is_column_major(&x) {
         shape.0.reverse();
-        let flipped = ArrayLike { array: std::borrow::Cow::Owned(x.transpose()?), weak: None };
-        return Ok(reshape(py, flipped, shape, ColumnMajor(false), copy)?
-            .array()?
-            .transpose()?
-            .into());
+        let reshaped = reshape(py, x.transpose()?.into(), shape, Order::C, copy)?;
+        return Ok(reshaped.array()?.transpose()?.into());
     }
     if copy == Some(false) && !x.reshapes_in_place(&shape)? {
         raise!(Value, "cannot reshape {} to {} without a copy", Tuple(x.shape()), Tuple(&shape));
     }
     match copy {
-        Some(true) => door::compute(py, &[&x], || x.copy()?.reshape(&shape)),
+        Some(true) => door::copy(py, &[&x], || x.copy()?.reshape(&shape)),
         _ if x.in_memory().is_some_and(|x| x.layout().is_contiguous()) => {
             Ok(x.reshape(&shape)?.into())
         }
-        _ => door::compute(py, &[&x], || x.reshape(&shape)),
+        _ => door::copy(py, &[&x], || x.reshape(&shape)),
     }
 }
 
 /// The elements of `x` along one axis, sharing its memory where possible.
 #[pyfunction]
-#[pyo3(signature = (x, /, order=ColumnMajor(false)), text_signature = "(x, /, order='C')")]
-fn ravel(py: Python<'_>, x: ArrayLike<'_>, order: ColumnMajor) -> Result<PyArray> {
-    reshape(py, x, Ints::one(-1), order, None)
+#[pyo3(signature = (x, /, order=Order::C), text_signature = "(x, /, order='C')")]
+fn ravel(py: Python<'_>, x: ArrayLike<'_>, order: Order) -> Result<PyArray> {
+    flatten(py, x, order, None)
+}
+
+fn flatten(py: Python<'_>, x: ArrayLike<'_>, order: Order, copy: Option<bool>) -> Result<PyArray> {
+    let x = match order.axes(&x) {
+        Some(axes) => x.permute_dims(&axes)?.into(),
+        None => x,
+    };
+    reshape(py, x, Ints::one(-1), Order::C, copy)
 }
 
 /// A view of `x` with its axes in the order `axes`.
@@ -191,9 +198,7 @@ fn join(
     arrays: &Bound<'_, PyAny>,
     work: impl FnOnce(&[&Array]) -> nthdim::Result<Array> + Send,
 ) -> Result<PyArray> {
-    args::with_arrays(&args::items(arrays)?, |parts| {
-        door::compute(arrays.py(), parts, || work(parts))
-    })
+    args::with_arrays(&args::items(arrays)?, |parts| door::copy(arrays.py(), parts, || work(parts)))
 }
 
 /// Concatenates what `prepare` makes of each array, along the axis that suits the rank of the first.
@@ -285,7 +290,7 @@ fn array_split<'py>(
 ) -> Result<Bound<'py, PyList>> {
     let (py, cuts) =
         (indices_or_sections.py(), ArrayLike::read_indices(indices_or_sections.as_borrowed())?);
-    let positions = integers(&cuts)?;
+    let positions = integers(py, "split", &cuts)?;
     let parts = views(py, &x, || match cuts.ndim() {
         0 => x.split(positions[0].max(0).unsigned_abs(), axis),
         _ => x.split_at(&positions, axis),
@@ -293,11 +298,12 @@ fn array_split<'py>(
     Ok(PyList::new(py, parts.into_iter().map(PyArray::from))?)
 }
 
-fn integers(x: &Array) -> Result<Vec<isize>> {
+fn integers(py: Python<'_>, call: &str, x: &Array) -> Result<Vec<isize>> {
     if !x.dtype().is_integer() {
-        raise!(Type, "expected integers, not {}", x.dtype());
+        raise!(Type, "{call}: expected integers, not {}", x.dtype());
     }
-    Ok(x.astype(DType::I64)?.to_vec::<i64>()?.into_iter().map(|int| int as isize).collect())
+    let read = || x.astype(DType::I64)?.compute_within_budget(call)?.to_vec::<i64>();
+    Ok(door::run(py, door::weight([x]), read)?.into_iter().map(|int| int as isize).collect())
 }
 
 /// `x` with its elements moved on by `shift` along `axis`, wrapping round; `None` rolls it flat.
@@ -310,7 +316,7 @@ fn roll(py: Python<'_>, x: ArrayLike<'_>, shift: Ints, axis: Option<Ints>) -> Re
     };
     let shifts = shift.iter().copied().cycle().zip(axes.iter().copied().cycle()).take(count[0]);
     let rolled = |x: &Array| x.roll(&shifts.collect::<smallvec::SmallVec<[_; 4]>>());
-    door::compute(py, &[&x], || match axis.is_some() || x.ndim() == 1 {
+    door::copy(py, &[&x], || match axis.is_some() || x.ndim() == 1 {
         true => rolled(&x),
         false => rolled(&x.ravel()?)?
             .reshape(&x.shape().iter().map(|&len| len as isize).collect::<Strides>()),
@@ -333,7 +339,7 @@ fn tile(py: Python<'_>, x: ArrayLike<'_>, repetitions: Ints) -> Result<PyArray> 
 #[pyo3(signature = (x, repeats, /, axis=None))]
 fn repeat(x: ArrayLike<'_>, repeats: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<PyArray> {
     let (py, counts) = (repeats.py(), ArrayLike::read_indices(repeats.as_borrowed())?);
-    door::compute(py, &[&x, &counts], || or_flat(&x, axis, |x, axis| x.repeat(&counts, axis)))
+    door::copy(py, &[&x, &counts], || or_flat(&x, axis, |x, axis| x.repeat(&counts, axis)))
 }
 
 /// `x` with cells added at the ends of each axis.
@@ -350,8 +356,11 @@ fn pad(
     constant_values: Option<&Bound<'_, PyAny>>,
 ) -> Result<PyArray> {
     let (py, widths) = (pad_width.py(), ArrayLike::read_indices(pad_width.as_borrowed())?);
-    let widths =
-        integers(&widths.broadcast_to(&[x.ndim(), 2]).map_err(|error| error.within("pad"))?)?;
+    let widths = integers(
+        py,
+        "pad",
+        &widths.broadcast_to(&[x.ndim(), 2]).map_err(|error| error.within("pad"))?,
+    )?;
     if let Some(width) = widths.iter().find(|&&width| width < 0) {
         raise!(Value, "pad: width {width} is negative");
     }
@@ -391,11 +400,12 @@ impl PyArray {
     }
 
     /// As `nthdim.reshape`. The shape is one sequence or several integers.
-    #[pyo3(signature = (*shape, order=ColumnMajor(false), copy=None))]
+    #[pyo3(signature = (*shape, order=Order::C, copy=None))]
+    #[pyo3(text_signature = "($self, *shape, order='C', copy=None)")]
     fn reshape(
         slf: &Bound<'_, Self>,
         shape: &Bound<'_, PyTuple>,
-        order: ColumnMajor,
+        order: Order,
         copy: Option<bool>,
     ) -> Result<Self> {
         reshape(slf.py(), slf.extract()?, Ints::spread(shape)?, order, copy)
@@ -409,15 +419,15 @@ impl PyArray {
     }
 
     /// As `nthdim.ravel`.
-    #[pyo3(signature = (order=ColumnMajor(false)))]
-    fn ravel(slf: &Bound<'_, Self>, order: ColumnMajor) -> Result<Self> {
+    #[pyo3(signature = (order=Order::C), text_signature = "($self, order='C')")]
+    fn ravel(slf: &Bound<'_, Self>, order: Order) -> Result<Self> {
         ravel(slf.py(), slf.extract()?, order)
     }
 
     /// A copy of the elements along one axis.
-    #[pyo3(signature = (order=ColumnMajor(false)))]
-    fn flatten(slf: &Bound<'_, Self>, order: ColumnMajor) -> Result<Self> {
-        reshape(slf.py(), slf.extract()?, Ints::one(-1), order, Some(true))
+    #[pyo3(signature = (order=Order::C), text_signature = "($self, order='C')")]
+    fn flatten(slf: &Bound<'_, Self>, order: Order) -> Result<Self> {
+        flatten(slf.py(), slf.extract()?, order, Some(true))
     }
 
     /// As `nthdim.squeeze`.
@@ -460,6 +470,7 @@ impl PyArray {
             Some(descr) if x.device() != nthdim::Device::Cpu => x.to_byte_order(descr.byte_order),
             Some(descr) => Ok(x
                 .view_as(descr.dtype)?
+                .compute_within_budget("view")?
                 .dense()?
                 .into_owned()
                 .with_byte_order(descr.byte_order)

@@ -100,24 +100,25 @@ pub(crate) fn read<'py>(
     object: &Bound<'py, PyAny>,
     descr: Option<Bound<'py, PyArrayDescr>>,
 ) -> Result<Bound<'py, PyUntypedArray>> {
-    let is_subclass = object.is_instance_of::<PyUntypedArray>()
-        && !object.is_exact_instance_of::<PyUntypedArray>();
-    if is_subclass
-        && object.py().import("numpy.ma")?.call_method1("is_masked", (object,))?.is_truthy()?
-    {
-        crate::error::raise!(
-            Type,
-            "the masked cells of this array would count as data: use its filled() method"
-        );
-    }
     let (py, descr) = (object.py(), descr.map_or(ptr::null_mut(), |descr| descr.into_dtype_ptr()));
     let flags = npyffi::NPY_ARRAY_FORCECAST;
     // SAFETY: the call takes over the reference to the dtype, and returns a new one or null.
-    unsafe {
+    let array = unsafe {
         let array =
             PY_ARRAY_API.PyArray_FromAny(py, object.as_ptr(), descr, 0, 0, flags, ptr::null_mut());
-        Ok(Bound::from_owned_ptr_or_err(py, array)?.cast_into()?)
+        Bound::from_owned_ptr_or_err(py, array)?.cast_into()?
+    };
+    refuse_masked(&array)?;
+    Ok(array)
+}
+
+/// Fails if `array` is a masked array with a masked cell.
+#[inline]
+pub(crate) fn refuse_masked(array: &Bound<'_, PyUntypedArray>) -> Result<()> {
+    if !array.is_exact_instance_of::<PyUntypedArray>() {
+        crate::adapter::call(array.py(), "nthdim._foreign", "refuse_masked", (array,))?;
     }
+    Ok(())
 }
 
 /// An ndarray over the memory of `dense`.

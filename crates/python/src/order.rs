@@ -83,6 +83,7 @@ fn axes(axis: Option<Ints>, keepdims: bool) -> Axes {
 /// [9.0, 4.0, 1.0, nan]
 #[pyfunction]
 #[pyo3(signature = (x, axis=-1, descending=false, stable=true, *, kind=None))]
+#[pyo3(text_signature = "(x, axis=-1, descending=False, stable=True, *, kind=None)")]
 fn sort(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -101,6 +102,7 @@ fn sort(
 /// [3, 1, 0, 2]
 #[pyfunction]
 #[pyo3(signature = (x, axis=-1, descending=false, stable=true, *, kind=None))]
+#[pyo3(text_signature = "(x, axis=-1, descending=False, stable=True, *, kind=None)")]
 fn argsort(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -117,6 +119,7 @@ fn argsort(
 /// smaller after it.
 #[pyfunction]
 #[pyo3(signature = (x, kth, axis=-1))]
+#[pyo3(text_signature = "(x, kth, axis=-1)")]
 fn partition(py: Python<'_>, x: ArrayLike<'_>, kth: Ranks, axis: Option<isize>) -> Result<PyArray> {
     door::compute(py, &[&x], || x.partitioned(&kth.0, axis))
 }
@@ -124,6 +127,7 @@ fn partition(py: Python<'_>, x: ArrayLike<'_>, kth: Ranks, axis: Option<isize>) 
 /// The int64 positions that partition `x`.
 #[pyfunction]
 #[pyo3(signature = (x, kth, axis=-1))]
+#[pyo3(text_signature = "(x, kth, axis=-1)")]
 fn argpartition(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -141,6 +145,7 @@ fn argpartition(
 /// 7
 #[pyfunction]
 #[pyo3(signature = (x, n, axis=-1, reverse=false, keepdims=false))]
+#[pyo3(text_signature = "(x, n, axis=-1, reverse=False, keepdims=False)")]
 fn nth_element(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -162,6 +167,7 @@ fn nth_element(
 /// ([8.0, 5.0], [1, 0])
 #[pyfunction]
 #[pyo3(signature = (x, k, axis=-1, largest=true, sorted=true))]
+#[pyo3(text_signature = "(x, k, axis=-1, largest=True, sorted=True)")]
 fn top_k(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -206,7 +212,7 @@ fn searchsorted(
         Some(sorter) => table.searchsorted_by(values, side, sorter),
         None => table.searchsorted(values, side),
     };
-    door::run(py, weight, work).map(PyArray::from)
+    door::run(py, weight, work).map(PyArray::result)
 }
 
 /// The exact median over `axis` (None, an int or a tuple); NaN where there is a NaN.
@@ -249,7 +255,7 @@ macro_rules! quantile_functions {
             let weight = door::weight([&*x, &*q]);
             let method = method.parse().map_err(|error: nthdim::Error| error.within(stringify!($name)))?;
             let q = $scale(q.array.into_owned()).method(method);
-            door::run(py, weight, || x.$method(q, axes(axis, keepdims))).map(PyArray::from)
+            door::run(py, weight, || x.$method(q, axes(axis, keepdims))).map(PyArray::result)
         }
     )+};
 }
@@ -276,6 +282,7 @@ quantile_functions! {
 /// [2.5, 1.0, 2.5]
 #[pyfunction]
 #[pyo3(signature = (x, axis=-1, method="average"))]
+#[pyo3(text_signature = "(x, axis=-1, method='average')")]
 fn rank(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, method: &str) -> Result<PyArray> {
     let method = method.parse().map_err(|error: nthdim::Error| error.within("rank"))?;
     door::compute(py, &[&x], || x.rank(axis, method))
@@ -300,6 +307,7 @@ fn rolling(
 /// [nan, nan, 2.0, 8.0, 3.0]
 #[pyfunction]
 #[pyo3(signature = (x, window, axis=-1, min_count=None))]
+#[pyo3(text_signature = "(x, window, axis=-1, min_count=None)")]
 fn rolling_median(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -314,6 +322,7 @@ fn rolling_median(
 /// As `rolling_median`, for the quantile `q` from 0 to 1, by any `method` of `quantile`.
 #[pyfunction]
 #[pyo3(signature = (x, window, q, axis=-1, min_count=None, *, method="linear"))]
+#[pyo3(text_signature = "(x, window, q, axis=-1, min_count=None, *, method='linear')")]
 fn rolling_quantile(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -335,7 +344,7 @@ impl PyArray {
         py: Python<'_>,
         with: impl FnOnce(&Array) -> nthdim::Result<Array> + Send,
     ) -> Result<()> {
-        let mut x = self.array()?.into_owned();
+        let mut x = self.target()?;
         door::run(py, door::weight([&x]), || with(&x).and_then(|arranged| x.assign(&[], &arranged)))
     }
 
@@ -348,6 +357,7 @@ impl PyArray {
 impl PyArray {
     /// Sorts the array in place. See `nthdim.sort`.
     #[pyo3(signature = (axis=-1, descending=false, stable=true, *, kind=None))]
+    #[pyo3(text_signature = "($self, axis=-1, descending=False, stable=True, *, kind=None)")]
     fn sort(
         &self,
         py: Python<'_>,
@@ -362,12 +372,14 @@ impl PyArray {
 
     /// Partitions the array in place. See `nthdim.partition`.
     #[pyo3(signature = (kth, axis=-1))]
+    #[pyo3(text_signature = "($self, kth, axis=-1)")]
     fn partition(&self, py: Python<'_>, kth: Ranks, axis: isize) -> Result<()> {
         self.replace(py, |x| x.partitioned(&kth.0, axis))
     }
 
     /// See `nthdim.argsort`.
     #[pyo3(signature = (axis=-1, descending=false, stable=true, *, kind=None))]
+    #[pyo3(text_signature = "($self, axis=-1, descending=False, stable=True, *, kind=None)")]
     fn argsort(
         &self,
         py: Python<'_>,
@@ -381,6 +393,7 @@ impl PyArray {
 
     /// See `nthdim.argpartition`.
     #[pyo3(signature = (kth, axis=-1))]
+    #[pyo3(text_signature = "($self, kth, axis=-1)")]
     fn argpartition(&self, py: Python<'_>, kth: Ranks, axis: Option<isize>) -> Result<Self> {
         argpartition(py, self.as_argument()?, kth, axis)
     }

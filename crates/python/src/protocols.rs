@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use crate::PyArray;
+use crate::{PyArray, adapter};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -16,8 +16,12 @@ impl PyArray {
         arguments: Object<'py>,
         keywords: Object<'py>,
     ) -> PyResult<Object<'py>> {
-        let adapter = function.py().import("nthdim._numpy")?;
-        adapter.call_method1("function", (function, types, arguments, keywords))
+        adapter::call(
+            function.py(),
+            "nthdim._numpy",
+            "function",
+            (function, types, arguments, keywords),
+        )
     }
 
     fn _repr_html_<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {

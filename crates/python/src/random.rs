@@ -44,7 +44,7 @@ impl Generator {
         let weight = shape::checked_size(shape.as_deref().unwrap_or(&[]))?
             .max(door::weight(parameters.iter().copied()));
         door::run(py, weight, || self.0.draw(family, parameters, dtype, shape.as_deref()))
-            .map(PyArray::from)
+            .map(PyArray::result)
     }
 }
 
@@ -235,7 +235,7 @@ impl Generator {
     /// Shuffles the array `x` along `axis`, in place.
     #[pyo3(signature = (x, axis=0))]
     fn shuffle(&self, x: &Bound<'_, PyAny>, axis: isize) -> Result<()> {
-        let mut target = indexing::target(x)?.array()?.into_owned();
+        let mut target = indexing::target(x)?;
         door::run(x.py(), door::weight([&target]), || {
             target.assign(&[], &self.0.shuffled(&target, axis)?)
         })
@@ -264,7 +264,7 @@ impl Generator {
             let positions = self.0.choice(len, &shape, replace, p.as_deref())?;
             if pool.ndim() == 0 { Ok(positions) } else { pool.take(&positions, axis) }
         });
-        chosen.map(PyArray::from)
+        chosen.map(PyArray::result)
     }
 }
 

@@ -138,6 +138,12 @@ impl Stored {
         }
     }
 
+    /// The array that it is a view of, or else itself.
+    #[must_use]
+    pub fn whole(&self) -> Self {
+        Self { origin: self.origin.clone(), window: None }
+    }
+
     /// The part of the array that it stands for, unless that is all of it.
     pub fn window(&self) -> Option<&View> {
         self.window.as_ref().map(|window| &window.view)

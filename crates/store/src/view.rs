@@ -61,6 +61,25 @@ impl View {
         Ok(view)
     }
 
+    /// The picks on the whole array, and then the order of axes, that give this view.
+    pub fn as_picks(&self) -> (Picks, Shape) {
+        let mut picks = Picks(self.origin.iter().map(|&index| Pick::At(index)).collect());
+        // For each axis of the view, the place of its pick.
+        let mut places = Shape::new();
+        for (walk, &len) in self.axes.iter().zip(&self.shape) {
+            places.push(walk.map_or(picks.0.len(), |(axis, _)| axis));
+            match *walk {
+                Some((axis, step)) => {
+                    picks.0[axis] = Pick::Range { start: self.origin[axis], len, step }
+                }
+                None => picks.0.push(Pick::NewAxis),
+            }
+        }
+        let rank = |place: &usize| places.iter().filter(|other| *other < place).count();
+        let order = places.iter().map(rank).collect();
+        (picks, order)
+    }
+
     /// The array may have been resized since the picks were made.
     fn check(&self, picks: &Picks) -> Result<()> {
         let used = || picks.0.iter().filter(|pick| **pick != Pick::NewAxis);

@@ -14,7 +14,9 @@
 //! ```
 
 mod bins;
+mod calculus;
 mod derived;
+mod masked;
 mod operand;
 mod operators;
 mod reduce;
@@ -25,6 +27,8 @@ use nthdim_core::shape::Tuple;
 use nthdim_core::{ByteOrder, Casting, DType, Kind, Layout, Result, Strides, TimeBase, bail};
 
 pub use self::bins::{Beyond, Bins};
+pub use self::calculus::Spacing;
+pub use self::masked::Masked;
 pub use self::operand::{IntoOperand, Operand, apply};
 pub use self::reduce::Cumulative;
 use crate::{Array, exec};

@@ -77,6 +77,14 @@ impl PyArray {
         let asked = |flag: c_int| flags & flag == flag;
         // SAFETY: Python passes a buffer to fill in, which has no owner unless that succeeds.
         unsafe { (*view).obj = null_mut() };
+        if slf.get().is_scalar && asked(ffi::PyBUF_WRITABLE) {
+            return refuse("a scalar cannot be changed");
+        }
+        // NumPy makes its arrays from buffers, and one made from a scalar is a writable copy.
+        let slf = match slf.get().is_scalar && slf.get().array.in_memory().is_some() {
+            true => Bound::new(slf.py(), Self::from(slf.get().array.detached()?))?,
+            false => slf,
+        };
         let Some(dense) = slf.get().array.in_memory() else {
             return refuse("the array is not in memory");
         };

@@ -75,7 +75,7 @@ fn to_python<'py>(py: Python<'py>, x: &Array) -> Result<Bound<'py, PyAny>> {
     let dense = match x.in_memory().filter(|dense| dense.byte_order() == ByteOrder::NATIVE) {
         Some(dense) => dense,
         None => {
-            let load = || Ok(x.to_byte_order(ByteOrder::NATIVE)?.dense()?.into_owned());
+            let load = || Ok(x.compute()?.to_byte_order(ByteOrder::NATIVE)?.dense()?.into_owned());
             loaded = door::run(py, door::weight([x]), load)?;
             &loaded
         }
@@ -90,11 +90,11 @@ fn to_python<'py>(py: Python<'py>, x: &Array) -> Result<Bound<'py, PyAny>> {
 impl PyArray {
     /// The Python value of an array of rank 0.
     #[inline]
-    fn sole<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+    pub(super) fn sole<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         if self.array.ndim() != 0 {
             raise!(Type, "an array of shape {} is not a Python scalar", Tuple(self.array.shape()));
         }
-        to_python(py, &*self.array()?)
+        to_python(py, &self.array)
     }
 }
 
@@ -102,7 +102,7 @@ impl PyArray {
 impl PyArray {
     /// The elements as nested lists of Python values; for rank 0, the value itself.
     fn tolist<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        to_python(py, &*self.array()?)
+        to_python(py, &self.array)
     }
 
     /// One element as a Python value: the only one, or that at a flat index or at coordinates.
@@ -127,7 +127,7 @@ impl PyArray {
     }
 
     fn __bool__(&self, py: Python<'_>) -> Result<bool> {
-        let x = self.array()?;
+        let x = &self.array;
         if x.size() != 1 {
             let shape = Tuple(x.shape());
             raise!(
@@ -135,7 +135,7 @@ impl PyArray {
                 "the truth of an array of shape {shape} is ambiguous: use any() or all()"
             );
         }
-        Ok(number(py, door::run(py, door::weight([&*x]), || x.to_scalar())?)?.is_truthy()?)
+        Ok(number(py, door::run(py, door::weight([x]), || x.to_scalar())?)?.is_truthy()?)
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
@@ -149,7 +149,7 @@ impl PyArray {
 
     fn __float__(&self, py: Python<'_>) -> Result<f64> {
         let plain = |x: &&Dense| x.shape().is_empty() && x.byte_order() == ByteOrder::NATIVE;
-        match self.in_memory().filter(plain).map(|x| Scalar::read(x, x.layout().offset())) {
+        match self.array.in_memory().filter(plain).map(|x| Scalar::read(x, x.layout().offset())) {
             Some(Scalar::Float(float)) => Ok(float),
             _ => Ok(self.sole(py)?.extract()?),
         }

@@ -2,17 +2,21 @@
 
 mod buffer;
 mod convert;
+mod pickle;
+mod scalar;
 
 use std::borrow::Cow;
+use std::sync::atomic::AtomicBool;
 
 use nthdim::Array;
-use nthdim_core::Dense;
+use nthdim_core::Strides;
 use nthdim_core::op::UNKNOWN_LEN;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
-use crate::args::{ColumnMajor, DeviceName};
+pub(crate) use self::scalar::Mutable;
+use crate::args::{DeviceName, Order};
 use crate::dtype::Descr;
 use crate::error::raise;
 use crate::{Result, door, ndarray};
@@ -21,6 +25,9 @@ use crate::{Result, door, ndarray};
 #[pyclass(frozen, sequence, weakref, module = "nthdim", name = "Array")]
 pub(crate) struct PyArray {
     array: Array,
+    /// Whether it is immutable and hashable: see [`scalar`].
+    is_scalar: bool,
+    is_hashed: AtomicBool,
 }
 
 impl From<Array> for PyArray {
@@ -31,27 +38,24 @@ impl From<Array> for PyArray {
             // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
             unsafe { dense.alias() };
         }
-        Self { array }
+        Self { array, is_scalar: false, is_hashed: false.into() }
     }
 }
 
 impl PyArray {
-    /// The Python object for `array`.
+    /// The Python object.
     #[inline]
-    pub fn object(py: Python<'_>, array: Array) -> Result<Bound<'_, PyAny>> {
-        Ok(Bound::new(py, Self::from(array))?.into_any())
+    pub fn object(self, py: Python<'_>) -> Result<Bound<'_, PyAny>> {
+        Ok(Bound::new(py, self)?.into_any())
     }
 
-    /// The elements, if they are in memory already.
-    #[inline(always)]
-    pub fn in_memory(&self) -> Option<&Dense> {
-        self.array.in_memory()
-    }
-
-    /// The array as it is now. Its memory is aliased, so writing to a clone of it writes in place.
+    /// The array. Writing to a clone of it writes in place, except that a scalar gives a copy.
     #[inline]
     pub fn array(&self) -> Result<Cow<'_, Array>> {
-        Ok(Cow::Borrowed(&self.array))
+        Ok(match self.is_scalar {
+            true => Cow::Owned(self.array.detached()?),
+            false => Cow::Borrowed(&self.array),
+        })
     }
 }
 
@@ -68,7 +72,7 @@ impl PyArray {
     fn shape<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
         Ok(PyTuple::new(
             py,
-            self.array()?.shape().iter().map(|&len| (len != UNKNOWN_LEN).then_some(len)),
+            self.array.shape().iter().map(|&len| (len != UNKNOWN_LEN).then_some(len)),
         )?)
     }
 
@@ -81,7 +85,7 @@ impl PyArray {
     /// The number of elements.
     #[getter]
     fn size(&self) -> Result<Option<usize>> {
-        let x = self.array()?;
+        let x = &self.array;
         Ok((!x.shape().contains(&UNKNOWN_LEN)).then(|| x.size()))
     }
 
@@ -110,7 +114,7 @@ impl PyArray {
         Ok(Some(Flags {
             c_contiguous: dense.layout().is_contiguous(),
             f_contiguous: dense.layout().select_axes((0..self.ndim()).rev())?.is_contiguous(),
-            writeable: dense.is_writable(),
+            writeable: dense.is_writable() && !self.is_scalar,
         }))
     }
 
@@ -135,56 +139,44 @@ impl PyArray {
             return Ok(slf.unbind());
         }
         let moved = door::run(slf.py(), usize::MAX, || x.to_device(device.0))?;
-        Ok(Py::new(slf.py(), Self::from(moved))?)
+        Ok(Py::new(slf.py(), slf.get().derive(moved))?)
     }
 
-    /// A deep copy: row-major, or column-major with `order="F"`.
-    #[pyo3(signature = (order="C"))]
-    fn copy<'py>(&self, py: Python<'py>, order: &str) -> Result<Bound<'py, PyAny>> {
-        let x = self.array()?;
-        let copy = match order {
-            "C" | "K" | "A" => match nthdim::math::small::cast(&x, x.dtype()) {
-                Some(copy) => return Self::object(py, copy),
-                None => door::compute(py, &[&x], || x.copy())?,
-            },
-            "F" => door::compute(py, &[&x], || x.transpose()?.copy()?.transpose())?,
-            _ => raise!(Value, "copy: there is no order {order:?}"),
+    /// A deep copy: row-major, or laid out as NumPy's `order` says.
+    #[pyo3(signature = (order=Order::C), text_signature = "($self, order='C')")]
+    fn copy(&self, py: Python<'_>, order: Order) -> Result<Self> {
+        let x = &self.array;
+        let copy = || match order.axes(x) {
+            Some(axes) => {
+                let places: Strides = (0..x.ndim() as isize).collect();
+                x.permute_dims(&axes)?.copy()?.moveaxis(&places, &axes)
+            }
+            None => x.copy(),
         };
-        Ok(Bound::new(py, copy)?.into_any())
+        door::run(py, door::weight([x]), copy).map(Self::from)
     }
 
-    fn __copy__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        self.copy(py, "C")
-    }
-
-    fn __deepcopy__<'py>(&self, memo: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        self.copy(memo.py(), "C")
-    }
-
-    fn __reduce__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
-        if let Some(call) = crate::store::reopening(py, &self.array)? {
-            return Ok(call);
+    fn __copy__(&self, py: Python<'_>) -> Result<Self> {
+        match self.is_scalar {
+            true => Ok(Self::result(self.array.detached()?)),
+            false => self.copy(py, Order::C),
         }
-        // NumPy would restore read-only memory as such, where a copy should be free to change.
-        let read_only = self.array.in_memory().is_some_and(|dense| !dense.is_writable());
-        let values = self.__array__(py, None, read_only.then_some(true))?;
-        if self.array.device() != nthdim::Device::Cpu {
-            let on_host = py.import("nthdim")?.call_method1("asarray", (values,))?;
-            let to_device = py.get_type::<Self>().getattr("to_device")?;
-            return Ok((to_device, (on_host, self.device())).into_pyobject(py)?);
-        }
-        Ok((py.import("nthdim")?.getattr("asarray")?, (values,)).into_pyobject(py)?)
+    }
+
+    fn __deepcopy__(&self, memo: &Bound<'_, PyAny>) -> Result<Self> {
+        self.__copy__(memo.py())
     }
 
     /// The bytes of the elements in row-major order, or column-major with `order="F"`.
-    #[pyo3(signature = (order=ColumnMajor(false)))]
-    fn tobytes<'py>(&self, py: Python<'py>, order: ColumnMajor) -> Result<Bound<'py, PyBytes>> {
+    #[pyo3(signature = (order=Order::C), text_signature = "($self, order='C')")]
+    fn tobytes<'py>(&self, py: Python<'py>, order: Order) -> Result<Bound<'py, PyBytes>> {
         let x = self.array()?;
+        let is_reversed = order.is_column_major(&x);
         let loaded;
-        let dense = match x.in_memory().filter(|x| !order.0 && x.layout().is_contiguous()) {
+        let dense = match x.in_memory().filter(|x| !is_reversed && x.layout().is_contiguous()) {
             Some(dense) => dense,
             None => {
-                let ordered = || if order.0 { x.transpose()?.copy() } else { x.copy() };
+                let ordered = || if is_reversed { x.transpose()?.copy() } else { x.copy() };
                 loaded =
                     door::run(py, door::weight([&*x]), || Ok(ordered()?.dense()?.into_owned()))?;
                 &loaded

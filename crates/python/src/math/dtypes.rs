@@ -35,7 +35,8 @@ fn astype<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     let (py, array) = (x.py(), x.extract::<ArrayLike<'_>>()?);
     if let Some(device) = device.filter(|device| device.0 != array.device()) {
-        let moved = PyArray::from(door::run(py, usize::MAX, || array.to_device(device.0))?);
+        let moved =
+            PyArray::derive_from(x, door::run(py, usize::MAX, || array.to_device(device.0))?);
         return astype(Bound::new(py, moved)?.as_any(), dtype, false, None, casting);
     }
     if !copy && array.dtype() == dtype.dtype && array.byte_order() == dtype.byte_order {
@@ -43,7 +44,7 @@ fn astype<'py>(
         return if ours {
             Ok(x.clone())
         } else {
-            super::deliver(py, array.array.into_owned(), None)
+            PyArray::from(array.array.into_owned()).object(py)
         };
     }
     if !array.dtype().can_cast(dtype.dtype, casting.parse()?) {
@@ -52,10 +53,10 @@ fn astype<'py>(
     if dtype.byte_order == nthdim::ByteOrder::NATIVE
         && let Some(result) = nthdim::math::small::cast(&array, dtype.dtype)
     {
-        return PyArray::object(py, result);
+        return PyArray::derive_from(x, result).object(py);
     }
     let convert = || array.astype(dtype.dtype)?.to_byte_order(dtype.byte_order);
-    super::deliver(py, door::run(py, door::weight([&*array]), convert)?, None)
+    PyArray::derive_from(x, door::run(py, door::weight([&*array]), convert)?).object(py)
 }
 
 #[pymethods]

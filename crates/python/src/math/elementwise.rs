@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::{Object, broadcast_weight, deliver};
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, adapter, add_functions, door};
 
 /// NumPy's names for functions that the standard calls otherwise.
 const ALIASES: [(&str, Func); 17] = [
@@ -42,8 +42,14 @@ pub(super) fn unary<'py>(
     x: &Array,
     out: Option<Object<'py>>,
 ) -> Result<Object<'py>> {
-    if let (None, Some(result)) = (&out, math::small::unary(func, x)) {
-        return PyArray::object(py, result);
+    if out.is_none()
+        && matches!(func, Func::Real | Func::Imag)
+        && x.in_memory().is_some_and(|x| x.is_aliased())
+    {
+        // These are views, whatever their rank.
+        return PyArray::from(math::apply(func, &mut [x.into()])?).object(py);
+    } else if let (None, Some(result)) = (&out, math::small::unary(func, x)) {
+        return PyArray::result(result).object(py);
     }
     deliver(py, apply(py, func, &mut [x.into()])?, out)
 }
@@ -60,7 +66,7 @@ pub(super) fn binary<'py>(
         && (func != Func::Pow || y_weak.is_none())
         && let Some(result) = math::small::binary(func, x, y)
     {
-        return PyArray::object(py, result);
+        return PyArray::result(result).object(py);
     }
     let mut operands =
         [Operand::new(Cow::Borrowed(x), x_weak), Operand::new(Cow::Borrowed(y), y_weak)];
@@ -112,7 +118,7 @@ fn select<'py>(
     match (x1, x2) {
         (Some(x1), Some(x2)) => {
             let mut operands = [&condition, &x1, &x2].map(ArrayLike::as_operand);
-            deliver(py, apply(py, Func::Where, &mut operands)?, None)
+            PyArray::from(apply(py, Func::Where, &mut operands)?).object(py)
         }
         (None, None) => {
             let places = door::run(py, door::weight([&*condition]), || condition.nonzero())?;
@@ -204,7 +210,7 @@ fn isclose(
     equal_nan: bool,
 ) -> Result<PyArray> {
     let close = || x1.isclose(x2.as_operand(), rtol, atol, equal_nan);
-    Ok(door::run(py, broadcast_weight([&*x1, &*x2]), close)?.into())
+    door::run(py, broadcast_weight([&*x1, &*x2]), close).map(PyArray::result)
 }
 
 /// Whether `isclose` holds for every element.
@@ -296,10 +302,11 @@ impl PyArray {
         {
             let mut operands: Vec<_> = operands.iter().map(ArrayLike::as_operand).collect();
             let out = out.map(|out| out.get_item(0)).transpose()?;
-            return deliver(py, apply(py, func, &mut operands)?, out);
+            let result = deliver(py, apply(py, func, &mut operands)?, out)?;
+            return result.cast().map_or(Ok(result.clone()), Self::numpy_result);
         }
         let keywords = keywords.map_or_else(|| PyDict::new(py), Bound::clone);
-        Ok(py.import("nthdim._numpy")?.call_method1("ufunc", (ufunc, method, inputs, keywords))?)
+        Ok(adapter::call(py, "nthdim._numpy", "ufunc", (ufunc, method, inputs, keywords))?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Elementwise functions, operators, reductions and the functions about dtypes.
 
 mod bins;
+mod calculus;
 mod dtypes;
 mod elementwise;
 mod operators;
@@ -53,14 +54,14 @@ fn deliver<'py>(
     result: Array,
     out: Option<Bound<'py, PyAny>>,
 ) -> Result<Bound<'py, PyAny>> {
-    let Some(out) = out else { return PyArray::object(py, result) };
-    if !out.is_instance_of::<PyArray>() && !out.is_instance_of::<numpy::PyUntypedArray>() {
-        crate::error::raise!(Type, "out must be an array");
-    }
-    let target = out.extract::<ArrayLike<'_>>()?.array.into_owned();
+    let Some(out) = out else { return PyArray::result(result).object(py) };
+    let mut target = match (out.cast::<PyArray>(), out.cast::<numpy::PyUntypedArray>()) {
+        (Ok(ours), _) => ours.get().target()?,
+        (_, Ok(array)) => ArrayLike::in_place(array)?.array.into_owned(),
+        _ => crate::error::raise!(Type, "out must be an array"),
+    };
     let is_copy = target.in_memory().is_some_and(|target| !target.is_aliased());
-    let target = PyArray::from(target);
-    let mut target = target.array()?.into_owned();
+    target = PyArray::from(target).target()?;
     door::run(py, door::weight([&result, &target]), || {
         target
             .check_receives(result.dtype(), result.shape())
@@ -76,6 +77,7 @@ fn deliver<'py>(
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bins::register(module)?;
+    calculus::register(module)?;
     dtypes::register(module)?;
     elementwise::register(module)?;
     reduce::register(module)

@@ -9,6 +9,7 @@ use pyo3::pyclass::CompareOp;
 
 use super::Object;
 use super::elementwise::{binary, unary};
+use crate::array::Mutable;
 use crate::array_like::Weak;
 use crate::error::{Exception, raise};
 use crate::{ArrayLike, PyArray, Result, door};
@@ -59,11 +60,6 @@ impl PyArray {
         }
     }
 
-    fn in_place(&self, py: Python<'_>, func: Func, other: &ArrayLike<'_>) -> Result<()> {
-        let mut this = self.array()?.into_owned();
-        door::run(py, door::weight([&this, other]), || this.update(func, other.as_operand()))
-    }
-
     fn divmod<'py>(
         &self,
         py: Python<'py>,
@@ -73,6 +69,15 @@ impl PyArray {
         let part = |func| self.binary(py, func, other, reflected);
         Ok((part(Func::FloorDivide)?, part(Func::Remainder)?))
     }
+}
+
+fn in_place(
+    py: Python<'_>,
+    func: Func,
+    Mutable(mut x): Mutable,
+    other: &ArrayLike<'_>,
+) -> Result<()> {
+    door::run(py, door::weight([&x, other]), || x.update(func, other.as_operand()))
 }
 
 fn refuse_modulus(modulus: Option<Bound<'_, PyAny>>) -> Result<()> {
@@ -96,9 +101,9 @@ macro_rules! operators {
                 self.binary(py, Func::$func, &other, true)
             }
 
-            fn $in_place(&self, py: Python<'_>, other: ArrayLike<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<()> {
+            fn $in_place(this: Mutable, py: Python<'_>, other: ArrayLike<'_> $(, $modulus: Option<Bound<'_, PyAny>>)?) -> Result<()> {
                 $(refuse_modulus($modulus)?;)?
-                self.in_place(py, Func::$func, &other)
+                in_place(py, Func::$func, this, &other)
             }
         )+}
     };

@@ -1,6 +1,6 @@
 //! Reductions, running sums and differences.
 
-use nthdim::math::{Cumulative, Reduction};
+use nthdim::math::{Cumulative, Masked, Reduction};
 use nthdim::{Array, Axes};
 use pyo3::prelude::*;
 
@@ -44,7 +44,7 @@ impl<'py> Call<'py> {
         if let Self { axis: None, dtype: None, out: None, keepdims: false, .. } = self
             && let Some(result) = nthdim::math::small::reduce(x, reduction, skip_nan)
         {
-            return PyArray::object(py, result);
+            return PyArray::result(result).object(py);
         }
         let (axes, dtype) = (self.axes(), self.dtype.map(|descr| descr.dtype));
         let result =
@@ -133,6 +133,36 @@ fn count_nonzero<'py>(
     keepdims: bool,
 ) -> Result<Object<'py>> {
     Call { axis, keepdims, ..Call::default() }.run(py, &x, Reduction::CountNonzero, false)
+}
+
+/// The reduction of this name with NumPy's `where=` and `initial=`, for NumPy's own functions.
+#[pyfunction]
+#[pyo3(signature = (name, x, /, axis=None, dtype=None, out=None, ddof=0.0, keepdims=false, correction=None, r#where=None, initial=None))]
+#[allow(clippy::too_many_arguments)]
+fn _reduce_masked<'py>(
+    name: &str,
+    x: &Bound<'py, PyAny>,
+    axis: Option<Ints>,
+    dtype: Option<Descr>,
+    out: Option<Object<'py>>,
+    ddof: f64,
+    keepdims: bool,
+    correction: Option<f64>,
+    r#where: Option<ArrayLike<'_>>,
+    initial: Option<ArrayLike<'_>>,
+) -> Result<Object<'py>> {
+    use Reduction::*;
+    let (py, x) = (x.py(), x.extract::<ArrayLike<'_>>()?);
+    let skip_nan = name.starts_with("nan");
+    let ddof = correction.unwrap_or(ddof);
+    let known = [Sum, Prod, Mean, Var(ddof), Std(ddof), Min, Max, Any, All];
+    let Some(reduction) = known.into_iter().find(|known| known.name(skip_nan) == name) else {
+        raise!(Value, "there is no reduction {name:?}")
+    };
+    let axes = Axes::from(axis.as_deref()).keepdims(keepdims);
+    let masked = Masked { mask: r#where.as_deref(), initial: initial.as_deref() };
+    let reduce = || x.reduce_masked(reduction, skip_nan, &axes, dtype.map(|x| x.dtype), masked);
+    deliver(py, door::run(py, door::weight([&*x].into_iter().chain(masked.mask)), reduce)?, out)
 }
 
 /// The greatest value less the least, over `axis`.
@@ -231,5 +261,5 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     register_choices(module)?;
     add_functions!(module, count_nonzero, ptp, diff);
     add_functions!(module, cumulative_sum, cumsum, nancumsum, cumulative_prod, cumprod, nancumprod);
-    Ok(())
+    module.setattr("_reduce_masked", wrap_pyfunction!(_reduce_masked, module)?)
 }

@@ -3,15 +3,15 @@
 use nthdim::store::Source;
 use nthdim::{Array, ByteOrder, DType, Error, ErrorKind};
 use nthdim_core::{Dense, Shape};
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyTuple};
 
 use crate::args::Ints;
 use crate::dtype::Descr;
-use crate::{ArrayLike, PyArray, Result, door};
+use crate::{PyArray, Result, adapter, door, ndarray};
 
 struct Wrapped {
+    /// A `nthdim._foreign.Source`.
     source: Py<PyAny>,
     shape: Shape,
     dtype: Descr,
@@ -23,10 +23,8 @@ impl Wrapped {
         let slice = |&(start, step, len): &(usize, usize, usize)| {
             PySlice::new(py, start as isize, (start + (len - 1) * step + 1) as isize, step as isize)
         };
-        let values = self.source.bind(py).get_item(PyTuple::new(py, ranges.iter().map(slice))?)?;
-        let values = py.import("nthdim._mappings")?.call_method1("unmasked", (values,))?;
-        let values: ArrayLike<'_> = values.extract()?;
-        Ok(values.dense()?.into_owned())
+        let key = PyTuple::new(py, ranges.iter().map(slice))?;
+        ndarray::from_numpy(adapter::call_method(self.source.bind(py), "read", (key,))?.cast()?)
     }
 }
 
@@ -44,40 +42,30 @@ impl Source for Wrapped {
     }
 
     fn read(&self, ranges: &[(usize, usize, usize)]) -> nthdim::Result<Dense> {
-        Python::attach(|py| {
+        let read = Python::try_attach(|py| {
             self.slice(py, ranges).map_err(|exception| {
-                let exception = PyErr::from(exception);
-                let error =
-                    Error::new(ErrorKind::Io, format!("the wrapped source raised {exception}"));
-                door::raise_later(exception);
-                error
+                // Printing the exception could run Python code, and the caller gets it anyway.
+                door::raise_later(exception.into());
+                Error::new(ErrorKind::Io, "the wrapped source raised an exception")
             })
-        })
+        });
+        read.unwrap_or_else(|| Err(Error::new(ErrorKind::Io, "Python is exiting")))
     }
 }
 
 /// A read-only stored array over anything with `shape`, `dtype` and slicing.
 ///
-/// That may be an h5py dataset, a netCDF variable or a Blosc2 array. Each part is read from it when
+/// That may be an h5py dataset, a netCDF variable or a Dask array. Each part is read from it when
 /// it is needed, so `save(path, wrap(source))` converts it in bounded memory.
+///
+/// Masked cells read as NaN or NaT, so integers that may be masked read as floats.
 #[pyfunction]
 pub(super) fn wrap(source: Bound<'_, PyAny>) -> Result<PyArray> {
-    if !["shape", "dtype", "__getitem__"].iter().all(|name| source.hasattr(*name).unwrap_or(false))
-    {
-        let name = source.get_type().name()?;
-        return Err(
-            PyTypeError::new_err(format!("wrap: a {name} lacks shape, dtype or slicing")).into()
-        );
-    }
+    let source = adapter::call(source.py(), "nthdim._foreign", "source", (source,))?;
     let lengths = |name| source.getattr(name)?.extract::<Ints>()?.lengths();
-    let (shape, dtype) = (lengths("shape")?, source.getattr("dtype")?.extract()?);
+    let shape = lengths("shape")?;
     let block =
         lengths("chunks").ok().filter(|block| block.len() == shape.len() && !block.contains(&0));
-    let mut wrapped = Wrapped { source: source.clone().unbind(), shape, dtype, block };
-    // A netCDF variable that is packed gives another dtype than the one that it declares.
-    if source.hasattr("scale_factor")? && !wrapped.shape.contains(&0) {
-        let first = wrapped.slice(source.py(), &vec![(0, 1, 1); wrapped.shape.len()])?;
-        wrapped.dtype = Descr::of(&first.into());
-    }
-    Ok(Array::wrap(wrapped)?.into())
+    let dtype = source.getattr("dtype")?.extract()?;
+    Ok(Array::wrap(Wrapped { source: source.unbind(), shape, dtype, block })?.into())
 }

@@ -1,0 +1,104 @@
+//! Reductions of the elements that a mask picks, or that start from a given value.
+
+use nthdim_core::op::Reduction;
+use nthdim_core::shape::AxisSet;
+use nthdim_core::{DType, Kind, Result, bail};
+
+use super::select;
+use crate::arrange::named;
+use crate::{Array, Axes};
+
+/// NumPy's `where=` and `initial=`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Masked<'a> {
+    /// Only the elements where this is true count. It broadcasts to the array's shape.
+    pub mask: Option<&'a Array>,
+    /// A value that counts as one more element of each lane.
+    pub initial: Option<&'a Array>,
+}
+
+impl Array {
+    /// As [`Array::reduce`], of some of the elements. `min` and `max` need an initial value for a
+    /// mask, and only they, `sum` and `prod` take one.
+    pub fn reduce_masked(
+        &self,
+        reduction: Reduction,
+        skip_nan: bool,
+        axes: &Axes,
+        dtype: Option<DType>,
+        masked: Masked<'_>,
+    ) -> Result<Self> {
+        named(reduction.name(skip_nan), || {
+            let to_bools = |mask: &Self| {
+                let mask = mask.to_dtype(DType::Bool)?;
+                // Broadcasting it first would make a deferred result keep a copy of the full size.
+                mask.broadcast_to(self.shape()).map(|_| mask)
+            };
+            let mask = masked.mask.map(to_bools).transpose()?;
+            let reduce_with = |neutral: &Self| match &mask {
+                Some(mask) => select(mask, self, neutral.to_dtype(self.dtype()))?
+                    .reduce(reduction, skip_nan, axes, dtype),
+                None => self.reduce(reduction, skip_nan, axes, dtype),
+            };
+            match (reduction, masked.initial, &mask) {
+                (_, None, None) => self.reduce(reduction, skip_nan, axes, dtype),
+                (Reduction::Sum | Reduction::Any, None, _) => reduce_with(&0i64.into()),
+                (Reduction::Prod | Reduction::All, None, _) => reduce_with(&1i64.into()),
+                (Reduction::Sum, Some(initial), _) => {
+                    let sum = reduce_with(&0i64.into())?;
+                    sum.add(initial.to_dtype(sum.dtype()))
+                }
+                (Reduction::Prod, Some(initial), _) => {
+                    let product = reduce_with(&1i64.into())?;
+                    product.multiply(initial.to_dtype(product.dtype()))
+                }
+                (Reduction::Min | Reduction::Max, Some(initial), _) => {
+                    let initial = initial.to_dtype(self.dtype())?;
+                    let folded = AxisSet::new(axes.listed.as_deref(), self.ndim())?;
+                    if self.size() == 0 {
+                        return Self::full(&initial, &folded.reduce(self.shape(), axes.keepdims));
+                    }
+                    let extreme = reduce_with(&initial)?;
+                    match (reduction == Reduction::Min, skip_nan) {
+                        (true, false) => extreme.minimum(initial),
+                        (true, true) => extreme.fmin(initial),
+                        (false, false) => extreme.maximum(initial),
+                        (false, true) => extreme.fmax(initial),
+                    }
+                }
+                (Reduction::Min | Reduction::Max, None, _) => {
+                    bail!(
+                        Value,
+                        "a mask needs an initial value, for the lanes that it leaves empty"
+                    )
+                }
+                (Reduction::Mean | Reduction::Var(_) | Reduction::Std(_), None, Some(mask)) => {
+                    self.moment_where(mask, reduction, skip_nan, axes, dtype)
+                }
+                _ => bail!(Type, "it takes no such mask or initial value"),
+            }
+        })
+    }
+
+    /// A mean or a spread, which leaves the other elements out as it does NaN.
+    fn moment_where(
+        &self,
+        mask: &Self,
+        reduction: Reduction,
+        skip_nan: bool,
+        axes: &Axes,
+        dtype: Option<DType>,
+    ) -> Result<Self> {
+        let is_whole = self.dtype().is_integer() || self.dtype().kind() == Kind::Bool;
+        let x = if is_whole { self.astype(DType::F64)? } else { self.clone() };
+        let nan = |dtype| Self::from(f64::NAN).astype(dtype);
+        let inexact = dtype.filter(|dtype| !dtype.is_integer());
+        let mut moment =
+            select(mask, &x, nan(x.dtype()))?.reduce(reduction, true, axes, inexact)?;
+        if !skip_nan && !is_whole {
+            let has_nan = (x.isnan()? & mask)?.any(axes.clone())?;
+            moment = select(has_nan, nan(moment.dtype()), &moment)?;
+        }
+        moment.to_dtype(dtype.filter(|dtype| dtype.is_integer()).unwrap_or(moment.dtype()))
+    }
+}
