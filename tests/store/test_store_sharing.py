@@ -1,5 +1,6 @@
 """A store that is shared: by tasks, by machines, with other tools, and on other file systems."""
 
+import asyncio
 import fcntl
 import os
 import shutil
@@ -41,6 +42,41 @@ def traced(injections, code, *arguments):
     trace += [f"--inject={injection}" for injection in injections]
     program = [sys.executable, "-B", "-c", f"import sys, nthdim as nd\n{code}", *arguments]
     return subprocess.run([*trace, *program], timeout=PATIENCE).returncode
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_task_cannot_write_into_the_transaction_of_another(home, nested):
+    stored = nd.save(home, [1, 2])
+
+    async def other():
+        assert (stored.tolist(), stored.shape) == ([1, 2], (2,))
+        with pytest.raises(ValueError, match="another task"):
+            stored[1] = 20
+        with pytest.raises(ValueError, match="another task"), stored.transaction():
+            pass
+        nd.save(None, [0])[0] = 1
+
+    async def owner():
+        with pytest.raises(KeyError), stored.transaction():
+            stored.append([3])
+            await asyncio.create_task(other())
+            stored[0] = 10
+            assert stored.tolist() == [10, 2, 3]
+            raise KeyError
+
+    async def later():
+        stored[1] = 5
+
+    async def main():
+        await asyncio.create_task(owner())
+        await asyncio.create_task(later())
+
+    if nested:
+        with stored.transaction():
+            asyncio.run(main())
+    else:
+        asyncio.run(main())
+    assert stored.tolist() == [1, 5]
 
 
 @pytest.mark.parametrize("lost", ["one chunk", "everything"])

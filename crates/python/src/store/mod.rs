@@ -6,6 +6,7 @@ mod methods;
 mod node;
 mod pickle;
 mod settings;
+mod task;
 mod transaction;
 mod values;
 mod wrap;

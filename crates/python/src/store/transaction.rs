@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use nthdim::store::{self, Member};
 use pyo3::prelude::*;
 
+use super::task::confine_to_task;
 use super::{hand_out, wait};
 use crate::Result;
 
@@ -33,6 +34,7 @@ impl Transaction {
             Member::Array(array) => array.transaction(),
             Member::Group(group) => group.transaction(),
         })?;
+        confine_to_task(py, &transaction);
         let target = hand_out(py, self.target.clone())?;
         self.open().push(transaction);
         Ok(target)
