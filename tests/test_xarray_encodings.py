@@ -124,6 +124,35 @@ def test_times(tmp_path, calendar):
     check_against_xarray(dataset, tmp_path)
 
 
+@pytest.mark.parametrize("dtype", ["M8[ns]", "m8[ns]"])
+def test_lazy_times_are_saved_tile_by_tile(tmp_path, dtype):
+    times = (np.arange(300_000).reshape(300, -1) * 10**9 + 1).astype(dtype)
+    times[1, 1] = "NaT"
+
+    class Source:
+        shape, dtype, chunks, largest = times.shape, times.dtype, (10, 1000), 0
+
+        def __getitem__(self, key):
+            Source.largest = max(Source.largest, times[key].size)
+            return times[key]
+
+    with nd.options(memory="2MB"):
+        nd.save(tmp_path, xr.Dataset({"t": (("y", "x"), nd.wrap(Source()))}), chunks={"y": 10})
+    assert Source.largest < times.size
+    assert_same(their(tmp_path), xr.Dataset({"t": (("y", "x"), times)}))
+
+
+def test_text_with_a_false_encoding_hides_nothing(tmp_path):
+    group = zarr.open_group(tmp_path)
+    for name, data in {"bytes": np.array([b"\xc5re"]), "words": np.array(["Åre"])}.items():
+        group.create_array(
+            name, data=data, dimension_names=["x"], attributes={"_Encoding": "utf-8"}
+        )
+    assert our(tmp_path).words.values.tolist() == ["Åre"]
+    with pytest.raises(UnicodeError):
+        our(tmp_path).bytes.load()
+
+
 def test_an_encoding_that_would_change_times_is_not_followed(tmp_path):
     times = np.array(["2020-01-01T00:00:01", "NaT"], "M8[ns]")
     for dtype in "i1", "i4", "f4":

@@ -270,6 +270,22 @@ def test_an_origin_that_is_no_one_date_leaves_numbers(origin):
     same(nd.save(None, [1], attrs={"units": f"days since {origin}"}), np.array([1]))
 
 
+@pytest.mark.parametrize(
+    "spell", [lambda text: text + "\0", lambda text: text.replace(" ", "\xa0 ")]
+)
+def test_text_attributes_as_c_programs_and_people_leave_them(spell):
+    attrs = {"units": "days since 2000-01-01 06:00", "calendar": "standard", "scale_factor": " 2"}
+    saved = nd.save(None, [1], attrs={name: spell(text) for name, text in attrs.items()})
+    same(saved, dates("2000-01-03T06"))
+
+
+def test_counts_that_were_stored_to_be_seen_as_numbers_stay_numbers(tmp_path):
+    seen = {"dtype": "<f8", "stored_as": "float32"}
+    attrs = {"units": "days since 01-JAN-1900", "_nthdim": seen}
+    zarr.create_array(tmp_path, data=np.float32([1.5]), attributes=attrs)
+    same(nd.open(tmp_path), np.array([1.5]))
+
+
 def foreign(path, **attributes):
     """A group that zarr-python wrote, with the variables `odd` and `good`."""
     group = zarr.open_group(path)

@@ -68,7 +68,9 @@ class Backend(BackendEntrypoint):
             if name in arrays:
                 variables[name] = arrays[name].finish(variable, name in mentioned)
             else:
-                variable.load()
+                # Bytes that are not in their declared encoding fail only when they are used.
+                with suppress(UnicodeError, LookupError):
+                    variable.load()
         dataset = xr.Dataset(variables, attrs=attrs).set_coords(coordinates & set(variables))
         # xarray would otherwise note the URL here, with any secret in it.
         dataset.encoding["source"] = _label(raw)
@@ -150,6 +152,8 @@ def _text(group: Any, name: str) -> xr.Variable:
     text = group._node.text(name)
     if text["width"] is None:
         values = np.array([string.decode() for string in text["strings"]], str)
+        # xarray would try to decode these again.
+        text["attrs"].pop("_Encoding", None)
     else:
         values = np.array(text["strings"], bytes)
         values = values.astype(f"S{max(text['width'], values.itemsize)}")

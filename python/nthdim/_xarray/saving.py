@@ -18,7 +18,7 @@ import nthdim as nd
 from nthdim import _native
 
 from .arrays import our_array
-from .times import PACKING, count_times
+from .times import PACKING, clock_for_streaming, count_times
 
 # What xarray itself calls a DataArray that has no name.
 _UNNAMED = "__xarray_dataarray_variable__"
@@ -112,13 +112,14 @@ def _text(name: Hashable, variable: xr.Variable) -> dict[str, Any]:
         variable = EncodedStringCoder().encode(variable.to_base_variable().as_numpy(), name)
     strings = variable.values.ravel().tolist()
     is_bytes = variable.dtype.kind == "S"
+    # xarray fails on a marker for missing text, and on an encoding for what is not bytes.
+    unreadable = {"_FillValue"} if is_bytes else {"_FillValue", "_Encoding"}
     return {
         "strings": strings if is_bytes else [(string or "").encode() for string in strings],
         "width": variable.dtype.itemsize if is_bytes else None,
         "shape": variable.shape,
         "dims": variable.dims,
-        # xarray cannot read back a marker for missing text.
-        "attrs": {key: value for key, value in variable.attrs.items() if key != "_FillValue"},
+        "attrs": {key: value for key, value in variable.attrs.items() if key not in unreadable},
     }
 
 
@@ -150,6 +151,10 @@ def _layout(variable: xr.Variable, given: Mapping[str, Any]) -> dict[str, Any]:
     stored = np.dtype(encoding.get("dtype") or variable.dtype)
     if stored.kind not in "biufc":
         stored = variable.dtype
+    if variable.dtype.kind in "mM":
+        packing |= clock_for_streaming(variable)
+        if stored.kind not in "iuf" or "units" not in encoding:
+            stored = np.dtype(np.int64)
     if stored.kind == "f" and "_FillValue" not in attrs and "_FillValue" not in encoding:
         packing["_FillValue"] = np.nan
     for each in attrs, packing:

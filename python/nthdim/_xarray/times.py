@@ -11,17 +11,22 @@ import numpy as np
 import xarray as xr
 from xarray.core.common import contains_cftime_datetimes
 
+from .arrays import our_array
+
 PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
 
 
 def count_times(variables: Mapping[Hashable, xr.Variable]) -> dict[Hashable, xr.Variable]:
-    """Those of `variables` that hold times, as numbers. Bounds share their coordinate's units."""
+    """Those of `variables` that hold times, as numbers. Bounds share their coordinate's units.
+
+    Lazy times are left out, since the engine can count those tile by tile.
+    """
     times = {name: variable for name, variable in variables.items() if _holds_times(variable)}
     bounds = {name: _bounds(name, times) for name in times}
     owned = {name for names in bounds.values() for name in names}
     counted = {}
     for name in times:
-        if name in owned and not bounds[name]:
+        if not bounds[name] and (name in owned or _is_streamed(times[name])):
             continue
         family = {each: times[each] for each in [name, *bounds[name]]}
         values = np.concatenate([each.to_numpy().ravel() for each in family.values()])
@@ -33,6 +38,19 @@ def count_times(variables: Mapping[Hashable, xr.Variable]) -> dict[Hashable, xr.
             attrs = variable.attrs | numbers.attrs
             counted[each] = xr.Variable(variable.dims, part.reshape(variable.shape), attrs)
     return counted
+
+
+def clock_for_streaming(variable: xr.Variable) -> dict[str, str]:
+    """The units for times that are not looked at beforehand. The default ones fit any."""
+    clock = {"units": "nanoseconds"}
+    if variable.dtype.kind == "M":
+        clock = {"units": "nanoseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
+    return {key: variable.encoding.get(key, default) for key, default in clock.items()}
+
+
+def _is_streamed(variable: xr.Variable) -> bool:
+    is_lazy = our_array(variable) is not None or not variable._in_memory
+    return is_lazy and variable.ndim > 1 and variable.dtype in ("M8[ns]", "m8[ns]")
 
 
 def _holds_times(variable: xr.Variable) -> bool:

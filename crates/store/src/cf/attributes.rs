@@ -33,6 +33,11 @@ pub fn rescales(attributes: &Object) -> bool {
     is_not("scale_factor", 1.0) || is_not("add_offset", 0.0) || attributes.contains_key("_Unsigned")
 }
 
+/// The words of a text attribute. C programs leave a NUL at its end, and people any kind of space.
+pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_end_matches('\0').split_whitespace()
+}
+
 /// A number in text, as C, Fortran or NetCDF's CDL would write it: `-999.`, `1.d20`, `1e20f`.
 fn spelled(text: &str) -> Option<Value> {
     if let Ok(integer) = text.parse::<i128>()
@@ -53,7 +58,7 @@ fn numbers(value: &Value) -> Option<Vec<Value>> {
             Some(items.iter().map(numbers).collect::<Option<Vec<_>>>()?.concat())
         }
         Value::String(text) => {
-            let words = text.split_whitespace().map(|word| spelled(word.trim_end_matches(',')));
+            let words = words(text).map(|word| spelled(word.trim_end_matches(',')));
             let has_digits = text.bytes().any(|byte| byte.is_ascii_digit());
             (words.collect::<Option<_>>())
                 .or_else(|| attribute_float(value).map(|float| vec![json::from_float(float)]))

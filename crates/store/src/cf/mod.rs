@@ -13,7 +13,7 @@ mod time;
 mod times;
 mod variables;
 
-use nthdim_core::{ByteOrder, DType, Dense, Kind, Layout, Result, Shape, bail, error};
+use nthdim_core::{ByteOrder, DType, Dense, Error, Kind, Layout, Result, Shape, bail, error};
 use nthdim_cpu::{cast, to_byte_order};
 use serde_json::{Value, json};
 
@@ -87,12 +87,22 @@ impl Encoding {
 
     /// The values that the numbers stand for.
     pub fn new(stored: DType, byte_order: ByteOrder, attributes: &Object) -> Result<Self> {
+        let seen = attributes.get(SEEN_AS).filter(|seen| seen["stored_as"] == stored.to_string());
+        let seen = seen.map(|seen| {
+            let dtype = seen["dtype"].as_str().and_then(from_numpy);
+            dtype.ok_or_else(|| error!(Value, "the attribute {SEEN_AS} names no dtype"))
+        });
+        let seen = seen.transpose()?;
         let mut encoding = Self::undecoded(stored, byte_order, attributes);
         if stored == DType::I8 && attributes.get("dtype").is_some_and(|dtype| dtype == "bool") {
             encoding.dtype = DType::Bool;
             encoding.attributes.push("dtype");
         } else if stored.is_integer() || stored.kind() == Kind::Float {
-            let packing = Packing::new(stored, attributes)?;
+            let mut packing = Packing::new(stored, attributes)?;
+            if seen.is_some_and(|(dtype, _)| !is_time(dtype)) {
+                // What is seen as numbers stays numbers, whatever its units.
+                packing = packing.without_clock();
+            }
             encoding.attributes = packing.attributes();
             if packing.changes_values() {
                 (encoding.dtype, encoding.byte_order) = (packing.dtype(), ByteOrder::NATIVE);
@@ -100,13 +110,8 @@ impl Encoding {
             }
         }
         encoding.attributes.push(SEEN_AS);
-        if let Some(seen) = attributes.get(SEEN_AS)
-            && seen["stored_as"] == stored.to_string()
-        {
-            let Some(dtype) = seen["dtype"].as_str().and_then(from_numpy) else {
-                bail!(Value, "the attribute {SEEN_AS} names no dtype");
-            };
-            (encoding.dtype, encoding.byte_order) = dtype;
+        if let Some(seen) = seen {
+            (encoding.dtype, encoding.byte_order) = seen;
         }
         Ok(encoding)
     }
@@ -145,7 +150,10 @@ impl Encoding {
         else {
             bail!(Value, "{value} describes no encoding");
         };
-        let packing = (value["is_packed"] == true).then(|| Packing::new(stored, description));
+        let packing = (value["is_packed"] == true).then(|| {
+            let packing = Packing::new(stored, description)?;
+            Ok::<_, Error>(if is_time(dtype) { packing } else { packing.without_clock() })
+        });
         let is_by_value = value["is_by_value"] == true;
         Ok(Self {
             dtype,

@@ -1,8 +1,8 @@
 //! Times that are stored as numbers, by the CF conventions.
 
 use nthdim_core::{DType, NAT, Result, TimeBase, error};
-use serde_json::Value;
 
+use super::attributes::words;
 use super::calendar::{ATTOSECONDS_PER_NANOSECOND, Calendar, DAY, SECOND};
 use super::origin;
 use crate::json::Object;
@@ -31,12 +31,13 @@ pub struct Units {
 impl Units {
     /// `None` for units that are not of time, and an error for those that cannot be understood.
     pub fn of(attributes: &Object) -> Option<Result<Self>> {
-        let given = attributes.get("units")?.as_str()?;
+        let text = |name| Some(Vec::from_iter(words(attributes.get(name)?.as_str()?)).join(" "));
+        let given = text("units")?;
         let units = given.to_lowercase();
         let Some((step, origin)) = units.split_once(" since ") else {
             return Some(Ok(Self { calendar: None, origin: 0, step: nanoseconds_in(&units)? }));
         };
-        let calendar = attributes.get("calendar").and_then(Value::as_str).unwrap_or("standard");
+        let calendar = text("calendar").unwrap_or_else(|| "standard".into());
         Some(calendar.parse().and_then(|calendar| {
             let unknown = || error!(Value, "the units {given:?} are not understood");
             let step = match (calendar, step.trim().trim_end_matches('s')) {

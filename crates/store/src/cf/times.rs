@@ -4,6 +4,7 @@ use nthdim_core::{ByteOrder, Civil, DType, Dense, Kind, NAT, Result, Shape, Time
 use nthdim_core::{bail, error};
 use nthdim_cpu::{cast, to_byte_order};
 
+use super::attributes::words;
 use super::calendar::{ATTOSECONDS_PER_NANOSECOND, Calendar};
 use super::exact::{exactly, show};
 use super::packing::Packing;
@@ -198,9 +199,9 @@ impl Times {
         };
         let fits = |step| step <= units.step && all.iter().all(|times| is_whole(times, step));
         let name = STEPS.iter().find(|(_, step)| fits(*step)).map_or("", |(names, _)| names[0]);
-        let old = attributes["units"].as_str().unwrap_or_default().trim();
-        let since = old.find(' ').map_or("", |space| &old[space..]);
-        attributes["units"] = format!("{name}s{since}").into();
+        let plural = format!("{name}s");
+        let since = words(attributes["units"].as_str().unwrap_or_default()).skip(1);
+        attributes["units"] = Vec::from_iter([&*plural].into_iter().chain(since)).join(" ").into();
         Ok(())
     }
 }
