@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from types import EllipsisType, ModuleType
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, Unpack, final
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -26,6 +26,7 @@ class _Flags(Protocol):
     @property
     def writeable(self) -> bool: ...
 
+@final
 class Array(_MathMethods, _OrderMethods, _StoreMethods):
     @property
     def dtype(self) -> np.dtype[Any]: ...
@@ -107,8 +108,9 @@ class _Options(TypedDict, total=False):
     progress: bool | None
     executor: Any
 
+@final
 class options:
-    def __init__(self, **options: Unpack[_Options]) -> None: ...
+    def __new__(cls, **options: Unpack[_Options]) -> options: ...
     def __enter__(self) -> None: ...
     def __exit__(self, *exception: object) -> None: ...
 

@@ -110,7 +110,7 @@ def var(
     axis: _Axes = None,
     dtype: DTypeLike | None = None,
     out: _Out = None,
-    ddof: float = 0,
+    ddof: float = 0.0,
     keepdims: bool = False,
     *,
     correction: float | None = None,
@@ -121,7 +121,7 @@ def std(
     axis: _Axes = None,
     dtype: DTypeLike | None = None,
     out: _Out = None,
-    ddof: float = 0,
+    ddof: float = 0.0,
     keepdims: bool = False,
     *,
     correction: float | None = None,
@@ -330,7 +330,7 @@ class _MathMethods:
         axis: _Axes = None,
         dtype: DTypeLike | None = None,
         out: _Out = None,
-        ddof: float = 0,
+        ddof: float = 0.0,
         keepdims: bool = False,
         *,
         correction: float | None = None,
@@ -340,7 +340,7 @@ class _MathMethods:
         axis: _Axes = None,
         dtype: DTypeLike | None = None,
         out: _Out = None,
-        ddof: float = 0,
+        ddof: float = 0.0,
         keepdims: bool = False,
         *,
         correction: float | None = None,
@@ -392,8 +392,8 @@ class _MathMethods:
     def __mod__(self, other: ArrayLike, /) -> Array: ...
     def __rmod__(self, other: ArrayLike, /) -> Array: ...
     def __imod__(self, other: ArrayLike, /) -> Array: ...
-    def __pow__(self, other: ArrayLike, /) -> Array: ...
-    def __rpow__(self, other: ArrayLike, /) -> Array: ...
+    def __pow__(self, other: ArrayLike, mod: None = None, /) -> Array: ...
+    def __rpow__(self, other: ArrayLike, mod: None = None, /) -> Array: ...
     def __ipow__(self, other: ArrayLike, /) -> Array: ...
     def __and__(self, other: ArrayLike, /) -> Array: ...
     def __rand__(self, other: ArrayLike, /) -> Array: ...

@@ -1,5 +1,5 @@
 import builtins
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -26,6 +26,7 @@ nan: float
 newaxis: None
 __array_api_version__: str
 
+@final
 class __array_namespace_info__:
     def capabilities(self) -> dict[str, builtins.bool | int]: ...
     def default_device(self) -> str: ...

@@ -1,4 +1,4 @@
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 from numpy.typing import ArrayLike
 
@@ -6,7 +6,9 @@ from ._array import Array, _DType, _Ints, _Writable
 
 _Size: TypeAlias = _Ints | None
 
+@final
 class Generator:
+    def __new__(cls, state: tuple[int, int]) -> Generator: ...
     def spawn(self, n: int) -> list[Generator]: ...
     def random(self, size: _Size = None, dtype: _DType = None) -> Array: ...
     def standard_normal(self, size: _Size = None, dtype: _DType = None) -> Array: ...

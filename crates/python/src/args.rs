@@ -2,14 +2,14 @@
 
 use std::ops::Deref;
 
-use nthdim::{Array, Device};
+use nthdim::{Array, DType, Device};
 use nthdim_core::{MAX_RANK, Shape, Strides, shape::Tuple};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
 use smallvec::SmallVec;
 
 use crate::error::{Exception, raise};
-use crate::{ArrayLike, PyArray, Result};
+use crate::{ArrayLike, PyArray, Result, door};
 
 /// An integer or a sequence of them, one for each axis at most: axes, a shape, shifts.
 #[derive(Clone, Debug)]
@@ -121,6 +121,28 @@ pub(crate) fn with_arrays<R>(
         arrays.push(ArrayLike::read(object.as_borrowed(), &mut loaded)?);
     }
     work(&arrays.iter().map(|array| &**array).collect::<SmallVec<[_; 4]>>())
+}
+
+/// The elements of an argument that holds positions or counts.
+pub(crate) fn integers(py: Python<'_>, call: &str, x: &Array) -> Result<Vec<isize>> {
+    if !x.dtype().is_integer() {
+        raise!(Type, "{call}: expected integers, not {}", x.dtype());
+    }
+    let read = || x.astype(DType::I64)?.compute_within_budget(call)?.to_vec::<i64>();
+    Ok(door::run(py, door::weight([x]), read)?.into_iter().map(|int| int as isize).collect())
+}
+
+/// Runs `work` on `x` and `axis`, or for `None` on the flattened `x` and its only axis.
+pub(crate) fn or_flat<R>(
+    x: &Array,
+    axis: Option<isize>,
+    work: impl FnOnce(&Array, isize) -> nthdim::Result<R>,
+) -> nthdim::Result<R> {
+    match axis {
+        Some(axis) => work(x, axis),
+        None if x.ndim() == 1 => work(x, 0),
+        None => work(&x.ravel()?, 0),
+    }
 }
 
 /// The arrays as a tuple.

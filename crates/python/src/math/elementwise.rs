@@ -228,6 +228,18 @@ fn allclose(
     door::run(py, broadcast_weight([&*x1, &*x2]), close)
 }
 
+/// Whether two arrays have the same shape and values. With `equal_nan`, NaN equals NaN.
+#[pyfunction]
+#[pyo3(signature = (a, b, /, equal_nan=false))]
+fn array_equal(
+    py: Python<'_>,
+    a: ArrayLike<'_>,
+    b: ArrayLike<'_>,
+    equal_nan: bool,
+) -> Result<bool> {
+    door::run(py, door::weight([&*a, &*b]), || a.array_equal(&b, equal_nan))
+}
+
 #[pymethods]
 impl PyArray {
     /// The real part; in memory, a view.
@@ -326,5 +338,6 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(
         module, select, clip, round, angle, deg2rad, rad2deg, nan_to_num, isclose, allclose
     );
+    add_functions!(module, array_equal);
     module.add("around", module.getattr("round")?)
 }

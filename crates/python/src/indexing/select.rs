@@ -1,0 +1,134 @@
+//! The functions that select elements, and that find or convert their positions.
+
+use nthdim::{Array, DType, Key};
+use nthdim_core::shape::Tuple;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::args::{self, Ints, or_flat};
+use crate::error::raise;
+use crate::{ArrayLike, PyArray, Result, add_functions, door};
+
+/// The elements of `x` at `indices` along `axis`; for `None`, those of the flattened `x`.
+#[pyfunction]
+#[pyo3(signature = (x, indices, /, axis=None))]
+fn take(x: ArrayLike<'_>, indices: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<PyArray> {
+    let (py, indices) = (indices.py(), ArrayLike::read_indices(indices.as_borrowed())?);
+    door::compute(py, &[&x, &indices], || or_flat(&x, axis, |x, axis| x.take(&indices, axis)))
+}
+
+/// For each lane of `x` along `axis`, its elements at the matching lane of `indices`.
+#[pyfunction]
+#[pyo3(signature = (x, indices, /, axis=Some(-1)), text_signature = "(x, indices, /, axis=-1)")]
+fn take_along_axis(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    indices: ArrayLike<'_>,
+    axis: Option<isize>,
+) -> Result<PyArray> {
+    door::compute(py, &[&x, &indices], || {
+        or_flat(&x, axis, |x, axis| x.take_along_axis(&indices, axis))
+    })
+}
+
+/// The positions of `x` along `axis` where the 1-D `condition` is true.
+#[pyfunction]
+#[pyo3(signature = (condition, x, /, axis=None))]
+fn compress(
+    py: Python<'_>,
+    condition: ArrayLike<'_>,
+    x: ArrayLike<'_>,
+    axis: Option<isize>,
+) -> Result<PyArray> {
+    if condition.ndim() != 1 {
+        raise!(Value, "compress: a condition of shape {} is not 1-D", Tuple(condition.shape()));
+    }
+    door::compute(py, &[&condition, &x], || {
+        or_flat(&x, axis, |x, axis| match condition.dtype() {
+            DType::Bool if x.shape() == condition.shape() && matches!(axis, 0 | -1) => {
+                x.index(&[Key::Array(&condition)])
+            }
+            _ => x.take(&condition.nonzero()?[0], axis),
+        })
+    })
+}
+
+/// The coordinates of the elements that are not zero: a tuple with an int64 array for each axis.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn nonzero<'py>(py: Python<'py>, x: ArrayLike<'_>) -> Result<Bound<'py, PyTuple>> {
+    args::tuple(py, door::run(py, door::weight([&*x]), || x.nonzero())?)
+}
+
+/// The flat indices of the elements that are not zero.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn flatnonzero(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
+    door::compute(py, &[&x], || or_flat(&x, None, |x, _| Ok(x.nonzero()?.swap_remove(0))))
+}
+
+/// The coordinates of the elements that are not zero, one row for each.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn argwhere(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
+    door::compute(py, &[&x], || Array::stack(&x.nonzero()?.iter().collect::<Vec<_>>(), 1))
+}
+
+/// The row-major indices into the shape `dims` of coordinates, given as one array for each axis.
+#[pyfunction]
+fn ravel_multi_index(
+    py: Python<'_>,
+    multi_index: &Bound<'_, PyAny>,
+    dims: Ints,
+) -> Result<PyArray> {
+    let shape = dims.lengths()?;
+    args::with_arrays(&args::items(multi_index)?, |arrays| {
+        door::compute(py, arrays, || Array::ravel_multi_index(arrays, &shape))
+    })
+}
+
+/// The coordinates in `shape` of row-major `indices`: a tuple with an int64 array for each axis.
+#[pyfunction]
+fn unravel_index<'py>(
+    py: Python<'py>,
+    indices: ArrayLike<'_>,
+    shape: Ints,
+) -> Result<Bound<'py, PyTuple>> {
+    let shape = shape.lengths()?;
+    let coordinates = door::run(py, door::weight([&*indices]), || indices.unravel_index(&shape))?;
+    Ok(PyTuple::new(py, coordinates.into_iter().map(PyArray::result))?)
+}
+
+#[pymethods]
+impl PyArray {
+    /// As `nthdim.take`.
+    #[pyo3(signature = (indices, axis=None))]
+    fn take(
+        slf: &Bound<'_, Self>,
+        indices: &Bound<'_, PyAny>,
+        axis: Option<isize>,
+    ) -> Result<Self> {
+        take(slf.extract()?, indices, axis)
+    }
+
+    /// As `nthdim.compress`.
+    #[pyo3(signature = (condition, axis=None))]
+    fn compress(
+        slf: &Bound<'_, Self>,
+        condition: ArrayLike<'_>,
+        axis: Option<isize>,
+    ) -> Result<Self> {
+        compress(slf.py(), condition, slf.extract()?, axis)
+    }
+
+    /// As `nthdim.nonzero`.
+    fn nonzero<'py>(slf: &Bound<'py, Self>) -> Result<Bound<'py, PyTuple>> {
+        nonzero(slf.py(), slf.extract()?)
+    }
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module, take, take_along_axis, compress, nonzero, flatnonzero, argwhere);
+    add_functions!(module, ravel_multi_index, unravel_index);
+    Ok(())
+}
