@@ -160,11 +160,10 @@ def _unlabelled(array: Any) -> Any:
     xarray = sys.modules.get("xarray")
     if xarray is None or not isinstance(array, xarray.DataArray | xarray.Variable):
         return array
+    from ._xarray.arrays import our_array
+
     variable = getattr(array, "variable", array)
-    inner = variable._data
-    while not isinstance(inner, nd.Array) and hasattr(inner, "array"):
-        inner = inner.array
-    if isinstance(inner, nd.Array) or variable._in_memory or not is_lazy(variable):
+    if variable._in_memory or our_array(variable) is not None or not is_lazy(variable):
         return variable.data
     return variable
 

@@ -9,7 +9,7 @@ use pyo3::types::{PyInt, PyTuple};
 use smallvec::SmallVec;
 
 use crate::error::{Exception, raise};
-use crate::{ArrayLike, PyArray, Result, door};
+use crate::{ArrayLike, PyArray, Result, engine};
 
 /// An integer or a sequence of them, one for each axis at most: axes, a shape, shifts.
 #[derive(Clone, Debug)]
@@ -129,7 +129,7 @@ pub(crate) fn integers(py: Python<'_>, call: &str, x: &Array) -> Result<Vec<isiz
         raise!(Type, "{call}: expected integers, not {}", x.dtype());
     }
     let read = || x.astype(DType::I64)?.compute_within_budget(call)?.to_vec::<i64>();
-    Ok(door::run(py, door::weight([x]), read)?.into_iter().map(|int| int as isize).collect())
+    Ok(engine::run(py, engine::elements([x]), read)?.into_iter().map(|int| int as isize).collect())
 }
 
 /// Runs `work` on `x` and `axis`, or for `None` on the flattened `x` and its only axis.

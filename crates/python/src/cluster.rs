@@ -4,7 +4,7 @@ use nthdim::{Error, ErrorKind, Executor, ProgressBar};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::{Result, adapter, door};
+use crate::{Result, adapter, engine};
 
 /// A `nthdim._cluster.Cluster`.
 #[derive(Debug)]
@@ -20,7 +20,7 @@ impl Cluster {
 
 fn raised(exception: PyErr) -> Error {
     let error = Error::new(ErrorKind::Io, format!("the cluster raised {exception}"));
-    door::raise_later(exception);
+    engine::raise_later(exception);
     error
 }
 
@@ -58,7 +58,7 @@ impl Executor for Cluster {
 /// Does one task of a job on a worker.
 #[pyfunction]
 fn _run_task<'py>(py: Python<'py>, job: &[u8], task: usize) -> Result<Bound<'py, PyBytes>> {
-    Ok(PyBytes::new(py, &door::run(py, usize::MAX, || nthdim::run_task(job, task))?))
+    Ok(PyBytes::new(py, &engine::run(py, usize::MAX, || nthdim::run_task(job, task))?))
 }
 
 /// A `nthdim._progress.NotebookBar`.
@@ -68,7 +68,7 @@ impl NotebookBar {
     fn if_in_notebook() -> Option<Box<dyn ProgressBar>> {
         Python::try_attach(|py| {
             let bar = adapter::call(py, "nthdim._progress", "notebook_bar", ());
-            let bar = bar.map_err(door::raise_later).ok().filter(|bar| !bar.is_none())?;
+            let bar = bar.map_err(engine::raise_later).ok().filter(|bar| !bar.is_none())?;
             Some(Box::new(Self(bar.unbind())) as _)
         })?
     }
@@ -79,7 +79,7 @@ impl ProgressBar for NotebookBar {
         // Ctrl-C may arrive while Python draws.
         Python::try_attach(|py| {
             adapter::call_method(self.0.bind(py), "show", (share, text))
-                .map_err(door::raise_later)
+                .map_err(engine::raise_later)
                 .ok();
         });
     }
@@ -87,7 +87,7 @@ impl ProgressBar for NotebookBar {
 
 impl Drop for NotebookBar {
     fn drop(&mut self) {
-        Python::try_attach(|py| self.0.call_method0(py, "close").map_err(door::raise_later).ok());
+        Python::try_attach(|py| self.0.call_method0(py, "close").map_err(engine::raise_later).ok());
     }
 }
 

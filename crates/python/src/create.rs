@@ -10,7 +10,7 @@ use crate::args::{self, DeviceName, Ints};
 use crate::array_like::Weak;
 use crate::dtype::Descr;
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// `object` as an array, with Python's own values read as `dtype` if there is one.
 fn read<'a>(object: &'a Bound<'_, PyAny>, dtype: Option<Descr>) -> Result<ArrayLike<'a>> {
@@ -45,7 +45,7 @@ pub(crate) fn make(
     size: usize,
     work: impl FnOnce(DType) -> nthdim::Result<Array> + Send,
 ) -> Result<PyArray> {
-    door::run(py, size, || {
+    engine::run(py, size, || {
         let mut array = work(descr.dtype)?;
         if descr.byte_order != ByteOrder::NATIVE {
             array = array.to_byte_order(descr.byte_order)?;
@@ -105,9 +105,9 @@ fn asarray<'py>(
         (true, false) => x.array.into_owned().into(),
         (true, true) => match nthdim::math::small::cast(&x, descr.dtype) {
             Some(copy) => return PyArray::from(copy).object(py),
-            None => make(py, (descr, device), door::weight([&*x]), |_| x.copy())?,
+            None => make(py, (descr, device), engine::elements([&*x]), |_| x.copy())?,
         },
-        (false, _) => make(py, (descr, device), door::weight([&*x]), |_| converted(&x, descr))?,
+        (false, _) => make(py, (descr, device), engine::elements([&*x]), |_| converted(&x, descr))?,
     };
     Ok(Bound::new(py, array)?.into_any())
 }
@@ -149,7 +149,7 @@ fn ascontiguousarray<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn copy(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
-    door::copy(py, &[&x], || x.copy())
+    engine::copy(py, &[&x], || x.copy())
 }
 
 macro_rules! uniform {
@@ -207,7 +207,7 @@ fn full(
 ) -> Result<PyArray> {
     let (shape, value) = (shape.lengths()?, read(fill_value, dtype)?);
     let (descr, size) = (wanted(&value, dtype), shape::checked_size(&shape)?);
-    make(fill_value.py(), (descr, device), size.max(door::weight([&*value])), |_| {
+    make(fill_value.py(), (descr, device), size.max(engine::elements([&*value])), |_| {
         Array::full_on(
             &converted(&value, descr)?,
             &shape,
@@ -387,7 +387,7 @@ fn meshgrid<'py>(arrays: &Bound<'py, PyTuple>, indexing: &str) -> Result<Bound<'
     let py = arrays.py();
     args::with_arrays(&args::items(arrays)?, |axes| {
         let size = axes.iter().map(|x| x.size()).fold(1, usize::saturating_mul);
-        args::tuple(py, door::run(py, size, || Array::meshgrid(axes, indexing == "xy"))?)
+        args::tuple(py, engine::run(py, size, || Array::meshgrid(axes, indexing == "xy"))?)
     })
 }
 
@@ -399,7 +399,7 @@ fn tril(
     x: ArrayLike<'_>,
     #[pyo3(from_py_with = args::diagonal)] k: isize,
 ) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.tril(k))
+    engine::compute(py, &[&x], || x.tril(k))
 }
 
 /// `x` with zeros below diagonal `k` of its last two axes.
@@ -410,7 +410,7 @@ fn triu(
     x: ArrayLike<'_>,
     #[pyo3(from_py_with = args::diagonal)] k: isize,
 ) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.triu(k))
+    engine::compute(py, &[&x], || x.triu(k))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

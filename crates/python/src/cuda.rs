@@ -4,7 +4,7 @@ use nthdim::Device;
 use pyo3::prelude::*;
 
 use crate::args::DeviceName;
-use crate::{Result, add_functions, door};
+use crate::{Result, add_functions, engine};
 
 /// The number of GPUs that can be used; 0 without a driver.
 #[pyfunction]
@@ -16,13 +16,13 @@ fn device_count(py: Python<'_>) -> usize {
 #[pyfunction]
 #[pyo3(signature = (device=DeviceName(Device::Cuda(0))), text_signature = "(device='cuda:0')")]
 fn synchronize(py: Python<'_>, device: DeviceName) -> Result<()> {
-    door::run(py, usize::MAX, || device.0.synchronize())
+    engine::run(py, usize::MAX, || device.0.synchronize())
 }
 
 /// Gives the freed GPU memory that is kept for reuse back to the driver, for other libraries.
 #[pyfunction]
 fn empty_cache(py: Python<'_>) -> Result<()> {
-    door::run(py, usize::MAX, nthdim_cuda::release_spare_memory)
+    engine::run(py, usize::MAX, nthdim_cuda::release_spare_memory)
 }
 
 pub(crate) fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -14,7 +14,7 @@ use pyo3::{ffi, intern};
 use crate::args::DeviceName;
 use crate::error::{Exception, raise};
 use crate::ndarray::Foreign;
-use crate::{PyArray, Result, add_functions, door};
+use crate::{PyArray, Result, add_functions, engine};
 
 const CPU: (i32, i32) = (1, 0);
 const CUDA: i32 = 2;
@@ -245,7 +245,7 @@ impl PyArray {
                     x if x.device() != device => x.to_device(device)?.compute(),
                     x => x.copy()?.compute(),
                 };
-                let copy = door::run(py, door::weight([&*x]), copied)?;
+                let copy = engine::run(py, engine::elements([&*x]), copied)?;
                 if copy.is_deferred() && device != Device::Cpu {
                     return Err(refusal("a traced value on a GPU has no elements yet"));
                 }
@@ -386,11 +386,11 @@ fn from_dlpack(
     let is_shared = array.in_memory().is_none_or(Dense::is_aliased);
     match (copy, device.map(|name| name.0).filter(|&device| device != array.device())) {
         (Some(false), Some(device)) => Err(refusal(format!("a move to {device} is a copy"))),
-        (_, Some(device)) => door::compute(x.py(), &[&array], || array.to_device(device)),
+        (_, Some(device)) => engine::compute(x.py(), &[&array], || array.to_device(device)),
         (Some(false), None) if !is_shared => {
             Err(refusal("misaligned memory cannot be imported without a copy"))
         }
-        (Some(true), None) if is_shared => door::compute(x.py(), &[&array], || array.copy()),
+        (Some(true), None) if is_shared => engine::compute(x.py(), &[&array], || array.copy()),
         _ => Ok(array.into()),
     }
 }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::args::{DeviceName, Ints};
 use crate::dtype::Descr;
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, engine};
 
 fn scaling(norm: Option<&str>) -> Result<Norm> {
     Ok(norm.map_or(Ok(Norm::Backward), str::parse)?)
@@ -30,8 +30,8 @@ macro_rules! one_axis {
         #[pyo3(text_signature = "(x, /, n=None, axis=-1, norm='backward')")]
         fn $name(py: Python<'_>, x: ArrayLike<'_>, n: Option<isize>, axis: isize, norm: Option<&str>) -> Result<PyArray> {
             let (n, norm) = (n.map(points).transpose()?, scaling(norm)?);
-            let weight = door::weight([&*x]).max(n.unwrap_or(0));
-            door::run(py, weight, || transforms::$name(&x, n, axis, norm)).map(PyArray::from)
+            let elements = engine::elements([&*x]).max(n.unwrap_or(0));
+            engine::run(py, elements, || transforms::$name(&x, n, axis, norm)).map(PyArray::from)
         }
     )+};
 }
@@ -53,7 +53,7 @@ macro_rules! several_axes {
         #[pyo3(text_signature = "(x, /, s=None, axes=None, norm='backward')")]
         fn $many(py: Python<'_>, x: ArrayLike<'_>, s: Option<Ints>, axes: Option<Ints>, norm: Option<&str>) -> Result<PyArray> {
             let (lens, norm) = (s.map(|s| lengths(&x, &s, axes.as_deref())).transpose()?, scaling(norm)?);
-            door::compute(py, &[&x], || transforms::$many(&x, lens.as_deref(), axes.as_deref(), norm))
+            engine::compute(py, &[&x], || transforms::$many(&x, lens.as_deref(), axes.as_deref(), norm))
         }
 
         #[doc = concat!("`", stringify!($many), "`, by default over the last two axes. `axes=None` means all.")]
@@ -105,7 +105,7 @@ macro_rules! helpers {
         #[pyfunction]
         #[pyo3(signature = (x, /, axes=None))]
         fn $shift(py: Python<'_>, x: ArrayLike<'_>, axes: Option<Ints>) -> Result<PyArray> {
-            door::compute(py, &[&x], || transforms::$shift(&x, axes.as_deref()))
+            engine::compute(py, &[&x], || transforms::$shift(&x, axes.as_deref()))
         }
     )+};
 }

@@ -7,7 +7,7 @@ use numpy::PyUntypedArray;
 use numpy::npyffi::{self, NpyTypes};
 use pyo3::prelude::*;
 
-use crate::{PyArray, Result, adapter, dlpack, door, ndarray};
+use crate::{PyArray, Result, adapter, dlpack, engine, ndarray};
 
 /// No budget is so small that this many bytes would be streamed, so they need not look it up.
 const ALWAYS_HELD: usize = 32 << 10;
@@ -22,7 +22,7 @@ pub(crate) enum Read<'py> {
 #[inline]
 fn is_streamed(py: Python<'_>, x: &Array, held: usize) -> Result<bool> {
     let bytes = x.size().saturating_mul(x.itemsize()).saturating_add(held);
-    Ok(bytes > ALWAYS_HELD && door::run(py, 0, || Ok(nthdim::is_worth_streaming(bytes)))?)
+    Ok(bytes > ALWAYS_HELD && engine::run(py, 0, || Ok(nthdim::is_worth_streaming(bytes)))?)
 }
 
 /// The array over the memory of an ndarray, or a stored one if that is a large memory map.
@@ -64,5 +64,5 @@ pub(crate) fn read<'py>(object: &Bound<'py, PyAny>, held: &mut usize) -> Result<
         return Ok(Read::Ours(x));
     }
     *held += x.size() * x.itemsize();
-    door::run(py, usize::MAX, || x.compute()).map(Read::Ours)
+    engine::run(py, usize::MAX, || x.compute()).map(Read::Ours)
 }

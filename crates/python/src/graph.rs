@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::args::{self, with_arrays};
-use crate::{ArrayLike, PyArray, Result, adapter, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, adapter, add_functions, engine};
 
 /// A deferred array that reads `x` whenever it is computed.
 ///
@@ -23,7 +23,7 @@ fn for_each<'py>(
 ) -> Result<Bound<'py, PyTuple>> {
     let py = arrays.py();
     let objects = args::items(arrays)?;
-    let results = with_arrays(&objects, |arrays| door::run(py, usize::MAX, || work(arrays)))?;
+    let results = with_arrays(&objects, |arrays| engine::run(py, usize::MAX, || work(arrays)))?;
     Ok(PyTuple::new(py, objects.iter().zip(results).map(|(x, y)| PyArray::derive_from(x, y)))?)
 }
 
@@ -65,7 +65,7 @@ fn persist<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
 fn explain(arrays: &Bound<'_, PyTuple>) -> Result<String> {
     let py = arrays.py();
     with_arrays(&args::items(arrays)?, |arrays| {
-        door::run(py, usize::MAX, || graph::explain(arrays))
+        engine::run(py, usize::MAX, || graph::explain(arrays))
     })
 }
 
@@ -74,7 +74,7 @@ impl PyArray {
     /// The array in memory: computed if it is deferred, and loaded if it is stored.
     fn compute(&self, py: Python<'_>) -> Result<Self> {
         let x = self.array()?;
-        Ok(self.derive(door::run(py, door::weight([&*x]), || x.compute())?))
+        Ok(self.derive(engine::run(py, engine::elements([&*x]), || x.compute())?))
     }
 }
 
@@ -112,7 +112,7 @@ fn _run_traced<'py>(
         for ndarray in assigned.filter(|x| x.is_instance_of::<numpy::PyUntypedArray>()) {
             crate::indexing::target(ndarray)?;
         }
-        let results = door::run(function.py(), usize::MAX, || trace.run(arguments))?;
+        let results = engine::run(function.py(), usize::MAX, || trace.run(arguments))?;
         Ok(Some(traced.iter().zip(results).map(|(x, y)| PyArray::derive_from(x, y)).collect()))
     })
 }

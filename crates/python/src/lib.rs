@@ -8,8 +8,8 @@ mod cluster;
 mod create;
 mod cuda;
 mod dlpack;
-mod door;
 mod dtype;
+mod engine;
 mod error;
 mod fft;
 mod foreign;
@@ -70,7 +70,7 @@ fn add_submodule<'py>(
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    door::listen_for_signals();
+    engine::listen_for_signals();
     module.setattr("_NoSuchDType", module.py().get_type::<error::NoSuchDType>())?;
     array::register(module)?;
     create::register(module)?;

@@ -9,7 +9,7 @@ use pyo3::types::PyTuple;
 use crate::args::{self, Ints};
 use crate::dtype::Descr;
 use crate::error::{LinAlgError, raise};
-use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, engine};
 
 /// The named tuples that decompositions return.
 const RESULTS: [(&str, &str); 5] = [
@@ -26,7 +26,7 @@ fn decompose<'py, const N: usize>(
     x: &Array,
     work: impl FnOnce(&Array) -> nthdim::Result<[Array; N]> + Send,
 ) -> Result<Bound<'py, PyAny>> {
-    let parts = door::run(module.py(), door::weight([x]), || work(x))?;
+    let parts = engine::run(module.py(), engine::elements([x]), || work(x))?;
     Ok(module.getattr(name)?.call1(PyTuple::new(module.py(), parts.map(PyArray::result))?)?)
 }
 
@@ -36,7 +36,7 @@ macro_rules! plain {
         #[pyfunction]
         #[pyo3(signature = ($($x,)+ /))]
         fn $name(py: Python<'_>, $($x: ArrayLike<'_>),+) -> Result<PyArray> {
-            door::compute(py, &[$(&$x),+], || $work($(&$x),+))
+            engine::compute(py, &[$(&$x),+], || $work($(&$x),+))
         }
     )+};
 }
@@ -103,42 +103,42 @@ fn svd<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, /, *, upper=false))]
 fn cholesky(py: Python<'_>, x: ArrayLike<'_>, upper: bool) -> Result<PyArray> {
-    door::compute(py, &[&x], || linalg::cholesky(&x, upper))
+    engine::compute(py, &[&x], || linalg::cholesky(&x, upper))
 }
 
 /// The number of singular values above `rtol` (by default the longer side times epsilon) times the largest.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, rtol=None))]
 fn matrix_rank(py: Python<'_>, x: ArrayLike<'_>, rtol: Option<ArrayLike<'_>>) -> Result<PyArray> {
-    door::compute(py, &[&x], || linalg::matrix_rank(&x, rtol.as_deref()))
+    engine::compute(py, &[&x], || linalg::matrix_rank(&x, rtol.as_deref()))
 }
 
 /// The pseudo-inverse of each matrix, from the singular values that `matrix_rank` counts.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, rtol=None))]
 fn pinv(py: Python<'_>, x: ArrayLike<'_>, rtol: Option<ArrayLike<'_>>) -> Result<PyArray> {
-    door::compute(py, &[&x], || linalg::pinv(&x, rtol.as_deref()))
+    engine::compute(py, &[&x], || linalg::pinv(&x, rtol.as_deref()))
 }
 
 /// Each matrix multiplied by itself `n` times; for a negative `n`, its inverse.
 #[pyfunction]
 #[pyo3(signature = (x, n, /))]
 fn matrix_power(py: Python<'_>, x: ArrayLike<'_>, n: i64) -> Result<PyArray> {
-    door::compute(py, &[&x], || linalg::matrix_power(&x, n))
+    engine::compute(py, &[&x], || linalg::matrix_power(&x, n))
 }
 
 /// The dot products of the vectors along `axis`, with those of `x1` conjugated.
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, *, axis=-1), text_signature = "(x1, x2, /, *, axis=-1)")]
 fn vecdot(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, axis: isize) -> Result<PyArray> {
-    door::compute(py, &[&x1, &x2], || linalg::vecdot(&x1, &x2, axis))
+    engine::compute(py, &[&x1, &x2], || linalg::vecdot(&x1, &x2, axis))
 }
 
 /// The cross products of the vectors along `axis`, which has length 3.
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, *, axis=-1), text_signature = "(x1, x2, /, *, axis=-1)")]
 fn cross(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, axis: isize) -> Result<PyArray> {
-    door::compute(py, &[&x1, &x2], || linalg::cross(&x1, &x2, axis))
+    engine::compute(py, &[&x1, &x2], || linalg::cross(&x1, &x2, axis))
 }
 
 /// A sum of products in Einstein's notation, such as `einsum("tyx,y->tx", field, weights)`.
@@ -152,7 +152,7 @@ fn cross(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, axis: isize) -> R
 fn einsum(subscripts: &str, operands: &Bound<'_, pyo3::types::PyTuple>) -> Result<PyArray> {
     let arrays = operands.iter_borrowed().map(ArrayLike::extract).collect::<Result<Vec<_>>>()?;
     let arrays: Vec<&Array> = arrays.iter().map(|x| &**x).collect();
-    door::compute(operands.py(), &arrays, || linalg::einsum(subscripts, &arrays))
+    engine::compute(operands.py(), &arrays, || linalg::einsum(subscripts, &arrays))
 }
 
 /// The sum of products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes.
@@ -171,7 +171,7 @@ fn tensordot(
             count => raise!(Value, "tensordot: cannot sum over {count} axes"),
         },
     };
-    door::compute(py, &[&x1, &x2], || linalg::tensordot(&x1, &x2, &left, &right))
+    engine::compute(py, &[&x1, &x2], || linalg::tensordot(&x1, &x2, &left, &right))
 }
 
 /// A view of diagonal `offset` of each matrix.
@@ -182,7 +182,7 @@ fn diagonal(
     x: ArrayLike<'_>,
     #[pyo3(from_py_with = args::diagonal)] offset: isize,
 ) -> Result<PyArray> {
-    door::view(py, &x, |x| x.diagonal(offset, [-2, -1]))
+    engine::view(py, &x, |x| x.diagonal(offset, [-2, -1]))
 }
 
 /// The sum of diagonal `offset` of each matrix.
@@ -194,7 +194,7 @@ fn trace(
     #[pyo3(from_py_with = args::diagonal)] offset: isize,
     dtype: Option<Descr>,
 ) -> Result<PyArray> {
-    door::compute(py, &[&x], || linalg::trace(&x, offset, dtype.map(|descr| descr.dtype)))
+    engine::compute(py, &[&x], || linalg::trace(&x, offset, dtype.map(|descr| descr.dtype)))
 }
 
 /// The `ord`-norm of the elements over `axis`, or over all for `None`.
@@ -208,7 +208,7 @@ fn vector_norm(
     keepdims: bool,
     ord: f64,
 ) -> Result<PyArray> {
-    door::compute(py, &[&x], || linalg::vector_norm(&x, axis.as_deref(), keepdims, ord))
+    engine::compute(py, &[&x], || linalg::vector_norm(&x, axis.as_deref(), keepdims, ord))
 }
 
 fn norm_named(ord: Option<&Bound<'_, PyAny>>) -> Result<MatrixNorm> {
@@ -232,7 +232,7 @@ fn matrix_norm(
     ord: Option<&Bound<'_, PyAny>>,
 ) -> Result<PyArray> {
     let norm = norm_named(ord)?;
-    door::compute(py, &[&x], || linalg::matrix_norm(&x, keepdims, norm))
+    engine::compute(py, &[&x], || linalg::matrix_norm(&x, keepdims, norm))
 }
 
 /// NumPy's `norm`: `matrix_norm` if `ord` is given and there are two axes, and else `vector_norm`.
@@ -250,7 +250,7 @@ fn norm(
         (Some(ord), 1) => vector_norm(py, x, axis, keepdims, ord.extract()?),
         (_, 2) => {
             let (norm, axes) = (norm_named(ord)?, axis.as_deref().unwrap_or(&[0, 1]));
-            door::compute(py, &[&x], || {
+            engine::compute(py, &[&x], || {
                 let norms = linalg::matrix_norm(&x.moveaxis(axes, &[-2, -1])?, false, norm)?;
                 if keepdims { norms.expand_dims(axes) } else { Ok(norms) }
             })
@@ -271,7 +271,7 @@ impl PyArray {
 
     fn __imatmul__(&self, py: Python<'_>, other: ArrayLike<'_>) -> Result<()> {
         let mut x = self.target()?;
-        door::run(py, door::weight([&x, &other]), || {
+        engine::run(py, engine::elements([&x, &other]), || {
             let product = x.matmul(&other)?;
             x.check_receives(product.dtype(), product.shape())?;
             x.assign(&[], &product)
@@ -294,7 +294,7 @@ impl PyArray {
         dtype: Option<Descr>,
     ) -> Result<Self> {
         let (x, dtype) = (self.array()?, dtype.map(|descr| descr.dtype));
-        door::compute(py, &[&x], || {
+        engine::compute(py, &[&x], || {
             x.diagonal(offset, [axis1, axis2])?.reduce(Reduction::Sum, false, &(-1).into(), dtype)
         })
     }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use crate::args::Ints;
 use crate::array_like::Weak;
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(
@@ -49,8 +49,8 @@ fn count(operation: &str, name: &str, value: isize) -> Result<usize> {
     Ok(value as usize)
 }
 
-/// The array to compare with `other`: a Python float is first rounded to a floating dtype of that.
-pub(crate) fn beside<'a>(x: &'a ArrayLike<'_>, other: &Array) -> Result<Cow<'a, Array>> {
+/// `x` as it is compared with `other`: a Python float is first rounded to a floating dtype of that.
+pub(crate) fn comparable_to<'a>(x: &'a ArrayLike<'_>, other: &Array) -> Result<Cow<'a, Array>> {
     Ok(match (x.weak, other.dtype().kind()) {
         (Some(weak @ Weak::Float(_)), Kind::Float | Kind::Complex)
         | (Some(weak @ Weak::Complex(_)), Kind::Complex) => {
@@ -93,7 +93,7 @@ fn sort(
     kind: Option<&str>,
 ) -> Result<PyArray> {
     check_algorithm(stable, kind)?;
-    door::compute(py, &[&x], || x.sorted(Along::from(axis).descending(descending)))
+    engine::compute(py, &[&x], || x.sorted(Along::from(axis).descending(descending)))
 }
 
 /// The int64 positions that sort `x`. Ties always keep their order, also when descending.
@@ -112,7 +112,7 @@ fn argsort(
     kind: Option<&str>,
 ) -> Result<PyArray> {
     check_algorithm(stable, kind)?;
-    door::compute(py, &[&x], || x.argsort(Along::from(axis).descending(descending)))
+    engine::compute(py, &[&x], || x.argsort(Along::from(axis).descending(descending)))
 }
 
 /// A copy of `x` with each rank in `kth` in its sorted place, nothing larger before it and nothing
@@ -121,7 +121,7 @@ fn argsort(
 #[pyo3(signature = (x, kth, axis=-1))]
 #[pyo3(text_signature = "(x, kth, axis=-1)")]
 fn partition(py: Python<'_>, x: ArrayLike<'_>, kth: Ranks, axis: Option<isize>) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.partitioned(&kth.0, axis))
+    engine::compute(py, &[&x], || x.partitioned(&kth.0, axis))
 }
 
 /// The int64 positions that partition `x`.
@@ -134,7 +134,7 @@ fn argpartition(
     kth: Ranks,
     axis: Option<isize>,
 ) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.argpartition(&kth.0, axis))
+    engine::compute(py, &[&x], || x.argpartition(&kth.0, axis))
 }
 
 /// The element at the 0-based rank `n`, counted from the largest if `reverse`.
@@ -155,7 +155,7 @@ fn nth_element(
     keepdims: bool,
 ) -> Result<PyArray> {
     let along = Along::from(axis).descending(reverse).keepdims(keepdims);
-    door::compute(py, &[&x], || x.nth_element(n.array.into_owned(), along))
+    engine::compute(py, &[&x], || x.nth_element(n.array.into_owned(), along))
 }
 
 /// The `k` largest (or smallest) elements and their positions, as `(values, indices)`.
@@ -178,7 +178,7 @@ fn top_k(
 ) -> Result<(PyArray, PyArray)> {
     let (k, _) = (count("top_k", "k", k)?, sorted);
     let work = || if largest { x.top_k(k, axis) } else { x.bottom_k(k, axis) };
-    let (values, indices) = door::run(py, door::weight([&*x]), work)?;
+    let (values, indices) = engine::run(py, engine::elements([&*x]), work)?;
     Ok((values.into(), indices.into()))
 }
 
@@ -200,19 +200,19 @@ fn searchsorted(
     sorter: Option<ArrayLike<'_>>,
 ) -> Result<PyArray> {
     let side = side.parse().map_err(|error: nthdim::Error| error.within("searchsorted"))?;
-    let values = &*beside(&values, &table)?;
+    let values = &*comparable_to(&values, &table)?;
     // A few values cost little however long one table is, if it can be read as it lies.
     let in_place = table.ndim() == 1
         && table.in_memory().is_some()
         && table.byte_order() == nthdim::ByteOrder::NATIVE;
-    let weight = door::weight(
+    let elements = engine::elements(
         [values].into_iter().chain((!in_place).then_some(&*table)).chain(sorter.as_deref()),
     );
     let work = || match &sorter {
         Some(sorter) => table.searchsorted_by(values, side, sorter),
         None => table.searchsorted(values, side),
     };
-    door::run(py, weight, work).map(PyArray::result)
+    engine::run(py, elements, work).map(PyArray::result)
 }
 
 /// The exact median over `axis` (None, an int or a tuple); NaN where there is a NaN.
@@ -224,7 +224,7 @@ fn searchsorted(
 #[pyfunction]
 #[pyo3(signature = (x, axis=None, *, keepdims=false))]
 fn median(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>, keepdims: bool) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.median(axes(axis, keepdims)))
+    engine::compute(py, &[&x], || x.median(axes(axis, keepdims)))
 }
 
 /// As `median`, skipping NaN and NaT.
@@ -236,7 +236,7 @@ fn nanmedian(
     axis: Option<Ints>,
     keepdims: bool,
 ) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.nanmedian(axes(axis, keepdims)))
+    engine::compute(py, &[&x], || x.nanmedian(axes(axis, keepdims)))
 }
 
 macro_rules! quantile_functions {
@@ -252,10 +252,10 @@ macro_rules! quantile_functions {
             method: &str,
             keepdims: bool,
         ) -> Result<PyArray> {
-            let weight = door::weight([&*x, &*q]);
+            let elements = engine::elements([&*x, &*q]);
             let method = method.parse().map_err(|error: nthdim::Error| error.within(stringify!($name)))?;
             let q = $scale(q.array.into_owned()).method(method);
-            door::run(py, weight, || x.$method(q, axes(axis, keepdims))).map(PyArray::result)
+            engine::run(py, elements, || x.$method(q, axes(axis, keepdims))).map(PyArray::result)
         }
     )+};
 }
@@ -285,7 +285,7 @@ quantile_functions! {
 #[pyo3(text_signature = "(x, axis=-1, method='average')")]
 fn rank(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, method: &str) -> Result<PyArray> {
     let method = method.parse().map_err(|error: nthdim::Error| error.within("rank"))?;
-    door::compute(py, &[&x], || x.rank(axis, method))
+    engine::compute(py, &[&x], || x.rank(axis, method))
 }
 
 fn rolling(
@@ -316,7 +316,7 @@ fn rolling_median(
     min_count: Option<isize>,
 ) -> Result<PyArray> {
     let window = rolling("rolling_median", window, axis, min_count)?;
-    door::compute(py, &[&x], || x.rolling_median(window))
+    engine::compute(py, &[&x], || x.rolling_median(window))
 }
 
 /// As `rolling_median`, for the quantile `q` from 0 to 1, by any `method` of `quantile`.
@@ -334,7 +334,7 @@ fn rolling_quantile(
 ) -> Result<PyArray> {
     let window = rolling("rolling_quantile", window, axis, min_count)?;
     let method = method.parse().map_err(|error: nthdim::Error| error.within("rolling_quantile"))?;
-    door::compute(py, &[&x], || x.rolling_quantile(window, q, method))
+    engine::compute(py, &[&x], || x.rolling_quantile(window, q, method))
 }
 
 impl PyArray {
@@ -345,7 +345,9 @@ impl PyArray {
         with: impl FnOnce(&Array) -> nthdim::Result<Array> + Send,
     ) -> Result<()> {
         let mut x = self.target()?;
-        door::run(py, door::weight([&x]), || with(&x).and_then(|arranged| x.assign(&[], &arranged)))
+        engine::run(py, engine::elements([&x]), || {
+            with(&x).and_then(|arranged| x.assign(&[], &arranged))
+        })
     }
 
     fn as_argument(&self) -> Result<ArrayLike<'_>> {

@@ -10,7 +10,7 @@ use crate::args::Ints;
 use crate::array_like::Weak;
 use crate::dtype::Descr;
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, door, indexing};
+use crate::{ArrayLike, PyArray, Result, add_functions, add_submodule, engine, indexing};
 
 /// A source of random arrays, whose values depend on the seed alone. `default_rng` makes one.
 ///
@@ -24,7 +24,7 @@ fn or(given: Option<ArrayLike<'_>>, default: f64) -> ArrayLike<'_> {
 }
 
 fn constant(value: impl Into<Array>) -> ArrayLike<'static> {
-    ArrayLike { array: std::borrow::Cow::Owned(value.into()), weak: None }
+    ArrayLike::from(value.into())
 }
 
 fn dtype_or(descr: Option<Descr>, default: DType) -> DType {
@@ -41,9 +41,9 @@ impl Generator {
         size: Option<Ints>,
     ) -> Result<PyArray> {
         let shape = size.map(|size| size.lengths()).transpose()?;
-        let weight = shape::checked_size(shape.as_deref().unwrap_or(&[]))?
-            .max(door::weight(parameters.iter().copied()));
-        door::run(py, weight, || self.0.draw(family, parameters, dtype, shape.as_deref()))
+        let elements = shape::checked_size(shape.as_deref().unwrap_or(&[]))?
+            .max(engine::elements(parameters.iter().copied()));
+        engine::run(py, elements, || self.0.draw(family, parameters, dtype, shape.as_deref()))
             .map(PyArray::result)
     }
 }
@@ -229,14 +229,14 @@ impl Generator {
                 Some(Ints::one(x.extract()?)),
             );
         }
-        door::compute(py, &[&array], || self.0.shuffled(&array, axis))
+        engine::compute(py, &[&array], || self.0.shuffled(&array, axis))
     }
 
     /// Shuffles the array `x` along `axis`, in place.
     #[pyo3(signature = (x, axis=0))]
     fn shuffle(&self, x: &Bound<'_, PyAny>, axis: isize) -> Result<()> {
         let mut target = indexing::target(x)?;
-        door::run(x.py(), door::weight([&target]), || {
+        engine::run(x.py(), engine::elements([&target]), || {
             target.assign(&[], &self.0.shuffled(&target, axis)?)
         })
     }
@@ -259,8 +259,8 @@ impl Generator {
             0 => Ints::one(a.extract()?).lengths()?[0],
             rank => pool.known_len(shape::axis(axis, rank)?)?,
         };
-        let weight = len.max(shape::checked_size(&shape)?).max(door::weight([&*pool]));
-        let chosen = door::run(a.py(), weight, || {
+        let elements = len.max(shape::checked_size(&shape)?).max(engine::elements([&*pool]));
+        let chosen = engine::run(a.py(), elements, || {
             let positions = self.0.choice(len, &shape, replace, p.as_deref())?;
             if pool.ndim() == 0 { Ok(positions) } else { pool.take(&positions, axis) }
         });

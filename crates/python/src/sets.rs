@@ -4,8 +4,8 @@ use nthdim::{Array, Distinct};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::order::beside;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::order::comparable_to;
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 const RESULTS: [(&str, &str); 3] = [
     ("UniqueAllResult", "values indices inverse_indices counts"),
@@ -29,7 +29,7 @@ fn parts<'py>(
     wanted: [bool; 3],
 ) -> Result<Bound<'py, PyTuple>> {
     let distinct = Distinct { equal_nan, positions: wanted[0] || wanted[1], counts: wanted[2] };
-    let found = door::run(py, door::weight([x]), || x.unique_with(distinct))?;
+    let found = engine::run(py, engine::elements([x]), || x.unique_with(distinct))?;
     let extras = [found.indices, found.inverse, found.counts].into_iter().zip(wanted);
     let extras = extras.filter_map(|(part, wanted)| part.filter(|_| wanted));
     Ok(PyTuple::new(
@@ -59,7 +59,7 @@ fn unique<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn unique_values(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.unique())
+    engine::compute(py, &[&x], || x.unique())
 }
 
 macro_rules! with_named_results {
@@ -87,10 +87,8 @@ with_named_results! {
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, *, invert=false))]
 fn isin(py: Python<'_>, x1: ArrayLike<'_>, x2: ArrayLike<'_>, invert: bool) -> Result<PyArray> {
-    let (x, members) = (beside(&x1, &x2)?, beside(&x2, &x1)?);
-    door::compute(
-        py,
-        &[&x, &members],
-        || if invert { x.not_in(&members) } else { x.is_in(&members) },
-    )
+    let (x, members) = (comparable_to(&x1, &x2)?, comparable_to(&x2, &x1)?);
+    engine::compute(py, &[&x, &members], || {
+        if invert { x.not_in(&members) } else { x.is_in(&members) }
+    })
 }

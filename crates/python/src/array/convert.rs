@@ -10,7 +10,7 @@ use pyo3::{IntoPyObjectExt, ffi};
 use super::PyArray;
 use crate::args::Ints;
 use crate::error::raise;
-use crate::{Result, door, ndarray};
+use crate::{Result, engine, ndarray};
 
 #[inline]
 fn number(py: Python<'_>, scalar: Scalar) -> PyResult<Bound<'_, PyAny>> {
@@ -76,7 +76,7 @@ fn to_python<'py>(py: Python<'py>, x: &Array) -> Result<Bound<'py, PyAny>> {
         Some(dense) => dense,
         None => {
             let load = || Ok(x.compute()?.to_byte_order(ByteOrder::NATIVE)?.dense()?.into_owned());
-            loaded = door::run(py, door::weight([x]), load)?;
+            loaded = engine::run(py, engine::elements([x]), load)?;
             &loaded
         }
     };
@@ -123,7 +123,7 @@ impl PyArray {
             _ if index.len() == x.ndim() => index.iter().map(|&index| index.into()).collect(),
             _ => raise!(Value, "item: coordinates {} do not match shape {shape}", Tuple(&index)),
         };
-        door::view(py, &x, |x| x.slice(&key))?.sole(py)
+        engine::view(py, &x, |x| x.slice(&key))?.sole(py)
     }
 
     fn __bool__(&self, py: Python<'_>) -> Result<bool> {
@@ -135,7 +135,7 @@ impl PyArray {
                 "the truth of an array of shape {shape} is ambiguous: use any() or all()"
             );
         }
-        Ok(number(py, door::run(py, door::weight([x]), || x.to_scalar())?)?.is_truthy()?)
+        Ok(number(py, engine::run(py, engine::elements([x]), || x.to_scalar())?)?.is_truthy()?)
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
@@ -175,11 +175,11 @@ impl PyArray {
 
     fn __str__(&self, py: Python<'_>) -> Result<String> {
         let x = self.array()?;
-        door::run(py, door::weight([&*x]), || x.to_text())
+        engine::run(py, engine::elements([&*x]), || x.to_text())
     }
 
     fn __repr__(&self, py: Python<'_>) -> Result<String> {
         let x = self.array()?;
-        door::run(py, 0, || Ok(format!("{x:?}")))
+        engine::run(py, 0, || Ok(format!("{x:?}")))
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use self::scalar::Mutable;
 use crate::args::{DeviceName, Order};
 use crate::dtype::Descr;
 use crate::error::raise;
-use crate::{Result, door, ndarray};
+use crate::{Result, engine, ndarray};
 
 /// An N-dimensional array. `nthdim.asarray` and the creation functions make one.
 #[pyclass(frozen, sequence, weakref, module = "nthdim", name = "Array")]
@@ -138,7 +138,7 @@ impl PyArray {
         if x.device() == device.0 {
             return Ok(slf.unbind());
         }
-        let moved = door::run(slf.py(), usize::MAX, || x.to_device(device.0))?;
+        let moved = engine::run(slf.py(), usize::MAX, || x.to_device(device.0))?;
         Ok(Py::new(slf.py(), slf.get().derive(moved))?)
     }
 
@@ -153,7 +153,7 @@ impl PyArray {
             }
             None => x.copy(),
         };
-        door::run(py, door::weight([x]), copy).map(Self::from)
+        engine::run(py, engine::elements([x]), copy).map(Self::from)
     }
 
     fn __copy__(&self, py: Python<'_>) -> Result<Self> {
@@ -177,8 +177,9 @@ impl PyArray {
             Some(dense) => dense,
             None => {
                 let ordered = || if is_reversed { x.transpose()?.copy() } else { x.copy() };
-                loaded =
-                    door::run(py, door::weight([&*x]), || Ok(ordered()?.dense()?.into_owned()))?;
+                loaded = engine::run(py, engine::elements([&*x]), || {
+                    Ok(ordered()?.dense()?.into_owned())
+                })?;
                 &loaded
             }
         };
@@ -194,7 +195,7 @@ impl PyArray {
             let start = ffi::PyBytes_AsString(object.as_ptr()).cast();
             (object, std::slice::from_raw_parts_mut(start, bytes.len()))
         };
-        door::run(py, dense.size(), || nthdim_cpu::copy_bytes(room, bytes))?;
+        engine::run(py, dense.size(), || nthdim_cpu::copy_bytes(room, bytes))?;
         Ok(object)
     }
 
@@ -209,7 +210,7 @@ impl PyArray {
         let (dense, copy) = match array.in_memory() {
             Some(dense) => (dense.clone(), copy),
             None if copy == Some(false) => raise!(Value, "this array has no memory to share"),
-            None => (door::run(py, usize::MAX, || Ok(array.dense()?.into_owned()))?, None),
+            None => (engine::run(py, usize::MAX, || Ok(array.dense()?.into_owned()))?, None),
         };
         let shared = ndarray::to_numpy(py, dense)?;
         if dtype.is_none() && copy != Some(true) {

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyTuple};
 
 use super::PyArray;
-use crate::{Result, door, store};
+use crate::{Result, engine, store};
 
 /// The pick as an item of a Python key.
 fn key_item(py: Python<'_>, pick: Pick) -> PyResult<Bound<'_, PyAny>> {
@@ -28,7 +28,7 @@ fn view_again<'py>(py: Python<'py>, stored: &Stored) -> Result<Option<Bound<'py,
         return Ok(None);
     }
     // Opening it fails if the array has been resized since, as reading it would.
-    let view = door::run(py, usize::MAX, || Ok(stored.reader()?.view().clone()))?;
+    let view = engine::run(py, usize::MAX, || Ok(stored.reader()?.view().clone()))?;
     let (picks, axes) = view.as_picks();
     let mut key = picks.0.iter().map(|&pick| key_item(py, pick)).collect::<PyResult<Vec<_>>>()?;
     key.push(py.Ellipsis().into_bound(py));
@@ -50,7 +50,7 @@ impl PyArray {
             return Ok((element, (Self::from(x.detached()?), ())).into_pyobject(py)?);
         }
         let load = || nthdim::compute_within_budget("pickle", &[x]);
-        let loaded = Self::from(door::run(py, door::weight([x]), load)?.swap_remove(0));
+        let loaded = Self::from(engine::run(py, engine::elements([x]), load)?.swap_remove(0));
         // NumPy would restore read-only memory as such, where a copy should be free to change.
         let read_only = x.in_memory().is_some_and(|dense| !dense.is_writable());
         let values = loaded.__array__(py, None, read_only.then_some(true))?;

@@ -8,19 +8,19 @@ use pyo3::prelude::*;
 use super::key::ParsedKey;
 use crate::args::Ints;
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// Runs `work`, which writes `values` to `target` in place.
 fn write(
     mut target: Array,
     values: &Bound<'_, PyAny>,
-    weight: usize,
+    elements: usize,
     work: impl FnOnce(&mut Array, &Array) -> nthdim::Result<()> + Send,
 ) -> Result<()> {
     let py = values.py();
     let values = crate::store::values_for(&target, values.as_borrowed())?;
-    let weight = weight.saturating_add(door::weight([&target, &values]));
-    door::run(py, weight, || work(&mut target, &values))
+    let elements = elements.saturating_add(engine::elements([&target, &values]));
+    engine::run(py, elements, || work(&mut target, &values))
 }
 
 #[pymethods]
@@ -30,8 +30,8 @@ impl PyArray {
         parsed.read(key)?;
         let is_mask = matches!(&parsed.arrays[..], [mask] if mask.dtype() == DType::Bool);
         let x = if is_mask { self.target_of_mask()? } else { self.target()? };
-        let weight = parsed.weight(&x);
-        write(x, values, weight, |x, values| x.assign(&parsed.keys(), values))
+        let elements = parsed.elements(&x);
+        write(x, values, elements, |x, values| x.assign(&parsed.keys(), values))
     }
 
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> Result<()> {
@@ -66,7 +66,7 @@ fn put_along_axis(
     values: &Bound<'_, PyAny>,
     axis: isize,
 ) -> Result<()> {
-    write(target(x)?, values, door::weight([&*indices]), |x, values| {
+    write(target(x)?, values, engine::elements([&*indices]), |x, values| {
         x.put_along_axis(&indices, values, axis)
     })
 }

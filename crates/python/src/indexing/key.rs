@@ -8,7 +8,7 @@ use pyo3::types::{PyBool, PyInt, PySlice, PyTuple};
 use smallvec::SmallVec;
 
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, door};
+use crate::{ArrayLike, PyArray, Result, engine};
 
 /// The most items that a key can usefully have: each axis indexed, and as many new ones.
 const LONGEST_KEY: usize = 2 * nthdim::MAX_RANK + 1;
@@ -89,7 +89,7 @@ impl<'a> ParsedKey<'a> {
             .collect()
     }
 
-    pub(super) fn weight(&self, x: &Array) -> usize {
-        door::weight(self.arrays.iter().map(|array| &**array).chain([x]))
+    pub(super) fn elements(&self, x: &Array) -> usize {
+        engine::elements(self.arrays.iter().map(|array| &**array).chain([x]))
     }
 }

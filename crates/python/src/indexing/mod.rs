@@ -13,14 +13,14 @@ use smallvec::SmallVec;
 pub(crate) use self::assign::target;
 use self::key::{ParsedKey, basic};
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, door};
+use crate::{ArrayLike, PyArray, Result, engine};
 
 /// What a basic key picks: a view, or one element as a scalar.
 #[inline]
 fn pick(py: Python<'_>, x: &Array, key: &[Index]) -> Result<PyArray> {
     let part = match x.in_memory() {
         Some(_) => x.slice(key)?,
-        None => door::run(py, usize::MAX, || x.slice(key))?,
+        None => engine::run(py, usize::MAX, || x.slice(key))?,
     };
     Ok(if key.contains(&Index::Ellipsis) { part.into() } else { PyArray::result(part) })
 }
@@ -38,7 +38,7 @@ impl PyArray {
             let key: SmallVec<[Index; 4]> = parsed.items.iter().flatten().copied().collect();
             return pick(py, &x, &key);
         }
-        door::run(py, parsed.weight(&x), || x.index(&parsed.keys())).map(Self::result)
+        engine::run(py, parsed.elements(&x), || x.index(&parsed.keys())).map(Self::result)
     }
 
     fn __len__(&self) -> Result<usize> {
@@ -54,14 +54,14 @@ impl PyArray {
     fn __contains__(slf: &Bound<'_, Self>, value: &Bound<'_, PyAny>) -> Result<bool> {
         let equal = slf.rich_compare(value, pyo3::basic::CompareOp::Eq)?;
         let equal: ArrayLike<'_> = equal.extract()?;
-        door::run(slf.py(), door::weight([&*equal]), || equal.any(..)?.item())
+        engine::run(slf.py(), engine::elements([&*equal]), || equal.any(..)?.item())
     }
 
     fn __iter__(slf: Bound<'_, Self>) -> Result<Rows> {
         let len = slf.get().__len__()?;
         let x = slf.get().array()?.into_owned();
         if x.is_deferred() {
-            door::run(slf.py(), usize::MAX, || x.compute_if_small())?;
+            engine::run(slf.py(), usize::MAX, || x.compute_if_small())?;
         }
         Ok(Rows { len, array: slf.unbind(), next: AtomicUsize::new(0) })
     }

@@ -7,14 +7,14 @@ use pyo3::types::PyTuple;
 
 use crate::args::{self, Ints, or_flat};
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// The elements of `x` at `indices` along `axis`; for `None`, those of the flattened `x`.
 #[pyfunction]
 #[pyo3(signature = (x, indices, /, axis=None))]
 fn take(x: ArrayLike<'_>, indices: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<PyArray> {
     let (py, indices) = (indices.py(), ArrayLike::read_indices(indices.as_borrowed())?);
-    door::compute(py, &[&x, &indices], || or_flat(&x, axis, |x, axis| x.take(&indices, axis)))
+    engine::compute(py, &[&x, &indices], || or_flat(&x, axis, |x, axis| x.take(&indices, axis)))
 }
 
 /// For each lane of `x` along `axis`, its elements at the matching lane of `indices`.
@@ -26,7 +26,7 @@ fn take_along_axis(
     indices: ArrayLike<'_>,
     axis: Option<isize>,
 ) -> Result<PyArray> {
-    door::compute(py, &[&x, &indices], || {
+    engine::compute(py, &[&x, &indices], || {
         or_flat(&x, axis, |x, axis| x.take_along_axis(&indices, axis))
     })
 }
@@ -43,7 +43,7 @@ fn compress(
     if condition.ndim() != 1 {
         raise!(Value, "compress: a condition of shape {} is not 1-D", Tuple(condition.shape()));
     }
-    door::compute(py, &[&condition, &x], || {
+    engine::compute(py, &[&condition, &x], || {
         or_flat(&x, axis, |x, axis| match condition.dtype() {
             DType::Bool if x.shape() == condition.shape() && matches!(axis, 0 | -1) => {
                 x.index(&[Key::Array(&condition)])
@@ -57,21 +57,21 @@ fn compress(
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn nonzero<'py>(py: Python<'py>, x: ArrayLike<'_>) -> Result<Bound<'py, PyTuple>> {
-    args::tuple(py, door::run(py, door::weight([&*x]), || x.nonzero())?)
+    args::tuple(py, engine::run(py, engine::elements([&*x]), || x.nonzero())?)
 }
 
 /// The flat indices of the elements that are not zero.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn flatnonzero(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
-    door::compute(py, &[&x], || or_flat(&x, None, |x, _| Ok(x.nonzero()?.swap_remove(0))))
+    engine::compute(py, &[&x], || or_flat(&x, None, |x, _| Ok(x.nonzero()?.swap_remove(0))))
 }
 
 /// The coordinates of the elements that are not zero, one row for each.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn argwhere(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
-    door::compute(py, &[&x], || Array::stack(&x.nonzero()?.iter().collect::<Vec<_>>(), 1))
+    engine::compute(py, &[&x], || Array::stack(&x.nonzero()?.iter().collect::<Vec<_>>(), 1))
 }
 
 /// The row-major indices into the shape `dims` of coordinates, given as one array for each axis.
@@ -83,7 +83,7 @@ fn ravel_multi_index(
 ) -> Result<PyArray> {
     let shape = dims.lengths()?;
     args::with_arrays(&args::items(multi_index)?, |arrays| {
-        door::compute(py, arrays, || Array::ravel_multi_index(arrays, &shape))
+        engine::compute(py, arrays, || Array::ravel_multi_index(arrays, &shape))
     })
 }
 
@@ -95,7 +95,8 @@ fn unravel_index<'py>(
     shape: Ints,
 ) -> Result<Bound<'py, PyTuple>> {
     let shape = shape.lengths()?;
-    let coordinates = door::run(py, door::weight([&*indices]), || indices.unravel_index(&shape))?;
+    let coordinates =
+        engine::run(py, engine::elements([&*indices]), || indices.unravel_index(&shape))?;
     Ok(PyTuple::new(py, coordinates.into_iter().map(PyArray::result))?)
 }
 

@@ -4,7 +4,7 @@ use nthdim::Array;
 use nthdim_core::Strides;
 use pyo3::prelude::*;
 
-use crate::{PyArray, Result, add_functions, args, door};
+use crate::{PyArray, Result, add_functions, args, engine};
 
 /// The arrays one after another along `axis`, in their common dtype. `None` flattens them first.
 #[pyfunction]
@@ -20,7 +20,9 @@ fn join(
     arrays: &Bound<'_, PyAny>,
     work: impl FnOnce(&[&Array]) -> nthdim::Result<Array> + Send,
 ) -> Result<PyArray> {
-    args::with_arrays(&args::items(arrays)?, |parts| door::copy(arrays.py(), parts, || work(parts)))
+    args::with_arrays(&args::items(arrays)?, |parts| {
+        engine::copy(arrays.py(), parts, || work(parts))
+    })
 }
 
 /// Concatenates what `prepare` makes of each array, along the axis that suits the rank of the first.

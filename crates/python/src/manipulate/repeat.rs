@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use crate::args::{Ints, integers, or_flat};
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// `x` with its elements moved on by `shift` along `axis`, wrapping round; `None` rolls it flat.
 #[pyfunction]
@@ -19,7 +19,7 @@ fn roll(py: Python<'_>, x: ArrayLike<'_>, shift: Ints, axis: Option<Ints>) -> Re
     };
     let shifts = shift.iter().copied().cycle().zip(axes.iter().copied().cycle()).take(count[0]);
     let rolled = |x: &Array| x.roll(&shifts.collect::<smallvec::SmallVec<[_; 4]>>());
-    door::copy(py, &[&x], || match axis.is_some() || x.ndim() == 1 {
+    engine::copy(py, &[&x], || match axis.is_some() || x.ndim() == 1 {
         true => rolled(&x),
         false => rolled(&x.ravel()?)?
             .reshape(&x.shape().iter().map(|&len| len as isize).collect::<Strides>()),
@@ -31,8 +31,8 @@ fn roll(py: Python<'_>, x: ArrayLike<'_>, shift: Ints, axis: Option<Ints>) -> Re
 #[pyo3(signature = (x, repetitions, /))]
 fn tile(py: Python<'_>, x: ArrayLike<'_>, repetitions: Ints) -> Result<PyArray> {
     let counts = repetitions.lengths()?;
-    let weight = counts.iter().copied().fold(door::weight([&*x]), usize::saturating_mul);
-    door::run(py, weight, || x.tile(&counts)).map(PyArray::from)
+    let elements = counts.iter().copied().fold(engine::elements([&*x]), usize::saturating_mul);
+    engine::run(py, elements, || x.tile(&counts)).map(PyArray::from)
 }
 
 /// Each element along `axis` as often as `repeats` says: one integer, or one for each.
@@ -42,7 +42,7 @@ fn tile(py: Python<'_>, x: ArrayLike<'_>, repetitions: Ints) -> Result<PyArray> 
 #[pyo3(signature = (x, repeats, /, axis=None))]
 fn repeat(x: ArrayLike<'_>, repeats: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<PyArray> {
     let (py, counts) = (repeats.py(), ArrayLike::read_indices(repeats.as_borrowed())?);
-    door::copy(py, &[&x, &counts], || or_flat(&x, axis, |x, axis| x.repeat(&counts, axis)))
+    engine::copy(py, &[&x, &counts], || or_flat(&x, axis, |x, axis| x.repeat(&counts, axis)))
 }
 
 /// `x` with cells added at the ends of each axis.
@@ -82,10 +82,11 @@ fn pad(
         Some(values) => ArrayLike::read_as(values.as_borrowed(), x.dtype())?.array.into_owned(),
         None => Array::zeros(x.dtype(), &[])?,
     };
-    let weight = widths.iter().flatten().copied().fold(door::weight([&*x]), usize::saturating_add);
+    let elements =
+        widths.iter().flatten().copied().fold(engine::elements([&*x]), usize::saturating_add);
     let padded =
         || mode.map_or_else(|| x.pad_constant(&widths, &values), |mode| x.pad(&widths, mode));
-    door::run(py, weight, padded).map(PyArray::from)
+    engine::run(py, elements, padded).map(PyArray::from)
 }
 
 #[pymethods]

@@ -7,14 +7,14 @@ use pyo3::types::{PyList, PyTuple};
 
 use crate::args::{self, integers};
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 fn views(
     py: Python<'_>,
     x: &Array,
     work: impl FnOnce() -> nthdim::Result<Vec<Array>> + Send,
 ) -> Result<Vec<Array>> {
-    door::run(py, x.in_memory().map_or(usize::MAX, |_| 0), work)
+    engine::run(py, x.in_memory().map_or(usize::MAX, |_| 0), work)
 }
 
 /// A tuple of views of `x`, one at each position along `axis`, without that axis.

@@ -9,7 +9,7 @@ use pyo3::types::PyTuple;
 use crate::args::{self, Ints, Order};
 use crate::dtype::Descr;
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// The elements of `x` under `shape`, in which one length may be -1 for "the rest".
 ///
@@ -35,11 +35,11 @@ fn reshape(
         raise!(Value, "cannot reshape {} to {} without a copy", Tuple(x.shape()), Tuple(&shape));
     }
     match copy {
-        Some(true) => door::copy(py, &[&x], || x.copy()?.reshape(&shape)),
+        Some(true) => engine::copy(py, &[&x], || x.copy()?.reshape(&shape)),
         _ if x.in_memory().is_some_and(|x| x.layout().is_contiguous()) => {
             Ok(x.reshape(&shape)?.into())
         }
-        _ => door::copy(py, &[&x], || x.reshape(&shape)),
+        _ => engine::copy(py, &[&x], || x.reshape(&shape)),
     }
 }
 
@@ -62,56 +62,56 @@ fn flatten(py: Python<'_>, x: ArrayLike<'_>, order: Order, copy: Option<bool>) -
 #[pyfunction]
 #[pyo3(signature = (x, /, axes))]
 fn permute_dims(py: Python<'_>, x: ArrayLike<'_>, axes: Ints) -> Result<PyArray> {
-    door::view(py, &x, |x| x.permute_dims(&axes))
+    engine::view(py, &x, |x| x.permute_dims(&axes))
 }
 
 /// As `permute_dims`; without `axes`, they are reversed.
 #[pyfunction]
 #[pyo3(signature = (x, /, axes=None))]
 fn transpose(py: Python<'_>, x: ArrayLike<'_>, axes: Option<Ints>) -> Result<PyArray> {
-    door::view(py, &x, |x| axes.map_or_else(|| x.transpose(), |axes| x.permute_dims(&axes)))
+    engine::view(py, &x, |x| axes.map_or_else(|| x.transpose(), |axes| x.permute_dims(&axes)))
 }
 
 /// A view of `x` with its last two axes swapped.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn matrix_transpose(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
-    door::view(py, &x, Array::matrix_transpose)
+    engine::view(py, &x, Array::matrix_transpose)
 }
 
 /// A view of `x` with two axes swapped.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis1, axis2))]
 fn swapaxes(py: Python<'_>, x: ArrayLike<'_>, axis1: isize, axis2: isize) -> Result<PyArray> {
-    door::view(py, &x, |x| x.swapaxes(axis1, axis2))
+    engine::view(py, &x, |x| x.swapaxes(axis1, axis2))
 }
 
 /// A view of `x` with each axis of `source` at its place in `destination`.
 #[pyfunction]
 #[pyo3(signature = (x, /, source, destination))]
 fn moveaxis(py: Python<'_>, x: ArrayLike<'_>, source: Ints, destination: Ints) -> Result<PyArray> {
-    door::view(py, &x, |x| x.moveaxis(&source, &destination))
+    engine::view(py, &x, |x| x.moveaxis(&source, &destination))
 }
 
 /// A view of `x` with new axes of length 1, at these places in the result.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=Ints::one(0)), text_signature = "(x, /, axis=0)")]
 fn expand_dims(py: Python<'_>, x: ArrayLike<'_>, axis: Ints) -> Result<PyArray> {
-    door::view(py, &x, |x| x.expand_dims(&axis))
+    engine::view(py, &x, |x| x.expand_dims(&axis))
 }
 
 /// A view of `x` without these axes, which have length 1; for `None`, without every such axis.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None))]
 fn squeeze(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>) -> Result<PyArray> {
-    door::view(py, &x, |x| x.squeeze(axis.as_deref()))
+    engine::view(py, &x, |x| x.squeeze(axis.as_deref()))
 }
 
 /// A view of `x` in reverse order along these axes, or along all for `None`.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None))]
 fn flip(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>) -> Result<PyArray> {
-    door::view(py, &x, |x| x.flip(axis.as_deref()))
+    engine::view(py, &x, |x| x.flip(axis.as_deref()))
 }
 
 /// A view of diagonal `offset` of two axes, which give way to a new last axis.
@@ -124,7 +124,7 @@ fn diagonal(
     axis1: isize,
     axis2: isize,
 ) -> Result<PyArray> {
-    door::view(py, &x, |x| x.diagonal(offset, [axis1, axis2]))
+    engine::view(py, &x, |x| x.diagonal(offset, [axis1, axis2]))
 }
 
 /// A view of every window of `window_shape` over the axes `axis` (by default all), on new last axes.
@@ -146,7 +146,7 @@ fn sliding_window_view(
             Tuple(&axes)
         );
     }
-    door::view(py, &x, |x| {
+    engine::view(py, &x, |x| {
         axes.iter().zip(lens).try_fold(x.clone(), |x, (&axis, len)| {
             x.sliding_windows(shape::axis(axis, rank)? as isize, len)
         })
@@ -158,7 +158,7 @@ fn sliding_window_view(
 #[pyo3(signature = (x, /, shape))]
 fn broadcast_to(py: Python<'_>, x: ArrayLike<'_>, shape: Ints) -> Result<PyArray> {
     let shape = shape.lengths()?;
-    door::view(py, &x, |x| x.broadcast_to(&shape))
+    engine::view(py, &x, |x| x.broadcast_to(&shape))
 }
 
 /// Views of the arrays, each broadcast to their common shape.
@@ -167,8 +167,8 @@ fn broadcast_to(py: Python<'_>, x: ArrayLike<'_>, shape: Ints) -> Result<PyArray
 fn broadcast_arrays<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
     let py = arrays.py();
     args::with_arrays(&args::items(arrays)?, |arrays| {
-        let weight = door::weight(arrays.iter().copied().filter(|x| x.in_memory().is_none()));
-        args::tuple(py, door::run(py, weight, || Array::broadcast_arrays(arrays))?)
+        let elements = engine::elements(arrays.iter().copied().filter(|x| x.in_memory().is_none()));
+        args::tuple(py, engine::run(py, elements, || Array::broadcast_arrays(arrays))?)
     })
 }
 
@@ -188,13 +188,13 @@ impl PyArray {
     /// A view with the axes in reverse order.
     #[getter(T)]
     fn reversed_axes(&self, py: Python<'_>) -> Result<Self> {
-        door::view(py, &*self.array()?, Array::transpose)
+        engine::view(py, &*self.array()?, Array::transpose)
     }
 
     /// A view with the last two axes swapped.
     #[getter(mT)]
     fn swapped_last_axes(&self, py: Python<'_>) -> Result<Self> {
-        door::view(py, &*self.array()?, Array::matrix_transpose)
+        engine::view(py, &*self.array()?, Array::matrix_transpose)
     }
 
     /// As `nthdim.reshape`. The shape is one sequence or several integers.
@@ -253,7 +253,7 @@ impl PyArray {
     /// The same bytes read as `dtype`. One of another size changes the length of the last axis.
     #[pyo3(signature = (dtype=None))]
     fn view(&self, py: Python<'_>, dtype: Option<Descr>) -> Result<Self> {
-        door::view(py, &*self.array()?, |x| match dtype {
+        engine::view(py, &*self.array()?, |x| match dtype {
             Some(Descr { dtype, byte_order: ByteOrder::NATIVE }) => x.view_as(dtype),
             Some(descr) if x.device() != nthdim::Device::Cpu => x.to_byte_order(descr.byte_order),
             Some(descr) => Ok(x

@@ -5,7 +5,7 @@ use nthdim::{Complex64, DType};
 use pyo3::prelude::*;
 
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// How often each of 0, 1, 2, ... occurs in `x`, or the float64 sum of its `weights`.
 #[pyfunction]
@@ -19,7 +19,7 @@ fn bincount(
     let Ok(min_len) = usize::try_from(minlength) else {
         raise!(Value, "bincount: minlength = {minlength} is negative")
     };
-    door::compute(py, &[&x], || x.bincount(weights.as_deref(), min_len))
+    engine::compute(py, &[&x], || x.bincount(weights.as_deref(), min_len))
 }
 
 /// `(counts, edges)`: how many elements fall in each bin, or the float64 sum of their `weights`.
@@ -44,7 +44,7 @@ fn histogram(
         }
         Some(edges) => Bins::Edges(edges.array.into_owned()),
     };
-    let (counts, edges) = door::run(py, door::weight([&*x]), || match density {
+    let (counts, edges) = engine::run(py, engine::elements([&*x]), || match density {
         Some(true) => x.density(bins, weights.as_deref()),
         _ => x.histogram(bins, weights.as_deref()),
     })?;
@@ -57,7 +57,7 @@ fn histogram(
 #[pyfunction]
 #[pyo3(signature = (x, /, bins, right=false))]
 fn digitize(py: Python<'_>, x: ArrayLike<'_>, bins: ArrayLike<'_>, right: bool) -> Result<PyArray> {
-    door::compute(py, &[&x, &bins], || x.digitize(&bins, right))
+    engine::compute(py, &[&x, &bins], || x.digitize(&bins, right))
 }
 
 /// The broken line through the points (`xp`, `fp`) at each element of `x`. `xp` must not decrease.
@@ -78,7 +78,7 @@ fn interp(
         x.map(|x| x.astype(DType::C128)?.item::<Complex64>()).transpose()
     };
     let beyond = period.map_or(Beyond::Constant(number(left)?, number(right)?), Beyond::Periodic);
-    door::compute(py, &[&x, &xp], || x.interp(&xp, &fp, beyond))
+    engine::compute(py, &[&x, &xp], || x.interp(&xp, &fp, beyond))
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

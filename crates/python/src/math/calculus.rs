@@ -10,7 +10,7 @@ use pyo3::types::PyTuple;
 use super::Object;
 use crate::args::{self, Ints};
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// The mean over `axis` under `weights`, which have the shape of `x` or of those axes.
 ///
@@ -27,8 +27,8 @@ fn average<'py>(
     keepdims: bool,
 ) -> Result<Object<'py>> {
     let axes = Axes::from(axis.as_deref()).keepdims(keepdims);
-    let elements = door::weight([&*x].into_iter().chain(weights.as_deref()));
-    let (mean, total) = door::run(py, elements, || match &weights {
+    let elements = engine::elements([&*x].into_iter().chain(weights.as_deref()));
+    let (mean, total) = engine::run(py, elements, || match &weights {
         Some(weights) => x.average(weights, axes),
         None => {
             let mean = x.mean(axes)?;
@@ -37,12 +37,12 @@ fn average<'py>(
         }
     })?;
     let is_known = weights.is_some() && total.in_memory().is_some();
-    if is_known && !door::run(py, total.size(), || total.all(..)?.item::<bool>())? {
+    if is_known && !engine::run(py, total.size(), || total.all(..)?.item::<bool>())? {
         return Err(PyZeroDivisionError::new_err("average: the weights sum to zero").into());
     } else if !returned {
         return PyArray::result(mean).object(py);
     }
-    let total = door::compute(py, &[&mean], || Array::full(&total, mean.shape()))?;
+    let total = engine::compute(py, &[&mean], || Array::full(&total, mean.shape()))?;
     Ok(PyTuple::new(py, [PyArray::result(mean), total])?.into_any())
 }
 
@@ -77,8 +77,8 @@ fn gradient<'py>(
             let given = spacings.get(if is_shared { 0 } else { place });
             f.gradient(given.map_or(Ok(Spacing::Even(1.0)), |x| spacing(x))?, axis, edge_order)
         };
-        let elements = door::weight(spacings.iter().copied().chain([&*f]));
-        door::run(py, elements, || {
+        let elements = engine::elements(spacings.iter().copied().chain([&*f]));
+        engine::run(py, elements, || {
             axes.iter().enumerate().map(slope).collect::<nthdim::Result<Vec<_>>>()
         })
     })?;
@@ -99,7 +99,7 @@ fn trapezoid(
     axis: isize,
 ) -> Result<PyArray> {
     let spacing = x.as_deref().map_or(Spacing::Even(dx), Spacing::At);
-    door::compute(py, &[&y, x.as_deref().unwrap_or(&y)], || y.trapezoid(spacing, axis))
+    engine::compute(py, &[&y, x.as_deref().unwrap_or(&y)], || y.trapezoid(spacing, axis))
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -7,7 +7,7 @@ use pyo3::types::{PyString, PyTuple};
 use crate::array_like::Weak;
 use crate::dtype::Descr;
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// The dtype that `object` is, or that it has as an array.
 fn dtype_of(object: &Bound<'_, PyAny>) -> Result<DType> {
@@ -36,7 +36,7 @@ fn astype<'py>(
     let (py, array) = (x.py(), x.extract::<ArrayLike<'_>>()?);
     if let Some(device) = device.filter(|device| device.0 != array.device()) {
         let moved =
-            PyArray::derive_from(x, door::run(py, usize::MAX, || array.to_device(device.0))?);
+            PyArray::derive_from(x, engine::run(py, usize::MAX, || array.to_device(device.0))?);
         return astype(Bound::new(py, moved)?.as_any(), dtype, false, None, casting);
     }
     if !copy && array.dtype() == dtype.dtype && array.byte_order() == dtype.byte_order {
@@ -56,7 +56,7 @@ fn astype<'py>(
         return PyArray::derive_from(x, result).object(py);
     }
     let convert = || array.astype(dtype.dtype)?.to_byte_order(dtype.byte_order);
-    PyArray::derive_from(x, door::run(py, door::weight([&*array]), convert)?).object(py)
+    PyArray::derive_from(x, engine::run(py, engine::elements([&*array]), convert)?).object(py)
 }
 
 #[pymethods]

@@ -7,8 +7,8 @@ use nthdim::{Array, Kind};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::{Object, broadcast_weight, deliver};
-use crate::{ArrayLike, PyArray, Result, adapter, add_functions, door};
+use super::{Object, broadcast_elements, return_or_write};
+use crate::{ArrayLike, PyArray, Result, adapter, add_functions, engine};
 
 /// NumPy's names for functions that the standard calls otherwise.
 const ALIASES: [(&str, Func); 17] = [
@@ -32,7 +32,9 @@ const ALIASES: [(&str, Func); 17] = [
 ];
 
 pub(super) fn apply(py: Python<'_>, func: Func, operands: &mut [Operand<'_>]) -> Result<Array> {
-    door::run(py, broadcast_weight(operands.iter().map(|x| &**x)), || math::apply(func, operands))
+    engine::run(py, broadcast_elements(operands.iter().map(|x| &**x)), || {
+        math::apply(func, operands)
+    })
 }
 
 #[inline(never)]
@@ -51,7 +53,7 @@ pub(super) fn unary<'py>(
     } else if let (None, Some(result)) = (&out, math::small::unary(func, x)) {
         return PyArray::result(result).object(py);
     }
-    deliver(py, apply(py, func, &mut [x.into()])?, out)
+    return_or_write(py, apply(py, func, &mut [x.into()])?, out)
 }
 
 #[inline(never)]
@@ -70,7 +72,7 @@ pub(super) fn binary<'py>(
     }
     let mut operands =
         [Operand::new(Cow::Borrowed(x), x_weak), Operand::new(Cow::Borrowed(y), y_weak)];
-    deliver(py, apply(py, func, &mut operands)?, out)
+    return_or_write(py, apply(py, func, &mut operands)?, out)
 }
 
 macro_rules! call {
@@ -121,7 +123,7 @@ fn select<'py>(
             PyArray::from(apply(py, Func::Where, &mut operands)?).object(py)
         }
         (None, None) => {
-            let places = door::run(py, door::weight([&*condition]), || condition.nonzero())?;
+            let places = engine::run(py, engine::elements([&*condition]), || condition.nonzero())?;
             Ok(PyTuple::new(py, places.into_iter().map(PyArray::from))?.into_any())
         }
         _ => crate::error::raise!(Value, "where: give both x1 and x2, or neither"),
@@ -144,9 +146,9 @@ fn clip<'py>(
         }
         (Some(min), None) => apply(py, Func::Maximum, &mut [&x, min].map(ArrayLike::as_operand))?,
         (None, Some(max)) => apply(py, Func::Minimum, &mut [&x, max].map(ArrayLike::as_operand))?,
-        (None, None) => door::run(py, door::weight([&*x]), || x.copy())?,
+        (None, None) => engine::run(py, engine::elements([&*x]), || x.copy())?,
     };
-    deliver(py, clipped, out)
+    return_or_write(py, clipped, out)
 }
 
 /// The values rounded to `decimals` places, to the even digit at a tie.
@@ -161,28 +163,28 @@ fn round<'py>(
     if decimals == 0 && x.dtype().time_unit().is_none() {
         return unary(py, Func::Rint, &x, out);
     }
-    deliver(py, door::run(py, door::weight([&*x]), || x.round(decimals))?, out)
+    return_or_write(py, engine::run(py, engine::elements([&*x]), || x.round(decimals))?, out)
 }
 
 /// The angle of each complex number from the positive real axis, in radians or degrees.
 #[pyfunction]
 #[pyo3(signature = (x, /, deg=false))]
 fn angle(py: Python<'_>, x: ArrayLike<'_>, deg: bool) -> Result<PyArray> {
-    door::compute(py, &[&x], || if deg { x.angle()?.rad2deg() } else { x.angle() })
+    engine::compute(py, &[&x], || if deg { x.angle()?.rad2deg() } else { x.angle() })
 }
 
 /// Radians for degrees.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn deg2rad(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.deg2rad())
+    engine::compute(py, &[&x], || x.deg2rad())
 }
 
 /// Degrees for radians.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn rad2deg(py: Python<'_>, x: ArrayLike<'_>) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.rad2deg())
+    engine::compute(py, &[&x], || x.rad2deg())
 }
 
 /// NaN replaced with `nan`, and the infinities with these values or else the largest finite ones.
@@ -195,7 +197,7 @@ fn nan_to_num(
     posinf: Option<f64>,
     neginf: Option<f64>,
 ) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.nan_to_num(nan, posinf, neginf))
+    engine::compute(py, &[&x], || x.nan_to_num(nan, posinf, neginf))
 }
 
 /// Whether `abs(x1 - x2) <= atol + rtol * abs(x2)`. An infinity is close only to itself.
@@ -210,7 +212,7 @@ fn isclose(
     equal_nan: bool,
 ) -> Result<PyArray> {
     let close = || x1.isclose(x2.as_operand(), rtol, atol, equal_nan);
-    door::run(py, broadcast_weight([&*x1, &*x2]), close).map(PyArray::result)
+    engine::run(py, broadcast_elements([&*x1, &*x2]), close).map(PyArray::result)
 }
 
 /// Whether `isclose` holds for every element.
@@ -225,7 +227,7 @@ fn allclose(
     equal_nan: bool,
 ) -> Result<bool> {
     let close = || x1.isclose(x2.as_operand(), rtol, atol, equal_nan)?.all(..)?.item();
-    door::run(py, broadcast_weight([&*x1, &*x2]), close)
+    engine::run(py, broadcast_elements([&*x1, &*x2]), close)
 }
 
 /// Whether two arrays have the same shape and values. With `equal_nan`, NaN equals NaN.
@@ -237,7 +239,7 @@ fn array_equal(
     b: ArrayLike<'_>,
     equal_nan: bool,
 ) -> Result<bool> {
-    door::run(py, door::weight([&*a, &*b]), || a.array_equal(&b, equal_nan))
+    engine::run(py, engine::elements([&*a, &*b]), || a.array_equal(&b, equal_nan))
 }
 
 #[pymethods]
@@ -314,7 +316,7 @@ impl PyArray {
         {
             let mut operands: Vec<_> = operands.iter().map(ArrayLike::as_operand).collect();
             let out = out.map(|out| out.get_item(0)).transpose()?;
-            let result = deliver(py, apply(py, func, &mut operands)?, out)?;
+            let result = return_or_write(py, apply(py, func, &mut operands)?, out)?;
             return result.cast().map_or(Ok(result.clone()), Self::numpy_result);
         }
         let keywords = keywords.map_or_else(|| PyDict::new(py), Bound::clone);

@@ -14,7 +14,7 @@ use nthdim::{Array, Kind};
 use pyo3::prelude::*;
 
 use crate::array_like::Weak;
-use crate::{ArrayLike, PyArray, Result, door};
+use crate::{ArrayLike, PyArray, Result, engine};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -42,14 +42,14 @@ impl ArrayLike<'_> {
     }
 }
 
-/// The work of a function that broadcasts these inputs, or more.
+/// An upper bound on the elements that these inputs broadcast to.
 #[inline]
-fn broadcast_weight<'a>(inputs: impl IntoIterator<Item = &'a Array>) -> usize {
-    inputs.into_iter().map(|x| door::weight([x]).max(1)).fold(1, usize::saturating_mul)
+fn broadcast_elements<'a>(inputs: impl IntoIterator<Item = &'a Array>) -> usize {
+    inputs.into_iter().map(|x| engine::elements([x]).max(1)).fold(1, usize::saturating_mul)
 }
 
 /// `result` as a new array, or else written to `out`, which is then returned.
-fn deliver<'py>(
+fn return_or_write<'py>(
     py: Python<'py>,
     result: Array,
     out: Option<Bound<'py, PyAny>>,
@@ -62,7 +62,7 @@ fn deliver<'py>(
     };
     let is_copy = target.in_memory().is_some_and(|target| !target.is_aliased());
     target = PyArray::from(target).target()?;
-    door::run(py, door::weight([&result, &target]), || {
+    engine::run(py, engine::elements([&result, &target]), || {
         target
             .check_receives(result.dtype(), result.shape())
             .map_err(|error| error.within("out"))?;

@@ -12,7 +12,7 @@ use super::elementwise::{binary, unary};
 use crate::array::Mutable;
 use crate::array_like::Weak;
 use crate::error::{Exception, raise};
-use crate::{ArrayLike, PyArray, Result, door};
+use crate::{ArrayLike, PyArray, Result, engine};
 
 /// The other operand of an operator. Types that wrap arrays, such as xarray's, are refused, so that
 /// Python asks them instead.
@@ -77,7 +77,7 @@ fn in_place(
     Mutable(mut x): Mutable,
     other: &ArrayLike<'_>,
 ) -> Result<()> {
-    door::run(py, door::weight([&x, other]), || x.update(func, other.as_operand()))
+    engine::run(py, engine::elements([&x, other]), || x.update(func, other.as_operand()))
 }
 
 fn refuse_modulus(modulus: Option<Bound<'_, PyAny>>) -> Result<()> {

@@ -4,11 +4,11 @@ use nthdim::math::{Cumulative, Masked, Reduction};
 use nthdim::{Array, Axes};
 use pyo3::prelude::*;
 
-use super::{Object, deliver};
+use super::{Object, return_or_write};
 use crate::args::Ints;
 use crate::dtype::Descr;
 use crate::error::raise;
-use crate::{ArrayLike, PyArray, Result, add_functions, door};
+use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// The arguments of a reduction.
 #[derive(Default)]
@@ -48,8 +48,8 @@ impl<'py> Call<'py> {
         }
         let (axes, dtype) = (self.axes(), self.dtype.map(|descr| descr.dtype));
         let result =
-            door::run(py, door::weight([x]), || x.reduce(reduction, skip_nan, &axes, dtype))?;
-        deliver(py, result, self.out)
+            engine::run(py, engine::elements([x]), || x.reduce(reduction, skip_nan, &axes, dtype))?;
+        return_or_write(py, result, self.out)
     }
 }
 
@@ -162,14 +162,18 @@ fn _reduce_masked<'py>(
     let axes = Axes::from(axis.as_deref()).keepdims(keepdims);
     let masked = Masked { mask: r#where.as_deref(), initial: initial.as_deref() };
     let reduce = || x.reduce_masked(reduction, skip_nan, &axes, dtype.map(|x| x.dtype), masked);
-    deliver(py, door::run(py, door::weight([&*x].into_iter().chain(masked.mask)), reduce)?, out)
+    return_or_write(
+        py,
+        engine::run(py, engine::elements([&*x].into_iter().chain(masked.mask)), reduce)?,
+        out,
+    )
 }
 
 /// The greatest value less the least, over `axis`.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None, *, keepdims=false))]
 fn ptp(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>, keepdims: bool) -> Result<PyArray> {
-    door::compute(py, &[&x], || x.ptp(Axes::from(axis.as_deref()).keepdims(keepdims)))
+    engine::compute(py, &[&x], || x.ptp(Axes::from(axis.as_deref()).keepdims(keepdims)))
 }
 
 /// A running sum or product along `axis`, or along the flattened array.
@@ -186,7 +190,7 @@ fn scan<'py>(
         None if x.ndim() != 1 => x.ravel()?.cumulative(0, choices),
         _ => x.cumulative(axis.unwrap_or(0), choices),
     };
-    deliver(py, door::run(py, door::weight([x]), run)?, out)
+    return_or_write(py, engine::run(py, engine::elements([x]), run)?, out)
 }
 
 macro_rules! scans {
@@ -252,7 +256,7 @@ fn diff(
     append: Option<ArrayLike<'_>>,
 ) -> Result<PyArray> {
     let Ok(n) = usize::try_from(n) else { raise!(Value, "diff: n = {n} is negative") };
-    door::compute(py, &[&x], || x.diff_between(n, axis, prepend.as_deref(), append.as_deref()))
+    engine::compute(py, &[&x], || x.diff_between(n, axis, prepend.as_deref(), append.as_deref()))
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -21,11 +21,11 @@ use self::node::Node;
 pub(crate) use self::pickle::reopening;
 use self::settings::storage;
 pub(crate) use self::values::values_for;
-use crate::{PyArray, Result, add_functions, door};
+use crate::{PyArray, Result, add_functions, engine};
 
 /// Runs work that may wait for a file or a lock.
 fn wait<R: Send>(py: Python<'_>, work: impl FnOnce() -> nthdim::Result<R> + Send) -> Result<R> {
-    door::run(py, usize::MAX, work)
+    engine::run(py, usize::MAX, work)
 }
 
 /// As [`wait`], for work on a path that may be a URL.

@@ -8,7 +8,7 @@ use pyo3::types::{PySlice, PyTuple};
 
 use crate::args::Ints;
 use crate::dtype::Descr;
-use crate::{PyArray, Result, adapter, door, ndarray};
+use crate::{PyArray, Result, adapter, engine, ndarray};
 
 struct Wrapped {
     /// A `nthdim._foreign.Source`.
@@ -45,7 +45,7 @@ impl Source for Wrapped {
         let read = Python::try_attach(|py| {
             self.slice(py, ranges).map_err(|exception| {
                 // Printing the exception could run Python code, and the caller gets it anyway.
-                door::raise_later(exception.into());
+                engine::raise_later(exception.into());
                 Error::new(ErrorKind::Io, "the wrapped source raised an exception")
             })
         });

@@ -1,4 +1,4 @@
-//! The one way from Python into work: it releases the GIL, applies the options, and turns Ctrl-C,
+//! Calls from Python into the engine. Each releases the GIL, applies the options, and turns Ctrl-C,
 //! errors and panics into exceptions.
 
 use std::cell::RefCell;
@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use crate::{PyArray, Result, options};
 
 /// Up to this many elements, releasing the GIL would cost a good part of the work.
-const TINY: usize = 2048;
+const MOST_WITH_GIL: usize = 2048;
 
 thread_local! {
     /// What a signal handler raised while this thread was working.
@@ -27,14 +27,14 @@ pub(crate) fn listen_for_signals() {
     });
 }
 
-/// Has the work that this thread is in end with `exception`, which Python code inside it raised.
+/// Keeps an exception from Python code that the engine called, to be raised when the engine returns.
 pub(crate) fn raise_later(exception: PyErr) {
     RAISED.set(Some(exception));
 }
 
-/// The work that these inputs stand for, in elements. Any that is not in memory counts as endless.
+/// The elements of these inputs, as a measure of work; `usize::MAX` if one is not in memory.
 #[inline]
-pub(crate) fn weight<'a>(inputs: impl IntoIterator<Item = &'a Array>) -> usize {
+pub(crate) fn elements<'a>(inputs: impl IntoIterator<Item = &'a Array>) -> usize {
     let size = |input: &Array| input.in_memory().map_or(usize::MAX, |dense| dense.size());
     inputs.into_iter().map(size).fold(0, usize::saturating_add)
 }
@@ -46,7 +46,7 @@ pub(crate) fn compute(
     inputs: &[&Array],
     work: impl FnOnce() -> nthdim::Result<Array> + Send,
 ) -> Result<PyArray> {
-    run(py, weight(inputs.iter().copied()), work).map(PyArray::result)
+    run(py, elements(inputs.iter().copied()), work).map(PyArray::result)
 }
 
 /// As [`compute`], for `work` that only moves elements, and so never gives a scalar.
@@ -56,7 +56,7 @@ pub(crate) fn copy(
     inputs: &[&Array],
     work: impl FnOnce() -> nthdim::Result<Array> + Send,
 ) -> Result<PyArray> {
-    run(py, weight(inputs.iter().copied()), work).map(PyArray::from)
+    run(py, elements(inputs.iter().copied()), work).map(PyArray::from)
 }
 
 /// As [`compute`], for `work` that only rearranges its input and so has no cost in memory.
@@ -102,8 +102,8 @@ fn enter(
             None => work(),
         }))
     };
-    match if elements <= TINY { guarded() } else { py.detach(guarded) } {
-        Ok(Ok(())) if elements <= TINY => Ok(()),
+    match if elements <= MOST_WITH_GIL { guarded() } else { py.detach(guarded) } {
+        Ok(Ok(())) if elements <= MOST_WITH_GIL => Ok(()),
         Ok(outcome) => match RAISED.take() {
             Some(raised) => Err(raised.into()),
             None => Ok(outcome?),
