@@ -12,9 +12,13 @@ use crate::{device, exec, store};
 
 /// An N-dimensional array whose dtype and rank are run-time values.
 ///
-/// Arrays are values. Cloning, slicing and reshaping share memory and cost nothing, and the first
-/// write to shared memory copies it, so a write never shows through another array. To write to part
-/// of an array in place, use [`Array::assign`] or borrow a [`ViewMut`](crate::ViewMut).
+/// An array in memory is a value, and **a stored array is a handle** to its file, like its clones.
+///
+/// # Arrays in memory are values
+///
+/// Cloning, slicing and reshaping share memory and cost nothing, and the first write to shared memory
+/// copies it, so a write never shows through another array. To write to part of an array in place,
+/// use [`Array::assign`] or borrow a [`ViewMut`](crate::ViewMut).
 ///
 /// ```
 /// use nthdim::{array, s};
@@ -26,9 +30,41 @@ use crate::{device, exec, store};
 /// assert_eq!(last_column.to_vec::<i32>()?, [3, 6]);
 /// # Ok::<(), nthdim::Error>(())
 /// ```
-#[derive(Clone)]
+///
+/// # Stored arrays are handles
+///
+/// <div class="warning">
+///
+/// A clone or a slice of a stored array refers to the same file. Assigning to it changes the file, and
+/// shows through every other handle. Use [`Array::copy`] for values of your own, or open the array
+/// with [`Access::READ`](crate::store::Access::READ), which refuses every write.
+///
+/// </div>
+///
+/// ```
+/// use nthdim::{array, s};
+///
+/// let stored = array![1, 2].save_in_memory(&Default::default())?;
+/// let mut copy = stored.copy()?;
+/// copy.assign(s![0], &7.into())?;
+/// assert_eq!(stored, array![1, 2]);
+///
+/// let mut handle = stored.clone();
+/// handle.assign(s![0], &7.into())?;
+/// assert_eq!(stored, array![7, 2]);
+/// # Ok::<(), nthdim::Error>(())
+/// ```
 pub struct Array {
     pub(crate) state: State,
+}
+
+impl Clone for Array {
+    /// An equal array that costs nothing. **That of a stored array writes to the same file**; see
+    /// [`Array::copy`] for one that does not.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { state: self.state.clone() }
+    }
 }
 
 /// Where the elements are.
