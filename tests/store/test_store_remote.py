@@ -395,8 +395,14 @@ def test_web_answers_cannot_grow_without_limit(web):
         nd.open(web.url + "/a")
 
 
+def test_mirrors_need_not_agree_on_tags(web, cube):
+    web.mirror = lambda: uuid.uuid4().bytes
+    for key in KEYS:
+        same(nd.open(cube)[key], CUBE[key])
+
+
 def test_a_chunk_whose_blocks_move_within_the_same_length_is_an_error(web):
-    values = np.zeros((8, 50_000), "f4")
+    values = np.zeros((8, 50_000), "i4")
     values[0] = 1
     stored = nd.save(web.folder / "a", values, chunks=(8, 50_000), blocks=(1, 50_000))
 

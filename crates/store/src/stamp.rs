@@ -1,6 +1,6 @@
 //! Telling whether an array has changed, without reading it.
 //!
-//! Each chunk has a version that changes with its bytes, whoever writes them. A stamp sums up the
+//! Each chunk has a version that changes with its bytes, whoever writes them. A stamp is a digest of the
 //! versions of all the chunks that a view reaches. Locks keep our own writers from changing an array
 //! while it is read, but not other tools, so a long computation also [pins](Reader::pinned) them.
 
@@ -21,6 +21,8 @@ use crate::{Reader, View};
 
 /// With more places for chunks than this, the array is listed, since most may never have been written.
 const MOST_PROBED: usize = 1 << 16;
+/// Looking at so many files takes about a millisecond on a local disk.
+const CHUNKS_PER_TASK: usize = 256;
 
 /// A number that is equal for equal values, and most likely only for those.
 pub fn digest(of: impl Hash) -> u64 {
@@ -35,11 +37,6 @@ struct Version {
     /// The digest of its key.
     key: u64,
     number: u64,
-}
-
-/// Adds a chunk to a stamp, which so does not depend on the order in which chunks are found.
-fn add(sum: u64, version: Version) -> u64 {
-    sum.wrapping_add(digest(version))
 }
 
 /// The chunks that a view reaches.
@@ -70,37 +67,36 @@ impl Reach {
             .is_some_and(|at| self.ranges.iter().zip(&at).all(|(range, at)| range.contains(at)))
     }
 
-    /// Shows `visit` the version of each that exists.
-    fn scan(&self, snapshot: &dyn Snapshot, mut visit: impl FnMut(Version)) -> Result<()> {
-        /// Looking for Ctrl-C takes longer than looking at a chunk.
-        const CHUNKS_PER_CHECK: usize = 1024;
-        let mut looked = 0_usize;
-        let mut look = |key: &str| {
-            looked += 1;
-            if looked.is_multiple_of(CHUNKS_PER_CHECK) {
-                parallel::check_interrupt()?;
-            }
-            if let Some(number) = snapshot.version(key)? {
-                visit(Version { key: digest(key), number });
-            }
-            Ok(())
+    /// The version of each that exists, in the order of their keys' digests.
+    fn versions(&self, snapshot: &dyn Snapshot) -> Result<Vec<Version>> {
+        let look = |key: &str| {
+            Ok(snapshot.version(key)?.map(|number| Version { key: digest(key), number }))
         };
         let prefix = &self.place.prefix;
         let counts: Shape = self.ranges.iter().map(Range::len).collect();
         let count = counts.iter().fold(1, |count: usize, &side| count.saturating_mul(side));
-        if count > MOST_PROBED {
-            let mut filtered = |key: &str| if self.contains(key) { look(key) } else { Ok(()) };
-            return snapshot.for_each_key(prefix, &mut filtered);
-        }
-        (0..count).try_for_each(|nth| {
+        let probe = |nth: usize| -> Result<Option<Version>> {
             let mut at = unravel(nth, &counts);
             at.iter_mut().zip(&self.ranges).for_each(|(at, range)| *at += range.start);
-            let keys = self.state.meta.keys;
-            [keys]
-                .into_iter()
-                .chain(keys.nested())
-                .try_for_each(|keys| look(&keys.name(prefix, &at)))
-        })
+            Ok(self.state.meta.keys.find(prefix, &at, look)?.map(|(_, version)| version))
+        };
+        let mut versions = Vec::new();
+        if count <= MOST_PROBED {
+            let batches = parallel::map(0..count.div_ceil(CHUNKS_PER_TASK), |batch| {
+                let batch = (batch * CHUNKS_PER_TASK..count).take(CHUNKS_PER_TASK);
+                batch.filter_map(|nth| probe(nth).transpose()).collect::<Result<Vec<_>>>()
+            })?;
+            versions = batches.concat();
+        } else {
+            snapshot.for_each_key(prefix, &mut |key| {
+                if self.contains(key) {
+                    versions.extend(look(key)?);
+                }
+                parallel::check_interrupt()
+            })?;
+        }
+        versions.sort_unstable_by_key(|version| version.key);
+        Ok(versions)
     }
 }
 
@@ -127,15 +123,11 @@ impl Pinned {
 
     fn versions(&self) -> Result<&[Version]> {
         let look = || {
-            let mut versions = Vec::new();
-            if self.is_one_file() {
-                let number = self.unpinned().version(V3)?;
-                versions.extend(number.map(|number| Version { key: digest(V3), number }));
-            } else {
-                self.reach.scan(self.unpinned(), |version| versions.push(version))?;
+            if !self.is_one_file() {
+                return self.reach.versions(self.unpinned());
             }
-            versions.sort_unstable_by_key(|version| version.key);
-            Ok(versions)
+            let number = self.unpinned().version(V3)?;
+            Ok(Vec::from_iter(number.map(|number| Version { key: digest(V3), number })))
         };
         self.versions.get_or_init(look).as_deref().map_err(Clone::clone)
     }
@@ -153,7 +145,8 @@ impl Pinned {
 
 impl Snapshot for Pinned {
     fn get(&self, key: &str) -> Result<Option<Blob>> {
-        self.versions()?;
+        // The other threads may be waiting here for these very versions, so they cannot help.
+        parallel::with_threads(1, || self.versions())?;
         let blob = self.unpinned().get(key)?;
         if self.is_one_file() {
             self.check(V3, self.unpinned().version(V3)?)?;
@@ -192,14 +185,8 @@ impl Reader {
             _ if matches!(place.kind, Kind::Npy | Kind::Remote) => {
                 snapshot.generation(&place.prefix)
             }
-            Some(pinned) if pinned.reach.ranges == reach.ranges => {
-                Ok(pinned.versions()?.iter().copied().fold(0, add))
-            }
-            _ => {
-                let mut sum = 0;
-                reach.scan(&**snapshot, |version| sum = add(sum, version))?;
-                Ok(sum)
-            }
+            Some(pinned) if pinned.reach.ranges == reach.ranges => pinned.versions().map(digest),
+            _ => reach.versions(&**snapshot).map(digest),
         })?;
         let encoding = crate::json::document(&state.attributes().0);
         Ok(Some(digest((chunks, &state.epoch, encoding, state.meta.fill.bytes()))))

@@ -16,6 +16,7 @@ use crate::kv::object::{Fetched, Remote, Request, Span};
 use crate::kv::{Blob, hold};
 use crate::meta::Keys;
 use crate::selection::{Level, unravel};
+use crate::stamp::digest;
 
 /// A larger chunk comes in pieces, which travel and decode side by side.
 const LARGEST_WHOLE: usize = 16 << 20;
@@ -26,11 +27,20 @@ const SMALLEST_GAP: usize = 128 << 10;
 /// The row-major index of a chunk, and the region of the result that it fills.
 type Wanted<'a> = (usize, Region<'a>);
 
+/// What tells one state of a chunk from another.
+#[derive(Clone)]
+struct Version {
+    len: usize,
+    tag: UpdateVersion,
+    /// The digest of its index.
+    index: u64,
+}
+
 /// Blocks that lie close together in one chunk.
 struct Piece<'a> {
     key: String,
-    /// The length and the tag that the chunk had when its index was read.
-    version: (usize, UpdateVersion),
+    /// What the chunk was when its index was read.
+    version: Version,
     range: Range<usize>,
     blocks: Vec<Block<'a>>,
 }
@@ -107,6 +117,8 @@ impl Chunks<'_> {
             };
             let key = key(chunk);
             let name = key[self.prefix.len()..].to_owned();
+            // Only a chunk that comes in pieces has a version to keep, and these bytes are its index.
+            let version = (bytes.len() < len).then(|| Version { len, tag, index: digest(&bytes) });
             let blob = Blob::from(bytes);
             let index = meta.sharding.as_ref().map(|sharding| sharding.read_index(&blob, len));
             let index = index.transpose().map_err(|error| in_chunk(&name, error))?;
@@ -114,11 +126,13 @@ impl Chunks<'_> {
             let mut blocks = Vec::new();
             for (block, region) in region.shares(1).flat_map(|share| share.blocks(meta)) {
                 match chunk.find(block)? {
-                    Some(range) if chunk.blob.len() < len => blocks.push(Block { range, region }),
+                    Some(range) if version.is_some() => blocks.push(Block { range, region }),
                     range => chunk.read_at(range, region, self.cache)?,
                 }
             }
-            hold(&remainder).pieces.extend(gather(&key, &(len, tag), blocks));
+            if let Some(version) = version {
+                hold(&remainder).pieces.extend(gather(&key, &version, blocks));
+            }
             Ok(())
         })?;
         let mut remainder = std::mem::take(&mut *hold(&remainder));
@@ -130,6 +144,24 @@ impl Chunks<'_> {
         Ok(remainder)
     }
 
+    /// Whether the blocks of `piece` are in `answer` where its index said.
+    fn is_unchanged(&self, remote: &Remote, piece: &Piece<'_>, answer: &Fetched) -> Result<bool> {
+        let Version { len, tag, index } = &piece.version;
+        if answer.len != *len || answer.tag == *tag {
+            return Ok(answer.len == *len);
+        }
+        // Each mirror of a web server may have a tag of its own, so there the index decides.
+        let client = remote.client()?;
+        let Some(sharding) = self.meta.sharding.as_ref().filter(|_| client.is_web()) else {
+            return Ok(false);
+        };
+        let (expected, is_first) = sharding.index_place();
+        let span = if is_first { Span::Between(0..expected) } else { Span::Last(expected) };
+        let request = Request { key: piece.key.clone(), span, expected, limit: *len };
+        let again = client.wait(|client| async move { client.get(&request).await })?;
+        Ok(again.is_some_and(|again| digest(&again.bytes) == *index))
+    }
+
     fn fetch_pieces(&self, remote: &Remote, pieces: Vec<Piece<'_>>) -> Result<()> {
         let request = |piece: &Piece<'_>| Request {
             key: piece.key.clone(),
@@ -139,9 +171,9 @@ impl Chunks<'_> {
         };
         fetch_each(remote, pieces.iter().map(request).collect(), pieces, |piece, answer| {
             let name = piece.key[self.prefix.len()..].to_owned();
-            let is_same = |now: &Fetched| (now.len, now.tag.clone()) == piece.version;
-            let Some(Fetched { bytes, start, .. }) = answer.filter(is_same) else {
-                bail!(Io, "another writer changed chunk {name} while it was being read");
+            let Fetched { bytes, start, .. } = match answer {
+                Some(answer) if self.is_unchanged(remote, &piece, &answer)? => answer,
+                _ => bail!(Io, "another writer changed chunk {name} while it was being read"),
             };
             let chunk = Chunk { meta: self.meta, name, blob: bytes.into(), index: None };
             piece.blocks.into_iter().try_for_each(|Block { range, region }| {
@@ -166,11 +198,7 @@ fn fetch_each<T: Send>(
 }
 
 /// Groups the blocks of one chunk into pieces.
-fn gather<'a>(
-    key: &str,
-    version: &(usize, UpdateVersion),
-    mut blocks: Vec<Block<'a>>,
-) -> Vec<Piece<'a>> {
+fn gather<'a>(key: &str, version: &Version, mut blocks: Vec<Block<'a>>) -> Vec<Piece<'a>> {
     blocks.sort_by_key(|block| block.range.start);
     let mut pieces: Vec<Piece<'a>> = Vec::new();
     for block in blocks {
