@@ -20,9 +20,9 @@ from store_helpers import chunk_files, counting, files, read_by_others, same, za
 KILLS = int(os.environ.get("NTHDIM_KILLS", "3"))
 
 
-def python(code, *arguments):
+def python(code, *arguments, stdin=None):
     command = [sys.executable, "-c", f"import sys, nthdim as nd\n{code}", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, text=True)
 
 
 def test_a_transaction_is_all_or_nothing(home):
@@ -97,6 +97,51 @@ for n in range(20):
     assert [p.wait(60) for p in [python(code, path, n) for n in range(3)]] == [0, 0, 0]
     values = nd.open(path).tolist()
     assert (values[:3], sorted(values[3:])) == ([20] * 3, list(range(60)))
+
+
+def test_augmented_assignments_lose_nothing(path):
+    code = """
+a = nd.open(sys.argv[1], "r+")
+print(flush=True)
+sys.stdin.read()
+for _ in range(20):
+    a[0] += 1
+    a[[2]] -= -1
+"""
+    nd.save(path, [0, 0, 0])
+    writers = [python(code, path, stdin=subprocess.PIPE) for _ in range(3)]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.close()
+    assert [writer.wait(60) for writer in writers] == [0, 0, 0]
+    assert nd.open(path).tolist() == [60, 0, 60]
+
+
+@pytest.mark.parametrize(
+    "key", ["1, 2", "[0, 0, 1]", "[0, 1], [2, 0]", "mask", "0, 1:", "1][2", "..., [1]"]
+)
+def test_augmented_assignments_give_numpys_values(key):
+    stored, expected = nd.save(None, counting(2, 3)), counting(2, 3)
+    for operator in ["+", "*", "**", "-", "//", "<<", "|", "^", ">>", "%", "&"]:
+        for array in stored, expected:
+            exec(f"a[{key}] {operator}= 3", {"a": array, "mask": counting(2, 3) > 4})
+        same(stored, expected)
+    with pytest.raises(IndexError):
+        stored[2, 0] += 1
+    with pytest.raises(TypeError):
+        stored[[0]] /= 2
+    same(stored, expected)
+
+
+def test_a_value_that_has_a_name_is_assigned_as_it_is():
+    stored = nd.save(None, [1, 2])
+    value = stored[[0]]
+    stored[0] = 100
+    value += 1
+    stored[[0]] = value
+    stored[0] += stored[1]
+    assert stored.tolist() == [4, 2]
 
 
 def test_a_read_never_sees_half_a_commit(home):

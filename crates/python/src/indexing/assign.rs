@@ -26,6 +26,10 @@ fn write(
 #[pymethods]
 impl PyArray {
     fn __setitem__(&self, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> Result<()> {
+        // It has written its own result.
+        if values.is_exact_instance_of::<crate::store::AugmentedTarget>() {
+            return Ok(());
+        }
         let mut parsed = ParsedKey::default();
         parsed.read(key)?;
         let is_mask = matches!(&parsed.arrays[..], [mask] if mask.dtype() == DType::Bool);

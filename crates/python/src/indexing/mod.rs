@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 pub(crate) use self::assign::target;
 use self::key::{ParsedKey, basic};
 use crate::error::raise;
+use crate::store::AugmentedTarget;
 use crate::{ArrayLike, PyArray, Result, engine};
 
 /// What a basic key picks: a view, or one element as a scalar.
@@ -25,9 +26,9 @@ fn pick(py: Python<'_>, x: &Array, key: &[Index]) -> Result<PyArray> {
     Ok(if key.contains(&Index::Ellipsis) { part.into() } else { PyArray::result(part) })
 }
 
-#[pymethods]
 impl PyArray {
-    fn __getitem__(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Self> {
+    #[inline]
+    fn select(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Self> {
         let x = self.array()?;
         if let Some(index) = basic(key.as_borrowed())? {
             return pick(py, &x, &[index]);
@@ -39,6 +40,16 @@ impl PyArray {
             return pick(py, &x, &key);
         }
         engine::run(py, parsed.elements(&x), || x.index(&parsed.keys())).map(Self::result)
+    }
+}
+
+#[pymethods]
+impl PyArray {
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        match AugmentedTarget::of(&*self.array()?, key)? {
+            Some(target) => Ok(target),
+            None => Ok(Bound::new(key.py(), self.select(key.py(), key)?)?.into_any()),
+        }
     }
 
     fn __len__(&self) -> Result<usize> {

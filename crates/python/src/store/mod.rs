@@ -1,5 +1,6 @@
 //! Stored arrays and groups.
 
+mod augmented;
 mod dataset;
 mod functions;
 mod methods;
@@ -16,6 +17,7 @@ use nthdim::store::Member;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+pub(crate) use self::augmented::AugmentedTarget;
 use self::functions::{_run_command, create, create_group, open, remove, save};
 use self::node::Node;
 pub(crate) use self::pickle::reopening;
