@@ -87,6 +87,6 @@ def test_empty_lanes_are_padded_or_refused():
 def test_numpys_defaults_for_several_axes(name, keywords):
     x = np.random.default_rng(0).random((3, 4, 6))
     expected = getattr(np.fft, name)(x, **keywords)
-    for module in [nd.fft]:
+    for module in nd.fft, np.fft:
         ours = np.asarray(getattr(module, name)(nd.asarray(x), **keywords))
         np.testing.assert_allclose(ours, expected, atol=1e-12, strict=True)
