@@ -4,6 +4,7 @@ import itertools
 
 import nthdim as nd
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
@@ -101,6 +102,21 @@ def test_other_dtypes(tmp_path):
     }
     check_against_xarray(xr.Dataset(variables), tmp_path, compares_numbers=False)
     assert nd.open(tmp_path / "ours" / "long", decode=False)[0] == 2**62 + 1
+
+
+def test_the_columns_of_a_table(tmp_path):
+    columns = {
+        "name": pd.array(["Åre", None], "string"),
+        "kind": pd.Categorical(["hill", "coast"]),
+        "count": pd.array([1, None], "Int64"),
+    }
+    nd.save(tmp_path, pd.DataFrame(columns).to_xarray())
+    saved = their(tmp_path)
+    assert (list(saved["name"].values), list(saved["kind"].values)) == (
+        ["Åre", ""],
+        ["hill", "coast"],
+    )
+    np.testing.assert_array_equal(saved["count"], [1, NAN])
 
 
 @pytest.mark.parametrize("calendar", ["standard", "julian", "noleap", "all_leap", "360_day"])

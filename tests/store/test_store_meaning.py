@@ -119,6 +119,7 @@ def test_every_calendar_counts_as_cftime_does(calendar):
         (DAYS | {"calendar": "noleap"}, np.datetime64("2020-01-01T12"), "cannot express"),
         (DAYS | {"calendar": "noleap"}, cftime.Datetime360Day(2020, 1, 1), "360_day calendar"),
         (DAYS | {"calendar": "noleap"}, np.timedelta64(1, "D"), "timedelta64"),
+        (DAYS | {"calendar": "noleap"}, np.datetime64("NaT", "s"), "no _FillValue"),
         (DAYS | {"calendar": "lunar"}, np.datetime64("2020-01-01"), "lunar"),
         (DAYS, cftime.DatetimeNoLeap(2020, 1, 1), "noleap calendar"),
         (DAYS, np.timedelta64(1, "D"), "timedelta64"),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use nthdim::store::attributes::{self, IN_PACKED_UNITS, PACKING};
-use nthdim::store::{self, Access, Attributes, Group, Member, Mode, Settings};
+use nthdim::store::{self, Access, Attributes, Axis, Group, Member, Mode, Settings};
 use nthdim::{Array, Result};
 use nthdim_core::{bail, error, shape};
 
@@ -209,7 +209,7 @@ impl Labelled {
         let single_file = settings.single_file;
         let settings = Settings { single_file: None, ..settings };
         let add = |group: &Group| {
-            let others = lengths_in(group, own_name)?;
+            let others = axes_in(group, own_name)?;
             let clash = |name: &str| {
                 error!(
                     Exists,
@@ -217,7 +217,7 @@ impl Labelled {
                 )
             };
             for (dim, &len) in self.dims.iter().flatten().zip(self.values.shape()) {
-                if others.iter().any(|other| other.0 == *dim && other.1 != len) {
+                if others.iter().any(|other| other.dim.as_ref() == Some(dim) && other.len != len) {
                     return Err(clash(dim));
                 }
             }
@@ -225,7 +225,8 @@ impl Labelled {
                 if group.contains(&companion.name)? {
                     if companion.is_in(group)? {
                         continue;
-                    } else if others.iter().any(|other| other.0 == companion.name) {
+                    } else if others.iter().any(|other| other.dim.as_ref() == Some(&companion.name))
+                    {
                         return Err(clash(&companion.name));
                     }
                 }
@@ -244,13 +245,12 @@ fn is_npy(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("npy"))
 }
 
-/// The dims, with their lengths, of the variables in `group` other than `except` and coordinates.
-fn lengths_in(group: &Group, except: &str) -> Result<Vec<(String, usize)>> {
-    let mut lengths = Vec::new();
+/// The axes of the variables in `group`, other than `except` and the labels of those axes.
+fn axes_in(group: &Group, except: &str) -> Result<Vec<Axis>> {
+    let mut all = Vec::new();
     for name in group.names()?.into_iter().filter(|name| name != except) {
         let axes = group.axes(&name)?.into_iter().flatten();
-        lengths
-            .extend(axes.filter_map(|axis| Some((axis.dim.filter(|dim| *dim != name)?, axis.len))));
+        all.extend(axes.filter(|axis| axis.dim.as_ref() != Some(&name)));
     }
-    Ok(lengths)
+    Ok(all)
 }

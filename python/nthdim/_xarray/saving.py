@@ -73,6 +73,10 @@ def _dataset(
         if not all(isinstance(each, str) for each in (name, *variable.dims)) or "/" in name:
             raise ValueError(f"save: {name!r} and its dims must be named by text without a slash")
         xr.conventions.ensure_not_multiindex(variable, name)
+        if not isinstance(variable.dtype, np.dtype):
+            # One of pandas' own dtypes, such as a category.
+            variable = xr.Variable(variable.dims, variable.values, variable.attrs)
+            variables[name] = variable
         # `decode_coords="all"` moves the attributes that name other variables to the encoding.
         links = {key: variable.encoding.get(key) for key in xr.conventions.CF_RELATED_DATA}
         variable.attrs = variable.attrs | {key: link for key, link in links.items() if link}
@@ -95,11 +99,11 @@ def _variable(name: Hashable, variable: xr.Variable, layout: Mapping[str, Any]) 
 
 def _without_objects(name: Hashable, variable: xr.Variable) -> xr.Variable:
     """Python's strings or numbers as NumPy's. A missing string is an empty one, as in xarray."""
-    items = variable.values.ravel().tolist()
-    present = [item for item in items if item is not None and item == item]
+    is_missing = variable.isnull().values
+    present = variable.values[~is_missing].tolist()
     for kind, missing in [(str, ""), (bytes, b""), (int | float | np.number | np.bool_, np.nan)]:
         if all(isinstance(item, kind) for item in present):
-            items = [missing if item is None or item != item else item for item in items]
+            items = np.where(is_missing, np.array(missing, object), variable.values).tolist()
             values = np.array(items, np.dtypes.StringDType() if kind is str else None)
             values = values.reshape(variable.shape)
             return xr.Variable(variable.dims, values, variable.attrs, variable.encoding)

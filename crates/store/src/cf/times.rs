@@ -118,6 +118,11 @@ impl Times {
     pub(super) fn to_numbers(&self, stored: DType, attributes: &Object) -> Result<Dense> {
         let (units, packing) = understood(stored, attributes)?;
         self.check_calendar(units.calendar)?;
+        // xarray takes the least int64 for NaT, but cftime has no such date.
+        let lacks_nat = units.calendar.is_some_and(|calendar| !calendar.is_gregorian());
+        if lacks_nat && packing.missing().is_none() && self.nanoseconds.contains(&None) {
+            bail!(Value, "it has no _FillValue to mark a time as missing");
+        }
         let count = |time: i128| {
             let elapsed = time - units.origin;
             (elapsed / units.step) as f64 + (elapsed % units.step) as f64 / units.step as f64
