@@ -200,6 +200,7 @@ def test_a_list_of_stored_arrays_is_stacked():
     mean = nd.mean([[x, x + 1], (x + 2, VALUES + 3)], axis=(0, 1))
     assert "load" in nd.explain(mean)
     np.testing.assert_allclose(mean[:3], VALUES[:3] + 1.5, atol=1e-5)
+    np.testing.assert_array_equal(nd.asarray([x.max(), None], "f4"), [VALUES.max(), np.nan])
 
 
 @pytest.mark.parametrize(

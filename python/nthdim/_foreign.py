@@ -186,9 +186,12 @@ def _found(value: Any, depth: int) -> Any:
     if depth == _DEEPEST or all(issubclass(kind, _PLAIN) for kind in set(map(type, value))):
         return value
     items = [_found(item, depth + 1) for item in value]
-    if any(isinstance(item, nd.Array) and item.strides is None for item in items):
-        return nd.stack(items)
-    return items
+    outside = [item for item in items if isinstance(item, nd.Array) and item.strides is None]
+    # Beside single values there may be None or text, which only NumPy reads.
+    is_mixed = any(item is None or isinstance(item, str | datetime.date) for item in items)
+    if not outside or (is_mixed and all(item.ndim == 0 for item in outside)):
+        return items
+    return nd.stack(items)
 
 
 def argument(value: Any) -> tuple[Any, bool]:
