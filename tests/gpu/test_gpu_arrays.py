@@ -210,7 +210,7 @@ NO_KERNEL = [
     lambda x: nd.cumsum(x),
     nd.compile(lambda x: nd.cumsum(x * 2, axis=0)),
     lambda x: np.cumsum(x),
-    lambda x: np.gradient(x),
+    lambda x: np.unwrap(x),
     lambda x: np.add.outer(x, x),
     lambda x: nd.rank(x),
     lambda x: nd.rolling_median(x, 2),
