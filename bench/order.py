@@ -135,6 +135,29 @@ def nanquantiles(x: Array) -> Race:
     return Race("", lambda: nd.nanquantile(x, q, 0), peers, agree=agree)
 
 
+def tied_quantiles(x: Array) -> Race:
+    q = np.array([0, 0.01, 0.5, 0.99, 1])
+    rank = q * (x.size - 1)
+
+    def by_sorting() -> Array:
+        ordered = np.sort(x)
+        lower, upper = (ordered[edge(rank).astype(np.intp)] for edge in (np.floor, np.ceil))
+        return lower + (upper - lower) * (rank % 1)
+
+    peers: dict[str, Work] = {"NumPy": lambda: np.quantile(x, q), "NumPy sort": by_sorting}
+    peers |= flat(x, lambda series: series.quantile(list(q), "linear"))
+    return Race("", lambda: nd.quantile(x, q), peers, agree=close)
+
+
+TIED: dict[str, Callable[[Array], Array]] = {
+    "a uint8 mask": lambda x: (x > 1).astype("uint8"),
+    "a float32 mask": lambda x: (x > 1).astype("float32"),
+    "float32 that is 97% zeros": lambda x: np.maximum(x - 1.88, 0),
+    "float64 that is 97% zeros": lambda x: np.maximum(x - 1.88, 0).astype("float64"),
+    "int16 that is saturated": lambda x: np.clip(x * 900, -500, 500).astype("int16"),
+}
+
+
 def top_k(x: Array, k: int) -> Race:
     def by_partition() -> Array:
         # Negated, so that NaN comes last.
@@ -242,6 +265,12 @@ def headline() -> Iterator[Entry]:
             8,
             lambda d=dtype: nanquantiles(with_nans(random(CUBE, d), 0.05)),
         )
+    for name, tie in TIED.items():
+        yield (
+            f"5 quantiles, 1e7 of {name}",
+            3,
+            lambda t=tie: tied_quantiles(t(random(10 * MILLION))),
+        )
     yield "top_k, 100 of 1e7 float32", 8, lambda: top_k(random(10 * MILLION), 100)
     yield "top_k, 50 of each of 256 x 32,768 float32", 2, lambda: top_k(random((256, 32768)), 50)
     for dtype in "uint8", "int16", "float16", "int32", "float32", "int64", "float64":
@@ -279,7 +308,7 @@ def tiny() -> Iterator[Entry]:
         ("nanquantile", lambda: nd.nanquantile(x, 0.3), lambda: np.nanquantile(x, 0.3)),
         ("top_k", lambda: nd.top_k(x, 3)[1], lambda: np.argsort(x)[:-4:-1]),
     ):
-        yield f"{name}, ten elements", 1, partial(Race, "", ours, {"NumPy": theirs}, agree=close)
+        yield f"{name}, ten elements", 0.5, partial(Race, "", ours, {"NumPy": theirs}, agree=close)
 
 
 def patterns() -> Iterator[Entry]:

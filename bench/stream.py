@@ -148,6 +148,22 @@ def reductions(c: Cube) -> Iterator[Race]:
         c.numpy(lambda x: np.median(x, overwrite_input=True)),
         4,
     )
+
+    def spread(x: np.ndarray) -> np.ndarray:
+        return np.std(x, axis=-1)
+
+    gufunc = {"axis": 0, "output_dtypes": "f4"}
+    yield Race(
+        "a NumPy function along time",
+        c.ours(lambda x: nd.apply_gufunc(spread, "(n)->()", x, **gufunc)),
+        {
+            "Dask": lambda: da.apply_gufunc(
+                spread, "(n)->()", c.dask(), allow_rechunk=True, **gufunc
+            ).compute()
+        },
+        1.5,
+        lambda ours, theirs: np.testing.assert_allclose(ours, theirs, rtol=1e-3),
+    )
     peers = {**c.numpy(largest), "Dask": lambda: c.dask().ravel().topk(100).compute()}
     yield Race("top 100", c.ours(lambda x: nd.top_k(x, 100, axis=None)[0]), peers, 4)
     peers = {

@@ -10,6 +10,8 @@ from . import lib as lib
 from ._compile import compile as compile
 from ._mappings import Group as Group
 from ._native import *
+from ._user import apply_gufunc as apply_gufunc
+from ._user import map_blocks as map_blocks
 
 # isort: split
 from ._labelled import compute as compute

@@ -18,6 +18,8 @@ PATTERNS = {
     "constant": np.ones_like,
     "heavy ties": lambda x: np.round(x * 2),
     "half zeros": lambda x: np.maximum(x, 0),
+    "97% zeros": lambda x: np.maximum(x - 1.88, 0),
+    "mask": lambda x: (x > 1).astype(x.dtype),
     "narrow": lambda x: x / 1000 + 300,
     "mostly NaN": lambda x: np.where(np.abs(x) < 0.002, x, np.nan),
     "all NaN": lambda x: x * np.nan,

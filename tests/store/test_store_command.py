@@ -224,3 +224,17 @@ def test_what_the_attributes_of_a_result_name_comes_along(run):
     assert result["count"].attrs == {"grid_mapping": "crs"}
     run("quantile in.zarr/v -q 0.5 --axis time -o alone.zarr")
     assert nd.open("alone.zarr").attrs == {"units": "K"}
+
+
+@pytest.mark.parametrize("axis", [0, None])
+@pytest.mark.parametrize("kind", ["mask", "rainfall"])
+def test_quantiles_of_tied_data(run, kind, axis):
+    rng = np.random.default_rng(0)
+    is_wet = rng.random((200, 60, 100)) < 0.03
+    values = is_wet.astype("u1") if kind == "mask" else is_wet * rng.gamma(0.7, 9, is_wet.shape)
+    nd.save("x.zarr", values, chunks=(2, 60, 100), dims=["time", "y", "x"])
+    expected = np.quantile(values, [0, 0.01, 0.5, 0.99, 1], axis)
+    line = "quantile x.zarr -q 0 0.01 0.5 0.99 1 -o out.npy --overwrite"
+    for budget in [], ["--memory", values.nbytes // 20]:
+        run(line, *budget, *(["--axis", "time"] if axis == 0 else []))
+        np.testing.assert_allclose(np.load("out.npy"), expected, rtol=1e-12)

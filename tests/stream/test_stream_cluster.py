@@ -56,6 +56,9 @@ WORK = {
     "maximum over time": lambda x: x.max(axis=0),
     "anomaly": lambda x: nd.sqrt(abs(x - x.mean())),
     "copy": lambda x: x,
+    "quantiles of a mask": lambda x: nd.quantile((x > 19).astype("f4"), [0, 0.01, 0.5, 0.99, 1]),
+    "a function with a halo": lambda x: nd.map_blocks(np.gradient, x, halo=(1, 0, 0), axis=0),
+    "a function of lanes": lambda x: nd.apply_gufunc(lambda t: np.ptp(t, -1), "(n)->()", x, axis=0),
     "quantiles over time": lambda x: nd.nanquantile(x, [0.1, 0.9], axis=0),
     "quantiles of everything": lambda x: nd.quantile(x, [0.1, 0.5]),
     "top_k": lambda x: nd.top_k(x, 9, axis=None)[1],
@@ -156,3 +159,15 @@ def test_a_worker_is_killed(client, x, seasons, tmp_path, nth):
 def test_an_executor_must_be_a_client():
     with pytest.raises(TypeError, match="Client, not str"):
         nd.options(executor="threads")
+
+
+def test_a_users_function_runs_on_the_workers_and_fails_with_its_own_exception(x):
+    processes = nd.map_blocks(lambda tile: np.full(tile.shape, os.getpid()), x, dtype=int)
+    assert os.getpid() not in nd.compute(processes.min(), processes.max())
+
+    def broken_function(tile):
+        raise ZeroDivisionError("in the tile")
+
+    with pytest.raises(ZeroDivisionError, match="in the tile") as caught:
+        float(nd.map_blocks(broken_function, x, dtype="f4").sum())
+    assert "broken_function" in [entry.name for entry in caught.traceback]

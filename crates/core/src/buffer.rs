@@ -31,19 +31,25 @@ pub fn release_spare_memory() {
     }
 }
 
+/// The bytes in all large buffers, in use or kept for reuse. The heap holds the small ones.
+pub fn mapped_bytes() -> usize {
+    MAPPED.load(Ordering::Relaxed)
+}
+
 /// The bytes in all mappings, spare or in use.
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
 /// Unless it is zero, spare mappings are given back before [`MAPPED`] passes this.
 static CEILING: AtomicUsize = AtomicUsize::new(0);
-static RATIONS: AtomicUsize = AtomicUsize::new(0);
+/// How many [`MemoryCeiling`]s there are.
+static CEILINGS: AtomicUsize = AtomicUsize::new(0);
 
 /// While it lives, freed buffers count against a memory budget as if they were still in use.
-pub struct Ration(usize);
+pub struct MemoryCeiling(usize);
 
-impl Ration {
+impl MemoryCeiling {
     /// For work that holds at most `bytes` at a time.
     pub fn new(bytes: usize) -> Self {
-        if RATIONS.fetch_add(1, Ordering::Relaxed) == 0 {
+        if CEILINGS.fetch_add(1, Ordering::Relaxed) == 0 {
             let spare = SPARE.try_lock().map_or(0, |spare| total(&spare));
             // Spare pages that the work does not need may stay: they are resident already.
             let base = MAPPED.load(Ordering::Relaxed).saturating_sub(spare.min(bytes));
@@ -54,9 +60,9 @@ impl Ration {
     }
 }
 
-impl Drop for Ration {
+impl Drop for MemoryCeiling {
     fn drop(&mut self) {
-        let is_last = RATIONS.fetch_sub(1, Ordering::Relaxed) == 1;
+        let is_last = CEILINGS.fetch_sub(1, Ordering::Relaxed) == 1;
         let lower = |ceiling: usize| Some(if is_last { 0 } else { ceiling.saturating_sub(self.0) });
         let _ = CEILING.fetch_update(Ordering::Relaxed, Ordering::Relaxed, lower);
     }

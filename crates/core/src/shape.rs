@@ -62,11 +62,17 @@ impl AxisSet {
     /// The listed axes of an array of this rank, or all of them for `None`.
     #[inline]
     pub fn new(axes: Option<&[isize]>, rank: usize) -> Result<Self> {
-        let Some(axes) = axes else { return Ok(Self((1 << rank) - 1)) };
+        let Some(axes) = axes else { return Ok(Self::all(rank)) };
         axes.iter().try_fold(Self(0), |set, &listed| match axis(listed, rank)? {
             axis if set.contains(axis) => Err(error!(Value, "axis {listed} is repeated")),
             axis => Ok(Self(set.0 | 1 << axis)),
         })
+    }
+
+    /// All the axes of an array of this rank.
+    #[inline]
+    pub fn all(rank: usize) -> Self {
+        Self((1 << rank) - 1)
     }
 
     /// The set of one axis.
@@ -93,6 +99,12 @@ impl AxisSet {
         let kept =
             |(axis, &len)| if self.contains(axis) { keepdims.then_some(1) } else { Some(len) };
         shape.iter().enumerate().filter_map(kept).collect()
+    }
+}
+
+impl FromIterator<usize> for AxisSet {
+    fn from_iter<I: IntoIterator<Item = usize>>(axes: I) -> Self {
+        Self(axes.into_iter().fold(0, |set, axis| set | 1 << axis))
     }
 }
 

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 
 use bytemuck::cast_slice;
-use nthdim_core::op::{BinOp, Func, Input, Op, OrderOp, Output, ReduceOp, Reduction, Side};
+use nthdim_core::op::{BinOp, Func, Op, Output, ReduceOp, Reduction, Side};
 use nthdim_core::shape::AxisSet;
-use nthdim_core::{DType, Dense, Kind, Layout, Result, Shape, bail, parallel};
+use nthdim_core::{
+    Cut, Cuts, DType, Dense, Grid, Kind, Layout, Region, Result, Shape, bail, parallel,
+};
 use nthdim_kernels::bins::{equal_bins, interpolate};
-use smallvec::SmallVec;
 
+use crate::compose::{apply_one, part, search};
 use crate::fused::{self, small, tally};
 
 /// The elements in one task of a plain loop.
@@ -31,16 +33,6 @@ pub(crate) fn run(op: &BinOp, inputs: &[&Dense], output: &Output) -> Result<Dens
     }
 }
 
-fn apply(op: &Op, inputs: &[&Dense]) -> Result<Dense> {
-    let outputs =
-        op.infer(&inputs.iter().map(|&x| x.into()).collect::<SmallVec<[Input<'_>; 3]>>())?;
-    Ok(crate::run(op, inputs, &outputs)?.swap_remove(0))
-}
-
-fn search(table: &Dense, values: &Dense, side: Side) -> Result<Dense> {
-    apply(&Op::Order(OrderOp::Search { side }), &[table, values])
-}
-
 fn floats(x: &Dense) -> Result<Cow<'_, Dense>> {
     if x.dtype() == DType::F64 && x.layout().is_contiguous() {
         return Ok(Cow::Borrowed(x));
@@ -57,7 +49,7 @@ fn reduce(x: &Dense, reduction: Reduction) -> Result<f64> {
     let axes = AxisSet::new(None, x.shape().len())?;
     let op =
         Op::Reduce(ReduceOp { reduction, skip_nan: false, axes, keepdims: false, dtype: None });
-    let result = small::reduce(x, reduction, false).map_or_else(|| apply(&op, &[x]), Ok)?;
+    let result = small::reduce(x, reduction, false).map_or_else(|| apply_one(&op, &[x]), Ok)?;
     Ok(elements(&*floats(&result)?)[0])
 }
 
@@ -66,7 +58,7 @@ fn is_ordered(x: &Dense, holds: Func) -> Result<bool> {
     let Some(pairs @ 1..) = x.size().checked_sub(1) else { return Ok(true) };
     let from = |start| x.with_layout(x.layout().window(&[start], &[pairs])?);
     let (earlier, later) = (from(0)?, from(1)?);
-    let general = || apply(&Op::Map(holds), &[&earlier, &later]);
+    let general = || apply_one(&Op::Map(holds), &[&earlier, &later]);
     let each = small::map(holds, [&earlier, &later]).map_or_else(general, Ok)?;
     Ok(!each.cells::<u8>().contains(&0))
 }
@@ -136,28 +128,31 @@ fn histogram(x: &Dense, edges: &Dense, weights: Option<&Dense>, equal: bool) -> 
     let lower = edges.with_layout(edges.layout().window(&[0], &[len])?)?;
     let last = edges.with_layout(edges.layout().window(&[len], &[1])?.select_axes([])?)?;
     // Each piece has a table of its own, so it must be large beside that.
-    let pieces = Pieces::new(x, PIECE.max(len.saturating_mul(8)));
+    let pieces = pieces(x, PIECE.max(len.saturating_mul(8)));
+    // An empty array still gives a table.
+    let count = pieces.count().max(1);
     let tally_piece = |nth: usize| {
         if nth > 0 {
             parallel::check_interrupt()?;
         }
-        let x = pieces.get(x, nth)?;
-        let weights = weights.map(|weights| pieces.get(weights, nth)).transpose()?;
+        let piece = if count == 1 { Region::whole(x.shape()) } else { pieces.tile(nth) };
+        let x = part(x, &piece)?;
+        let weights = weights.map(|weights| part(weights, &piece)).transpose()?;
         // Place 0 is before the first bin. Values beyond the last are sent there too.
         let mut places = search(&lower, &x, Side::Right)?;
         fused::update(
             Func::Multiply,
             &mut places,
-            &apply(&Op::Map(Func::LessEqual), &[&x, &last])?,
+            &apply_one(&Op::Map(Func::LessEqual), &[&x, &last])?,
         )?;
         tally((&places, DType::I64), weights.as_ref(), len, &|block, bins| {
             let places = cast_slice::<_, u64>(block);
             bins.iter_mut().zip(places).for_each(|(bin, place)| *bin = place.wrapping_sub(1));
         })
     };
-    let runs = if len > PIECE { 1 } else { pieces.count().min(MOST_RUNS) };
+    let runs = if len > PIECE { 1 } else { count.min(MOST_RUNS) };
     let totals = parallel::map(0..runs, |run| {
-        let run = run * pieces.count() / runs..(run + 1) * pieces.count() / runs;
+        let run = run * count / runs..(run + 1) * count / runs;
         sum(run.map(&tally_piece))
     })?;
     sum(totals.into_iter().map(Ok))
@@ -171,44 +166,16 @@ fn sum(mut tables: impl Iterator<Item = Result<Dense>>) -> Result<Dense> {
     })
 }
 
-/// A grid of windows that cover an array, each as compact in its memory as can be.
-struct Pieces {
-    sides: Shape,
-    counts: Shape,
-}
-
-impl Pieces {
-    /// Windows of at most `elements` each. An empty array has one.
-    fn new(x: &Dense, mut elements: usize) -> Self {
-        let mut sides = Shape::from_slice(x.shape());
-        let mut counts = Shape::from_elem(1, sides.len());
-        if x.size() > elements {
-            let mut axes: Shape = (0..sides.len()).collect();
-            axes.sort_by_key(|&axis| x.layout().strides()[axis].unsigned_abs());
-            for axis in axes {
-                sides[axis] = sides[axis].min(elements);
-                counts[axis] = x.shape()[axis].div_ceil(sides[axis]);
-                elements /= sides[axis];
-            }
-        }
-        Self { sides, counts }
+/// A grid of pieces of at most `elements` each that cover `x`, each as compact in its memory as can be.
+fn pieces(x: &Dense, mut elements: usize) -> Grid {
+    let mut cuts: Cuts = x.shape().iter().map(|&len| Cut::every(len)).collect();
+    let mut axes: Shape = (0..cuts.len()).collect();
+    axes.sort_by_key(|&axis| x.layout().strides()[axis].unsigned_abs());
+    for axis in axes {
+        cuts[axis].side = cuts[axis].side.min(elements);
+        elements /= cuts[axis].side;
     }
-
-    fn count(&self) -> usize {
-        self.counts.iter().product()
-    }
-
-    /// The `nth` window of an array that has the shape of the one that the grid was made for.
-    fn get(&self, x: &Dense, mut nth: usize) -> Result<Dense> {
-        let mut start = self.sides.clone();
-        let mut shape = self.sides.clone();
-        for axis in (0..shape.len()).rev() {
-            start[axis] *= nth % self.counts[axis];
-            shape[axis] = shape[axis].min(x.shape()[axis] - start[axis]);
-            nth /= self.counts[axis];
-        }
-        x.with_layout(x.layout().window(&start, &shape)?)
-    }
+    Grid { shape: x.shape().into(), cuts }
 }
 
 fn digitize(x: &Dense, edges: &Dense, right: bool) -> Result<Dense> {

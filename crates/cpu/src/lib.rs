@@ -1,11 +1,16 @@
 //! Runs nthdim's operations on strided memory, on all cores.
 
 mod bins;
+pub mod compose;
 mod copy;
+mod demand;
+mod fold;
 pub mod fused;
 pub mod moves;
 mod numerics;
 mod order;
+mod user;
+mod window;
 
 use nthdim_core::op::{Op, Output, Results};
 use nthdim_core::{Dense, Result};
@@ -16,8 +21,10 @@ pub use nthdim_kernels::random::{absorb, entropy};
 pub use nthdim_kernels::sequence;
 
 pub use crate::copy::{contiguous, copy, copy_bytes, copy_into, copy_into_part, to_byte_order};
+pub use crate::demand::Demand;
+pub use crate::fold::{Domain, Fold, Folder, Partial, TileDemand};
 pub use crate::fused::cast;
-pub use crate::order::{Catch, Mesh, Ranking, Sieve};
+pub use crate::order::{BandFilter, Filtered, Ranking, Sieve};
 
 /// Computes `op` into new arrays. They have no gaps, but elementwise results, decompositions and
 /// transforms may have their axes in any order in memory.
@@ -37,5 +44,7 @@ pub fn run(op: &Op, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Den
             Ok(Results::from_buf([fused::run(op, inputs, &outputs[0])?]))
         }
         Op::Order(op) => order::run(op, inputs, outputs),
+        Op::Window(op) => Ok(Results::from_buf([window::run(op, inputs[0], &outputs[0])?])),
+        Op::User(op) => user::run(op, inputs, outputs),
     }
 }

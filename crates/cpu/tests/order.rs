@@ -4,7 +4,11 @@ use std::cmp::Ordering;
 use std::sync::{Mutex, PoisonError};
 
 use fastrand::Rng;
-use nthdim_core::op::{Distinct, Input, Op, OrderOp, QuantileMethod, Side};
+use nthdim_core::op::{
+    Distinct, Input, Op, OrderOp, OrderStatistic, QuantileMethod, RollingOp, SelectOp, Side,
+    TopKOp, WindowOp,
+};
+use nthdim_core::shape::AxisSet;
 use nthdim_core::{DType, Dense, Layout, TimeBase, f16};
 use nthdim_order::Isa;
 
@@ -95,14 +99,17 @@ fn sorted(items: &[Item], descending: bool) -> Vec<Item> {
 
 /// Calls `check` with the last result of `op` on each instruction set.
 fn on_each_isa(op: OrderOp, inputs: &[&Dense], check: impl Fn(&[Item]) -> bool) {
+    run_on_each_isa(&Op::Order(op), inputs, check);
+}
+
+fn run_on_each_isa(op: &Op, inputs: &[&Dense], check: impl Fn(&[Item]) -> bool) {
     static CHOICE_OF_ISA: Mutex<()> = Mutex::new(());
-    let op = Op::Order(op);
     let outputs = op.infer(&inputs.iter().map(|&input| input.into()).collect::<Vec<Input<'_>>>());
     for isa in Isa::available() {
         let result = {
             let _held = CHOICE_OF_ISA.lock().unwrap_or_else(PoisonError::into_inner);
             isa.force();
-            nthdim_cpu::run(&op, inputs, outputs.as_ref().unwrap()).unwrap().pop().unwrap()
+            nthdim_cpu::run(op, inputs, outputs.as_ref().unwrap()).unwrap().pop().unwrap()
         };
         assert!(check(&items(&result)), "{op:?} of {inputs:?} on {isa:?}");
     }
@@ -126,14 +133,15 @@ fn check_lanes(rng: &mut Rng, dtype: DType, count: usize, len: usize) {
 
     let n = rng.usize(..len);
     let nth: Vec<_> = ordered.chunks(len).map(|row| row[n].value).collect();
-    let op = OrderOp::Nth { axis, reverse: descending, keepdims: false };
+    let statistic = OrderStatistic::Nth { reverse: descending };
+    let op = OrderOp::Select(SelectOp { statistic, axes: AxisSet::single(1), keepdims: false });
     on_each_isa(op, &[&x, &Dense::from_slice(&[n as i64], &[]).unwrap()], |result| {
         values(result) == nth
     });
 
     let k = rng.usize(1..=len.min(40));
     let first: Vec<_> = order.chunks(len).flat_map(|row| row[..k].to_vec()).collect();
-    on_each_isa(OrderOp::TopK { axis, k, largest: descending }, &[&x], |result| {
+    on_each_isa(OrderOp::TopK(TopKOp { axis, k, largest: descending }), &[&x], |result| {
         bits(result) == first
     });
 
@@ -231,8 +239,12 @@ fn rolling_windows() {
             };
             let expected: Vec<_> = (0..lane.len()).map(lower_median).collect();
             let (q, method) = (Some(0.5), QuantileMethod::Lower);
-            let op = OrderOp::Rolling { axis: 0, window, min_count: 1, q, method };
-            on_each_isa(op, &[&dense(dtype, &lane, &[400])], |result| values(result) == expected);
+            let op = RollingOp { axis: 0, window, min_count: 1, q, method };
+            run_on_each_isa(
+                &Op::Window(WindowOp::Rolling(op)),
+                &[&dense(dtype, &lane, &[400])],
+                |result| values(result) == expected,
+            );
         }
     }
 }

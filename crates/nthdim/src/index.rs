@@ -6,7 +6,7 @@ use nthdim_core::index::{Index, Pick, Picks, Slice};
 use nthdim_core::op::{self, MoveOp, Op};
 use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{DType, Dense, Layout, Rearrange, Result, Shape, bail};
-use nthdim_cpu::moves::{self, Places};
+use nthdim_cpu::compose;
 use smallvec::SmallVec;
 
 use crate::arrange::{block, named};
@@ -214,24 +214,18 @@ impl Selection {
             converted.dense()?
         };
         let Some(Lookup { order, axis, arrays, kind }) = &self.lookup else {
-            if values.shape() == picked.shape() || values.shape().is_empty() {
-                return nthdim_cpu::copy_into_part(target, &picked, &values);
-            }
-            let leading = values.shape().len().saturating_sub(picked.rank());
-            moves::fitted(values.layout(), picked.shape())?;
-            let trimmed = values.layout().select_axes(leading..values.shape().len())?;
-            return nthdim_cpu::copy_into_part(target, &picked, &values.with_layout(trimmed)?);
+            return compose::assign(target, &picked, None, &[], &values);
         };
         let ordered = if let Some(order) = order { order.apply(&picked)? } else { None };
         let arrays = arrays.iter().map(Array::operand).collect::<Result<SmallVec<[_; 2]>>>()?;
-        let (axis, indices): (_, SmallVec<[&Dense; 2]>) =
-            (*axis, arrays.iter().map(|x| &**x).collect());
-        let places = match kind {
-            LookupKind::Indices => Places::Indices { axis, indices: &indices },
-            LookupKind::Along => Places::Along { axis, indices: indices[0] },
-            LookupKind::Mask => Places::Mask { axis, mask: indices[0] },
-        };
-        moves::scatter(target, &ordered.unwrap_or(picked), places, &values)
+        let indices: SmallVec<[&Dense; 2]> = arrays.iter().map(|x| &**x).collect();
+        compose::assign(
+            target,
+            &ordered.unwrap_or(picked),
+            Some(&kind.op(*axis)),
+            &indices,
+            &values,
+        )
     }
 }
 

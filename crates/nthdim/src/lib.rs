@@ -43,6 +43,8 @@ mod sets;
 pub mod store;
 mod stream;
 mod typed;
+pub mod user;
+mod window;
 
 pub use array::Array;
 pub use axes::Axes;
@@ -57,11 +59,12 @@ pub use nthdim_core::{
     Kind, Layout, MAX_RANK, NAT, Result, TimeBase, TimeUnit, bf16, f16,
 };
 pub use nthdim_core::{Index, Nested, Slice, View, ViewMut, s};
+pub use nthdim_stream::{Executor, ProgressBar, run_task, set_progress_bars};
 pub use options::Options;
-pub use order::{Along, Quantiles, Rolling};
+pub use order::{Along, Quantiles};
 pub use scalar::Scalar;
 pub use sets::Unique;
-pub use stream::{Executor, ProgressBar, run_task, set_progress_bars};
+pub use window::Rolling;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -1,11 +1,12 @@
 //! Settings for how work is done.
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use bytesize::ByteSize;
 use nthdim_core::{Result, bail, error, parallel};
+use nthdim_stream::Resources;
 use rustix::process::{Resource, getrlimit};
 
 use crate::Executor;
@@ -28,7 +29,7 @@ pub struct Options {
     threads: Option<usize>,
     memory: Option<usize>,
     spill_dir: Option<Arc<Path>>,
-    pub(crate) progress: Option<bool>,
+    progress: Option<bool>,
     /// `Some(None)` keeps work in this process, whatever other options say.
     executor: Option<Option<Arc<dyn Executor>>>,
 }
@@ -81,10 +82,6 @@ impl Options {
         Self { executor: Some(executor), ..self }
     }
 
-    pub(crate) fn cluster(&self) -> Option<&dyn Executor> {
-        self.executor.as_ref()?.as_deref()
-    }
-
     /// Runs `work` on this thread under these options.
     pub fn scope<R>(&self, work: impl FnOnce() -> R) -> R {
         struct Restore(Option<Options>);
@@ -126,10 +123,13 @@ impl Options {
         self.memory.unwrap_or_else(|| *DEFAULT)
     }
 
-    pub(crate) fn spill_folder(&self) -> Result<PathBuf> {
-        self.spill_dir
-            .as_deref()
-            .map_or_else(crate::stream::spill::default_folder, |folder| Ok(folder.into()))
+    pub(crate) fn resources(&self) -> Resources<'_> {
+        Resources {
+            budget: self.budget(),
+            spill_dir: self.spill_dir.as_deref(),
+            progress: self.progress,
+            executor: self.executor.as_ref().and_then(Option::as_deref),
+        }
     }
 
     /// The options that [`Options::set_defaults`] last set.

@@ -6,8 +6,12 @@
 use std::ops::RangeFull;
 
 use nthdim_core::Result;
-use nthdim_core::op::{Fractions, Op, OrderOp, QuantileMethod, RankMethod, Side};
+use nthdim_core::op::{
+    Fractions, Op, OrderOp, OrderStatistic, QuantileMethod, RankMethod, SelectOp, Side, TopKOp,
+};
+use nthdim_core::shape::{self, AxisSet};
 
+use crate::arrange::named;
 use crate::{Array, Axes, exec};
 
 /// An axis and a direction. An integer is an axis, and `..` flattens the array.
@@ -77,40 +81,18 @@ impl<Q: Into<Array>> From<Q> for Quantiles {
     }
 }
 
-/// A trailing window. Its length converts to this, for a window along the last axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rolling {
-    window: usize,
-    axis: isize,
-    min_count: Option<usize>,
-}
-
-impl Rolling {
-    /// The axis that it moves along.
-    #[must_use]
-    pub fn axis(self, axis: isize) -> Self {
-        Self { axis, ..self }
-    }
-
-    /// How many of its elements must be present for a result. By default, all.
-    #[must_use]
-    pub fn min_count(self, min_count: impl Into<Option<usize>>) -> Self {
-        Self { min_count: min_count.into(), ..self }
-    }
-}
-
-impl From<usize> for Rolling {
-    fn from(window: usize) -> Self {
-        Self { window, axis: -1, min_count: None }
-    }
-}
-
 #[inline]
 fn apply(op: OrderOp, inputs: &[&Array]) -> Result<Array> {
     exec::apply(&Op::Order(op), inputs)
 }
 
 impl Array {
+    /// The position of `axis`, if there is one. Errors start with `name`.
+    #[inline]
+    fn optional_axis(&self, name: &str, axis: Option<isize>) -> Result<Option<usize>> {
+        named(name, || axis.map(|axis| shape::axis(axis, self.ndim())).transpose())
+    }
+
     /// A sorted copy. The sort is stable, and keeps every bit of every element.
     ///
     /// ```
@@ -123,24 +105,28 @@ impl Array {
     /// ```
     pub fn sorted(&self, along: impl Into<Along>) -> Result<Self> {
         let Along { axis, descending, .. } = along.into();
+        let axis = self.optional_axis("sort", axis)?;
         apply(OrderOp::Sort { axis, descending, indices: false }, &[self])
     }
 
     /// The int64 positions that [`Array::sorted`] takes its elements from.
     pub fn argsort(&self, along: impl Into<Along>) -> Result<Self> {
         let Along { axis, descending, .. } = along.into();
+        let axis = self.optional_axis("argsort", axis)?;
         apply(OrderOp::Sort { axis, descending, indices: true }, &[self])
     }
 
     /// A copy with each rank in `kth` in its sorted place, nothing larger before it and nothing
     /// smaller after it. Ranks may count from the end, and an axis of `None` flattens.
     pub fn partitioned(&self, kth: &[isize], axis: impl Into<Option<isize>>) -> Result<Self> {
-        apply(OrderOp::Partition { axis: axis.into(), kth: kth.into(), indices: false }, &[self])
+        let axis = self.optional_axis("partition", axis.into())?;
+        apply(OrderOp::Partition { axis, kth: kth.into(), indices: false }, &[self])
     }
 
     /// The int64 positions that would partition the array as [`Array::partitioned`] does.
     pub fn argpartition(&self, kth: &[isize], axis: impl Into<Option<isize>>) -> Result<Self> {
-        apply(OrderOp::Partition { axis: axis.into(), kth: kth.into(), indices: true }, &[self])
+        let axis = self.optional_axis("argpartition", axis.into())?;
+        apply(OrderOp::Partition { axis, kth: kth.into(), indices: true }, &[self])
     }
 
     /// The element at the 0-based rank `n`, an integer or a 0-d integer array.
@@ -154,7 +140,8 @@ impl Array {
     /// ```
     pub fn nth_element(&self, n: impl Into<Self>, along: impl Into<Along>) -> Result<Self> {
         let Along { axis, descending, keepdims } = along.into();
-        apply(OrderOp::Nth { axis, reverse: descending, keepdims }, &[self, &n.into()])
+        let axes = Axes { listed: axis.map(|axis| [axis][..].into()), keepdims };
+        self.select(OrderStatistic::Nth { reverse: descending }, &axes, Some(&n.into()))
     }
 
     /// The `k` largest elements in descending order, and their positions. Of equal elements the
@@ -176,7 +163,8 @@ impl Array {
     }
 
     fn first_k(&self, k: usize, axis: Option<isize>, largest: bool) -> Result<(Self, Self)> {
-        let mut both = exec::apply_many(&Op::Order(OrderOp::TopK { axis, k, largest }), &[self])?;
+        let op = TopKOp { axis: self.optional_axis("top_k", axis)?, k, largest };
+        let mut both = exec::apply_many(&Op::Order(OrderOp::TopK(op)), &[self])?;
         Ok((both.swap_remove(0), both.swap_remove(0)))
     }
 
@@ -211,54 +199,29 @@ impl Array {
     }
 
     fn quantiles(&self, q: Option<Quantiles>, axes: Axes, skip_missing: bool) -> Result<Self> {
-        let Axes { listed: axes, keepdims } = axes;
-        let op = |fractions, method| OrderOp::Quantile {
-            axes,
-            fractions,
-            method,
-            skip_missing,
-            keepdims,
-        };
-        match q {
-            Some(q) => apply(op(q.fractions, q.method), &[self, &q.q]),
-            None => apply(op(Fractions::Median, QuantileMethod::Linear), &[self]),
+        let (fractions, method) = q
+            .as_ref()
+            .map_or((Fractions::Median, QuantileMethod::Linear), |q| (q.fractions, q.method));
+        let statistic = OrderStatistic::Quantile { fractions, method, skip_missing };
+        self.select(statistic, &axes, q.as_ref().map(|q| &q.q))
+    }
+
+    /// `ranks` is the second input that `statistic` describes.
+    #[inline]
+    fn select(&self, statistic: OrderStatistic, axes: &Axes, ranks: Option<&Self>) -> Result<Self> {
+        let keepdims = axes.keepdims;
+        let axes = named(statistic.name(), || AxisSet::new(axes.listed.as_deref(), self.ndim()))?;
+        let op = OrderOp::Select(SelectOp { statistic, axes, keepdims });
+        match ranks {
+            Some(ranks) => apply(op, &[self, ranks]),
+            None => apply(op, &[self]),
         }
     }
 
     /// Each element's place in the order, from 1, as float64. NaN and NaT are skipped and give NaN.
     pub fn rank(&self, axis: impl Into<Option<isize>>, method: RankMethod) -> Result<Self> {
-        apply(OrderOp::Rank { axis: axis.into(), method }, &[self])
-    }
-
-    /// The median of the window that ends at each element, skipping NaN and NaT.
-    ///
-    /// ```
-    /// use nthdim::{Rolling, array};
-    ///
-    /// let smooth = array![1, 9, 2, 4].rolling_median(Rolling::from(3).min_count(1))?;
-    /// assert_eq!(smooth, array![1.0, 5.0, 2.0, 4.0]);
-    /// # Ok::<(), nthdim::Error>(())
-    /// ```
-    pub fn rolling_median(&self, window: impl Into<Rolling>) -> Result<Self> {
-        self.rolling(window.into(), None, QuantileMethod::Linear)
-    }
-
-    /// As [`Array::rolling_median`], for the quantile `q`.
-    pub fn rolling_quantile(
-        &self,
-        window: impl Into<Rolling>,
-        q: f64,
-        method: QuantileMethod,
-    ) -> Result<Self> {
-        self.rolling(window.into(), Some(q), method)
-    }
-
-    fn rolling(&self, rolling: Rolling, q: Option<f64>, method: QuantileMethod) -> Result<Self> {
-        let Rolling { window, axis, min_count } = rolling;
-        apply(
-            OrderOp::Rolling { axis, window, min_count: min_count.unwrap_or(window), q, method },
-            &[self],
-        )
+        let axis = self.optional_axis("rank", axis.into())?;
+        apply(OrderOp::Rank { axis, method }, &[self])
     }
 
     /// The int64 place of each value in this sorted table.

@@ -1,6 +1,7 @@
 //! Errors as Python exceptions.
 
 use std::convert::Infallible;
+use std::error::Error as _;
 
 use nthdim::ErrorKind;
 use nthdim_core::op::UNKNOWN_LEN;
@@ -30,9 +31,22 @@ impl Exception {
     }
 }
 
+/// The exception that Python code raised inside the engine, with a note of where that was. `message`
+/// is the engine's, which ends with the exception's own.
+fn with_context(py: Python<'_>, cause: &PyErr, message: &str) -> PyErr {
+    if let Some(context) = message.strip_suffix(&format!(": {cause}")) {
+        // The exception matters more than a note that it refuses.
+        let _ = cause.add_note(py, format!("raised in nthdim's {context}"));
+    }
+    cause.clone_ref(py)
+}
+
 impl From<nthdim::Error> for Exception {
     #[cold]
     fn from(error: nthdim::Error) -> Self {
+        if let Some(cause) = error.source().and_then(|cause| cause.downcast_ref()) {
+            return Python::attach(|py| with_context(py, cause, &error.to_string())).into();
+        }
         let (mut kind, mut message) =
             (error.kind(), error.to_string().replace(&UNKNOWN_LEN.to_string(), "None"));
         if ["(None,", ", None,", ", None)"].iter().any(|length| message.contains(length)) {

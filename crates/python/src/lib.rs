@@ -27,6 +27,7 @@ mod protocols;
 mod random;
 mod sets;
 mod store;
+mod user;
 
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
@@ -90,5 +91,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     store::register(module)?;
     order::register(module)?;
     sets::register(module)?;
+    user::register(module)?;
     Ok(())
 }

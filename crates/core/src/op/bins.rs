@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::access::{self, Accesses, InputAccess};
 use super::{Input, Output, Results, UNKNOWN_LEN};
 use crate::shape::Tuple;
 use crate::{DType, Kind, Result, Shape, bail};
@@ -31,6 +32,17 @@ impl BinOp {
             Self::Digitize { .. } => "digitize",
             Self::Interp { .. } => "interp",
         }
+    }
+
+    pub(super) fn access(&self, inputs: &[Input<'_>]) -> Accesses {
+        let mut accesses = access::all_whole(inputs);
+        match self {
+            Self::Count { .. } | Self::Edges { .. } | Self::Histogram { .. } => {}
+            Self::Digitize { .. } | Self::Interp { .. } => {
+                accesses[0] = InputAccess::identity(inputs[0].shape.len());
+            }
+        }
+        accesses
     }
 
     pub(super) fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
+use super::access::{Accesses, AxisAccess, InputAccess};
 use super::{Input, Output, Results};
 use crate::shape::{self, Tuple};
 use crate::{DType, Kind, Result, Shape, bail};
@@ -61,6 +62,14 @@ impl LinalgOp {
             Self::Eig { vectors: true } => "eig",
             Self::Eig { vectors: false } => "eigvals",
         }
+    }
+
+    pub(super) fn access(&self, inputs: &[Input<'_>], result: &[usize]) -> Accesses {
+        if *self == Self::Matmul {
+            return product_access(inputs[0].shape, inputs[1].shape, result);
+        }
+        let stack = inputs.iter().map(|x| x.shape.len() - 2).max().unwrap_or(0);
+        inputs.iter().map(|x| InputAccess::stacked(x.shape, 2, &result[..stack])).collect()
     }
 
     pub(super) fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
@@ -129,4 +138,19 @@ fn product(a: &[usize], b: &[usize]) -> Result<Shape> {
         }
         _ => bail!(Value, "shapes {} and {} cannot be multiplied", Tuple(a), Tuple(b)),
     }
+}
+
+/// The rows of a product follow those of `a`, and its columns those of `b`.
+fn product_access(a: &[usize], b: &[usize], result: &[usize]) -> Accesses {
+    let has_rows = a.len() > 1;
+    let has_columns = b.len() > 1;
+    let stack = &result[..result.len() - usize::from(has_rows) - usize::from(has_columns)];
+    let mut both = [a, b].map(|x| InputAccess::stacked(x, x.len().min(2), stack));
+    if has_rows {
+        both[0][a.len() - 2] = AxisAccess::Follows(stack.len());
+    }
+    if has_columns {
+        both[1][b.len() - 1] = AxisAccess::Follows(result.len() - 1);
+    }
+    both.into()
 }

@@ -1,8 +1,11 @@
 //! The table of operations.
 //!
-//! An operation is plain data with one rule that checks its inputs and gives the dtype and shape of
-//! its results. Every way of running it, at once or later, starts from that rule.
+//! An operation is plain data, whose axes have been checked against its inputs. The file of its family
+//! states two rules for it. [`Op::infer`] checks the inputs and gives the dtype and shape of the
+//! results, and [`Op::access`] says which part of the inputs a part of the result depends on. Every way
+//! of running it, at once or later, whole or in tiles, starts from those rules.
 
+pub mod access;
 mod bins;
 mod fourier;
 mod func;
@@ -12,10 +15,15 @@ mod order;
 mod quantile;
 mod random;
 mod reduce;
+mod user;
+mod window;
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
+use self::access::{Accesses, InputAccess};
 pub use self::bins::BinOp;
 pub use self::fourier::*;
 pub use self::func::{Func, Signature};
@@ -25,6 +33,8 @@ pub use self::order::*;
 pub use self::quantile::*;
 pub use self::random::*;
 pub use self::reduce::{ReduceOp, Reduction, ScanOp};
+pub use self::user::*;
+pub use self::window::*;
 use crate::{DType, Dense, Result, Shape};
 
 /// The dtype and shape of an input.
@@ -50,7 +60,36 @@ pub struct Output {
     pub shape: Shape,
 }
 
+impl<'a> From<&'a Output> for Input<'a> {
+    #[inline]
+    fn from(output: &'a Output) -> Self {
+        Self { dtype: output.dtype, shape: &output.shape }
+    }
+}
+
+impl Input<'_> {
+    /// The number of elements, or `usize::MAX` if there are more.
+    pub fn size(&self) -> usize {
+        self.shape.iter().fold(1, |size, &len| size.saturating_mul(len))
+    }
+
+    /// The number of bytes, or `usize::MAX` if there are more.
+    pub fn bytes(&self) -> usize {
+        self.size().saturating_mul(self.dtype.size())
+    }
+}
+
 impl Output {
+    /// The number of elements, or `usize::MAX` if there are more.
+    pub fn size(&self) -> usize {
+        Input::from(self).size()
+    }
+
+    /// The number of bytes, or `usize::MAX` if there are more.
+    pub fn bytes(&self) -> usize {
+        Input::from(self).bytes()
+    }
+
     /// The results of an operation that has just this one.
     #[inline]
     pub fn one(dtype: DType, shape: Shape) -> Results<Self> {
@@ -84,6 +123,10 @@ pub enum Op {
     Bin(BinOp),
     /// Sorting, selection and search.
     Order(OrderOp),
+    /// A statistic of moving windows.
+    Window(WindowOp),
+    /// A user's own function.
+    User(Arc<UserOp>),
 }
 
 impl Op {
@@ -100,6 +143,8 @@ impl Op {
             Self::Scan(op) => op.name(),
             Self::Bin(op) => op.name(),
             Self::Order(op) => op.name(),
+            Self::Window(op) => op.name(),
+            Self::User(op) => op.blockwise.name(),
         }
     }
 
@@ -117,6 +162,37 @@ impl Op {
             Self::Scan(op) => op.infer(inputs[0]),
             Self::Bin(op) => op.infer(inputs),
             Self::Order(op) => op.infer(inputs),
+            Self::Window(op) => op.infer(inputs[0]),
+            Self::User(op) => op.infer(inputs),
         }
+    }
+
+    /// How each input is read, given the shape that [`Op::infer`] gave for the first result.
+    ///
+    /// Any other results have the axes that the inputs follow in the same places.
+    pub fn access(&self, inputs: &[Input<'_>], result: &[usize]) -> Accesses {
+        let rank = || inputs[0].shape.len();
+        let along = |axis: usize| smallvec![InputAccess::except(rank(), |other| other == axis)];
+        let accesses = match self {
+            Self::Cast(_) | Self::Map(_) => access::elementwise(inputs, result),
+            Self::Linalg(op) => op.access(inputs, result),
+            Self::Fourier(op) => along(op.axis),
+            // Each value depends on its place in the whole draw.
+            Self::Random(_) => access::all_whole(inputs),
+            Self::Move(op) => op.access(inputs, result),
+            Self::Reduce(op) => smallvec![InputAccess::reduced(rank(), op.axes, op.keepdims, 0)],
+            Self::Scan(op) => along(op.axis),
+            Self::Bin(op) => op.access(inputs),
+            Self::Order(op) => op.access(inputs, result),
+            Self::Window(op) => op.access(inputs[0]),
+            Self::User(op) => op.blockwise.access(inputs, result),
+        };
+        assert_eq!(
+            accesses.len(),
+            inputs.len(),
+            "{} must say how it reads each input",
+            self.name()
+        );
+        accesses
     }
 }

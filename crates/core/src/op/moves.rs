@@ -1,7 +1,9 @@
 //! Operations that move elements without looking at their values.
 
 use serde::{Deserialize, Serialize};
+use smallvec::smallvec;
 
+use super::access::{self, Accesses, AxisAccess, InputAccess};
 use super::{Input, Output, Results};
 use crate::shape::{self, Tuple};
 use crate::{DType, Result, Shape, bail};
@@ -81,6 +83,48 @@ impl MoveOp {
             Self::Pad { .. } => "pad",
             Self::Ravel { .. } => "ravel_multi_index",
             Self::Unravel { .. } => "unravel_index",
+        }
+    }
+
+    pub(super) fn access(&self, inputs: &[Input<'_>], result: &[usize]) -> Accesses {
+        let rank = inputs[0].shape.len();
+        // The other inputs are small tables, which are needed whole.
+        let with_tables = |first: InputAccess| {
+            let mut accesses = access::all_whole(inputs);
+            accesses[0] = first;
+            accesses
+        };
+        // The `count` axes from `axis` on give way to others in the result.
+        let replacing = |axis: usize, count: usize| -> InputAccess {
+            let after = |own: usize| (own >= axis + count).then(|| own + result.len() - rank);
+            (0..rank).map(|own| if own < axis { Some(own) } else { after(own) }).collect()
+        };
+        match *self {
+            Self::Copy | Self::Ravel { .. } | Self::Unravel { .. } => {
+                access::elementwise(inputs, result)
+            }
+            Self::Concat { axis } => smallvec![replacing(axis, 1); inputs.len()],
+            Self::Gather { axis } => {
+                let count = inputs.len() - 1;
+                let through_indices = &result[..result.len() - (rank - axis - count)];
+                let indices = access::elementwise(&inputs[1..], through_indices);
+                [replacing(axis, count)].into_iter().chain(indices).collect()
+            }
+            Self::GatherAlong { axis } => {
+                let mut both = access::elementwise(inputs, result);
+                both[0][axis] = AxisAccess::Whole;
+                both
+            }
+            Self::Compress { axis } => with_tables(replacing(axis, inputs[1].shape.len())),
+            Self::Nonzero => access::all_whole(inputs),
+            Self::Repeat { axis } => with_tables(replacing(axis, 1)),
+            Self::Roll { ref shifts } => {
+                smallvec![InputAccess::except(rank, |axis| shifts[axis] != 0)]
+            }
+            Self::Triangle { .. } => smallvec![InputAccess::except(rank, |axis| axis + 2 >= rank)],
+            Self::Pad { ref widths, .. } => {
+                with_tables(InputAccess::except(rank, |axis| widths[axis] != [0, 0]))
+            }
         }
     }
 

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
+use super::access::{Accesses, InputAccess};
 use super::{Input, Output, QuantileMethod, Results, UNKNOWN_LEN};
 use crate::shape::{self, AxisSet, Tuple};
-use crate::{DType, Kind, Result, Shape, Strides, bail, error};
+use crate::{DType, Kind, Result, Shape, bail, error};
 
 /// Declares an enum whose variants users name with these words.
 macro_rules! named_choices {
@@ -61,7 +62,7 @@ named_choices! {
     }
 }
 
-/// How the fractions of a [`OrderOp::Quantile`] are given.
+/// How the fractions of a [`OrderStatistic::Quantile`] are given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fractions {
     /// One half; there is no second input.
@@ -83,30 +84,49 @@ pub struct Distinct {
     pub counts: bool,
 }
 
+/// What a selection takes from each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum OrderStatistic {
+    /// The element whose rank is the second input, a 0-d integer.
+    Nth { reverse: bool },
+    /// Quantiles at the fractions in the second input, whose axes lead the result.
+    Quantile { fractions: Fractions, method: QuantileMethod, skip_missing: bool },
+}
+
+/// A reduction of some axes to an order statistic.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct SelectOp {
+    pub statistic: OrderStatistic,
+    pub axes: AxisSet,
+    pub keepdims: bool,
+}
+
+/// The first `k` elements of each lane in order, and their positions.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct TopKOp {
+    /// `None` flattens the input.
+    pub axis: Option<usize>,
+    pub k: usize,
+    pub largest: bool,
+}
+
 /// An operation that depends on the order of elements. An axis of `None` flattens the input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum OrderOp {
     /// The elements in stable order or, if `indices`, their positions.
-    Sort { axis: Option<isize>, descending: bool, indices: bool },
+    Sort { axis: Option<usize>, descending: bool, indices: bool },
     /// The elements, or their positions, with each rank in `kth` in its sorted place.
-    Partition { axis: Option<isize>, kth: SmallVec<[isize; 2]>, indices: bool },
-    /// The element whose rank is the second input, a 0-d integer.
-    Nth { axis: Option<isize>, reverse: bool, keepdims: bool },
-    /// The first `k` elements in order, and their positions.
-    TopK { axis: Option<isize>, k: usize, largest: bool },
-    /// Quantiles at the fractions in the second input, whose axes lead the result.
-    Quantile {
-        axes: Option<Strides>,
-        fractions: Fractions,
-        method: QuantileMethod,
-        skip_missing: bool,
-        keepdims: bool,
-    },
+    Partition { axis: Option<usize>, kth: SmallVec<[isize; 2]>, indices: bool },
+    /// An element of some rank, or quantiles.
+    Select(SelectOp),
+    /// The largest or the smallest few elements.
+    TopK(TopKOp),
     /// Each element's place in the order, from 1.
-    Rank { axis: Option<isize>, method: RankMethod },
-    /// A quantile of each trailing window; the median if `q` is `None`.
-    Rolling { axis: isize, window: usize, min_count: usize, q: Option<f64>, method: QuantileMethod },
+    Rank { axis: Option<usize>, method: RankMethod },
     /// The places of the second input in the first, which a third may put in order.
     Search { side: Side },
     /// The distinct values in order, and then what else is asked for.
@@ -120,18 +140,40 @@ impl OrderOp {
         match self {
             Self::Sort { indices, .. } => ["sort", "argsort"][usize::from(*indices)],
             Self::Partition { indices, .. } => ["partition", "argpartition"][usize::from(*indices)],
-            Self::Nth { .. } => "nth_element",
-            Self::TopK { .. } => "top_k",
-            Self::Quantile { fractions, skip_missing, .. } => {
-                let name = ["nanmedian", "nanquantile", "nanpercentile"][*fractions as usize];
-                if *skip_missing { name } else { &name["nan".len()..] }
-            }
+            Self::Select(op) => op.statistic.name(),
+            Self::TopK(_) => "top_k",
             Self::Rank { .. } => "rank",
-            Self::Rolling { q: None, .. } => "rolling_median",
-            Self::Rolling { .. } => "rolling_quantile",
             Self::Search { .. } => "searchsorted",
             Self::Unique(_) => "unique",
             Self::IsIn { .. } => "isin",
+        }
+    }
+
+    pub(super) fn access(&self, inputs: &[Input<'_>], result: &[usize]) -> Accesses {
+        let rank = inputs[0].shape.len();
+        let whole = |input: &Input<'_>| InputAccess::whole(input.shape.len());
+        match *self {
+            Self::Sort { axis, .. }
+            | Self::Partition { axis, .. }
+            | Self::TopK(TopKOp { axis, .. })
+            | Self::Rank { axis, .. } => {
+                smallvec![InputAccess::except(rank, |own| axis.is_none_or(|axis| axis == own))]
+            }
+            Self::Select(SelectOp { axes, keepdims, .. }) => {
+                let ranks = inputs.get(1);
+                let new = ranks.map_or(0, |q| q.shape.len());
+                let lanes = InputAccess::reduced(rank, axes, keepdims, new);
+                [lanes].into_iter().chain(ranks.map(whole)).collect()
+            }
+            Self::Search { .. } => {
+                let values = inputs[1].shape;
+                let stack = &result[..result.len() - usize::from(!values.is_empty())];
+                let table = InputAccess::stacked(inputs[0].shape, 1, stack);
+                let sorter = inputs.get(2).map(|_| table.clone());
+                [table, InputAccess::broadcast(values, result)].into_iter().chain(sorter).collect()
+            }
+            Self::Unique(_) => smallvec![InputAccess::whole(rank)],
+            Self::IsIn { .. } => smallvec![InputAccess::identity(rank), whole(&inputs[1])],
         }
     }
 
@@ -140,28 +182,16 @@ impl OrderOp {
         let positions_if = |indices: bool| if indices { DType::I64 } else { x.dtype };
         Ok(match *self {
             Self::Sort { axis, indices, .. } => {
-                Output::one(positions_if(indices), lanes(x, axis)?.0)
+                Output::one(positions_if(indices), lanes(x, axis).0)
             }
             Self::Partition { axis, ref kth, indices } => {
-                let (shape, axis) = lanes(x, axis)?;
+                let (shape, axis) = lanes(x, axis);
                 partition_ranks(kth, shape[axis])?;
                 Output::one(positions_if(indices), shape)
             }
-            Self::Nth { axis, keepdims, .. } => {
-                let n = inputs[1];
-                if !n.dtype.is_integer() || !n.shape.is_empty() {
-                    bail!(
-                        Type,
-                        "n must be one integer, not {} of shape {}",
-                        n.dtype,
-                        Tuple(n.shape)
-                    );
-                }
-                let axes = AxisSet::new(axis.as_ref().map(std::slice::from_ref), x.shape.len())?;
-                Output::one(x.dtype, axes.reduce(x.shape, keepdims))
-            }
-            Self::TopK { axis, k, .. } => {
-                let (mut shape, axis) = lanes(x, axis)?;
+            Self::Select(op) => op.infer(inputs)?,
+            Self::TopK(TopKOp { axis, k, .. }) => {
+                let (mut shape, axis) = lanes(x, axis);
                 if k > shape[axis] {
                     bail!(
                         Value,
@@ -175,42 +205,7 @@ impl OrderOp {
                     Output { dtype: DType::I64, shape }
                 ]
             }
-            Self::Quantile { ref axes, method, keepdims, .. } => {
-                let q = inputs.get(1).copied().unwrap_or(Input { dtype: DType::F64, shape: &[] });
-                if !q.dtype.is_integer() && q.dtype.kind() != Kind::Float {
-                    bail!(Type, "q must be real numbers, not {}", q.dtype);
-                }
-                let axes = AxisSet::new(axes.as_deref(), x.shape.len())?;
-                let dtype = if method.interpolates() { able_to_miss(x.dtype) } else { x.dtype };
-                let mut shape = axes.reduce(x.shape, keepdims);
-                shape.insert_from_slice(0, q.shape);
-                if axes.count(x.shape) == 0 && !shape.contains(&0) && dtype != able_to_miss(dtype) {
-                    bail!(Value, "there is nothing to choose from in shape {}", Tuple(x.shape));
-                }
-                Output::one(dtype, shape)
-            }
-            Self::Rank { axis, .. } => Output::one(DType::F64, lanes(x, axis)?.0),
-            Self::Rolling { axis, window, min_count, q, .. } => {
-                let (shape, axis) = lanes(x, Some(axis))?;
-                if x.dtype.kind() == Kind::Complex {
-                    bail!(Type, "{} is not supported", x.dtype);
-                }
-                if !(1..=shape[axis]).contains(&window) {
-                    bail!(
-                        Value,
-                        "window must be from 1 to the axis's length {}, not {window}",
-                        shape[axis]
-                    );
-                }
-                if !(1..=window).contains(&min_count) {
-                    bail!(
-                        Value,
-                        "min_count must be from 1 to the window {window}, not {min_count}"
-                    );
-                }
-                q.map(|q| Fractions::Quantile.of(q)).transpose()?;
-                Output::one(able_to_miss(x.dtype), shape)
-            }
+            Self::Rank { axis, .. } => Output::one(DType::F64, lanes(x, axis).0),
             Self::Unique(Distinct { positions, counts, .. }) => {
                 let list = |dtype| Output { dtype, shape: smallvec![UNKNOWN_LEN] };
                 let mut outputs: Results<_> = smallvec![list(x.dtype)];
@@ -231,6 +226,48 @@ impl OrderOp {
                 Output::one(DType::I64, search_shape(x, inputs[1], inputs.get(2))?)
             }
         })
+    }
+}
+
+impl OrderStatistic {
+    /// The name that users call it by.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nth { .. } => "nth_element",
+            Self::Quantile { fractions, skip_missing, .. } => {
+                let name = ["nanmedian", "nanquantile", "nanpercentile"][fractions as usize];
+                if skip_missing { name } else { &name["nan".len()..] }
+            }
+        }
+    }
+}
+
+impl SelectOp {
+    fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
+        let x = inputs[0];
+        let mut shape = self.axes.reduce(x.shape, self.keepdims);
+        match self.statistic {
+            OrderStatistic::Nth { .. } => {
+                let Input { dtype, shape: n } = inputs[1];
+                if !dtype.is_integer() || !n.is_empty() {
+                    bail!(Type, "n must be one integer, not {dtype} of shape {}", Tuple(n));
+                }
+                Ok(Output::one(x.dtype, shape))
+            }
+            OrderStatistic::Quantile { method, .. } => {
+                let q = inputs.get(1).copied().unwrap_or(Input { dtype: DType::F64, shape: &[] });
+                if !q.dtype.is_integer() && q.dtype.kind() != Kind::Float {
+                    bail!(Type, "q must be real numbers, not {}", q.dtype);
+                }
+                let dtype = if method.interpolates() { able_to_miss(x.dtype) } else { x.dtype };
+                shape.insert_from_slice(0, q.shape);
+                let has_empty_lanes = self.axes.count(x.shape) == 0 && !shape.contains(&0);
+                if has_empty_lanes && dtype != able_to_miss(dtype) {
+                    bail!(Value, "there is nothing to choose from in shape {}", Tuple(x.shape));
+                }
+                Ok(Output::one(dtype, shape))
+            }
+        }
     }
 }
 
@@ -259,15 +296,15 @@ pub fn partition_ranks(kth: &[isize], len: usize) -> Result<SmallVec<[usize; 4]>
 
 /// The shape after any flattening, and the axis that the lanes run along.
 #[inline]
-fn lanes(x: Input<'_>, axis: Option<isize>) -> Result<(Shape, usize)> {
+fn lanes(x: Input<'_>, axis: Option<usize>) -> (Shape, usize) {
     match axis {
-        Some(axis) => Ok((Shape::from_slice(x.shape), shape::axis(axis, x.shape.len())?)),
-        None => Ok((smallvec![x.shape.iter().product()], 0)),
+        Some(axis) => (Shape::from_slice(x.shape), axis),
+        None => (smallvec![x.shape.iter().product()], 0),
     }
 }
 
 /// The dtype that holds values between those of `dtype`, and a missing one.
-fn able_to_miss(dtype: DType) -> DType {
+pub(super) fn able_to_miss(dtype: DType) -> DType {
     if dtype.is_integer() || dtype == DType::Bool { DType::F64 } else { dtype }
 }
 

@@ -8,11 +8,12 @@ use nthdim_core::shape::AxisSet;
 use nthdim_core::{Complex64, DType, Dense, NAT, Result, Shape, TimeBase, parallel};
 use nthdim_order::{Codec, Key, Wanted};
 
-use super::blend::Blend;
 use super::lanes::TASK_ELEMENTS;
 use super::scratch::Scratch;
-use super::statistic::Statistic;
-use super::{argsort, codec, dense_as, elements, reshaped};
+use super::select::Statistic;
+use super::select::blend::Blend;
+use super::sort::argsort;
+use super::{codec, dense_as, elements, reshaped};
 
 /// A pair that orders as the number does, given the codec of float64.
 #[inline]

@@ -4,38 +4,27 @@
 //! one in each column of a vector; middling ones are worked on one at a time in the cache; a long one
 //! is shared between the threads.
 
-mod argsort;
-mod blend;
-mod buckets;
 mod complex;
-mod counting;
-mod labels;
 mod lanes;
-mod mixed;
-mod rank;
-mod ranking;
 mod rolling;
 mod sample;
 mod scratch;
 mod search;
 mod select;
 mod sets;
-mod sieve;
 mod sort;
-mod statistic;
-mod top_k;
 
 use std::borrow::Cow;
 
-use nthdim_core::op::{OrderOp, Output, Results, partition_ranks};
-use nthdim_core::shape::{self, AxisSet};
+use nthdim_core::op::{OrderOp, Output, Results, RollingOp, SelectOp, TopKOp, partition_ranks};
 use nthdim_core::{DType, Dense, Kind, Layout, Result, f16};
 use nthdim_order::{Codec, Encoding, Wanted, Word};
 
-pub use self::ranking::Ranking;
-pub use self::sieve::{Catch, Mesh, Sieve};
-use self::statistic::Statistic;
-use crate::{cast, contiguous};
+pub use self::select::ranking::Ranking;
+pub use self::select::sieve::{BandFilter, Filtered, Sieve};
+use self::select::{Statistic, top_k};
+use self::sort::{argsort, rank};
+use crate::{Demand, cast, contiguous};
 
 /// Lanes from this length on are shared between threads, and no longer fit a core's own cache.
 const LONG_LANE: usize = 1 << 16;
@@ -63,15 +52,9 @@ fn codec<K: Word>(dtype: DType, descending: bool) -> Codec<K> {
 }
 
 pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
-    let x = inputs[0];
-    // Bytes that are all true must tie. A table is searched as it is, so that one value costs little.
-    let normal;
-    let x = if x.dtype() == DType::Bool && !matches!(op, OrderOp::Search { .. }) {
-        normal = cast(x, DType::U8)?;
-        &normal
-    } else {
-        x
-    };
+    // A table is searched as it is, so that looking up one value costs little.
+    let is_table = matches!(op, OrderOp::Search { .. });
+    let x = &*if is_table { Cow::Borrowed(inputs[0]) } else { with_true_as_one(inputs[0])? };
     if let OrderOp::Unique(distinct) = *op {
         let mut results = sets::unique(x, distinct)?;
         results[0] = results[0].reinterpret(outputs[0].dtype, results[0].layout().clone())?;
@@ -83,15 +66,9 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
     }
     let (result, is_complex) = (&mut results[0], x.dtype().kind() == Kind::Complex);
     match *op {
-        OrderOp::Nth { .. } | OrderOp::Quantile { .. } => {
-            let axes = match op {
-                OrderOp::Nth { axis, .. } => axis.as_ref().map(std::slice::from_ref),
-                OrderOp::Quantile { axes, .. } => axes.as_deref(),
-                _ => None,
-            };
-            let axes = AxisSet::new(axes, x.shape().len())?;
-            let ranking = Ranking::new(op, inputs.get(1).copied(), axes.count(x.shape()))?;
-            statistic::reduce(x, axes, &ranking.statistic(), result)?;
+        OrderOp::Select(SelectOp { statistic, axes, .. }) => {
+            let ranking = Ranking::new(statistic, inputs.get(1).copied(), axes.count(x.shape()))?;
+            select::reduce(x, axes, &ranking.statistic(), result)?;
         }
         _ if result.size() == 0 => {}
         OrderOp::Sort { axis, descending, indices } => {
@@ -103,7 +80,7 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
             let ranks = partition_ranks(kth, x.shape()[axis])?;
             arrange(&x, axis, false, Wanted::Ranks(&ranks), indices, result)?;
         }
-        OrderOp::TopK { axis, k, largest } => {
+        OrderOp::TopK(TopKOp { axis, k, largest }) => {
             let (x, axis) = along(x, axis)?;
             if is_complex {
                 let order = complex::arrange(&x, axis, largest, Wanted::Ranks(&[k - 1]), k)?;
@@ -120,12 +97,6 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
             let x = if is_complex { Cow::Owned(complex::stand_ins(&x)?) } else { x };
             with_key!(x.dtype(), K => rank::rank::<K>(&x, axis, method, result))?;
         }
-        OrderOp::Rolling { axis, window, min_count, q, method } => {
-            let axis = shape::axis(axis, x.shape().len())?;
-            let (is_median, q) = (q.is_none(), &[q.unwrap_or(0.5)]);
-            let statistic = Statistic::Quantiles { q, method, skip_missing: true, is_median };
-            rolling::rolling(x, axis, window, min_count, &statistic, result)?;
-        }
         OrderOp::Unique(_) => unreachable!("its results are allocated once their length is known"),
         OrderOp::IsIn { invert } => sets::isin(x, inputs[1], invert, result)?,
         OrderOp::Search { side } => {
@@ -133,6 +104,61 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
         }
     }
     Ok(results)
+}
+
+pub(crate) fn demand(op: &OrderOp, dtypes: &[DType]) -> Demand {
+    /// A complex number becomes a pair of ranks, which takes two argsorts.
+    const COMPLEX_SCRATCH: usize = 80;
+    let size = dtypes[0].size();
+    let is_complex = dtypes.iter().any(|dtype| dtype.kind() == Kind::Complex);
+    let on_lanes = |scratch: usize| {
+        let sorting = Demand { input_time: 4.0, is_costly: true, ..Demand::default() };
+        match dtypes[0] {
+            _ if is_complex => Demand { first_scratch: COMPLEX_SCRATCH, ..sorting },
+            DType::Bool => Demand { lane_scratch: scratch, first_scratch: 1, ..sorting },
+            _ => Demand { lane_scratch: scratch, ..sorting },
+        }
+    };
+    match op {
+        OrderOp::Sort { indices: false, .. } | OrderOp::Partition { indices: false, .. } => {
+            on_lanes(2 * size)
+        }
+        OrderOp::Select(_) => on_lanes(3 * size),
+        // Keys are packed with their positions into 64 bits.
+        OrderOp::Sort { indices: true, .. }
+        | OrderOp::Partition { indices: true, .. }
+        | OrderOp::TopK(_) => on_lanes(16 + size),
+        OrderOp::Rank { .. } | OrderOp::Unique(_) => on_lanes(32 + size),
+        // Either side may be converted, and the table is sorted or laid out as a tree.
+        OrderOp::Search { .. } | OrderOp::IsIn { .. } => {
+            let widest = dtypes.iter().map(|dtype| dtype.size()).max().unwrap_or(size);
+            let scratch = |size: usize| if is_complex { COMPLEX_SCRATCH } else { 3 * size };
+            Demand {
+                first_scratch: scratch(size),
+                other_scratch: scratch(widest) + 8,
+                result_scratch: 8,
+                result_time: 8.0,
+                ..Demand::default()
+            }
+        }
+    }
+}
+
+/// Fills `result` with a quantile of each trailing window.
+pub(crate) fn rolling(op: &RollingOp, x: &Dense, result: &mut Dense) -> Result<()> {
+    let statistic = Statistic::Quantiles {
+        q: &[op.q.unwrap_or(0.5)],
+        method: op.method,
+        skip_missing: true,
+        is_median: op.q.is_none(),
+    };
+    rolling::rolling(&*with_true_as_one(x)?, op.axis, op.window, op.min_count, &statistic, result)
+}
+
+/// Any byte but zero is true, and all of those must tie. So booleans are ordered as 0 and 1.
+#[inline]
+fn with_true_as_one(x: &Dense) -> Result<Cow<'_, Dense>> {
+    if x.dtype() == DType::Bool { cast(x, DType::U8).map(Cow::Owned) } else { Ok(Cow::Borrowed(x)) }
 }
 
 /// Sort, partition, and their forms that give `indices`.
@@ -162,9 +188,9 @@ fn arrange(
 
 /// The array, flattened if there is no axis, and the axis that its lanes run along.
 #[inline]
-fn along(x: &Dense, axis: Option<isize>) -> Result<(Cow<'_, Dense>, usize)> {
+fn along(x: &Dense, axis: Option<usize>) -> Result<(Cow<'_, Dense>, usize)> {
     match axis {
-        Some(axis) => Ok((Cow::Borrowed(x), shape::axis(axis, x.shape().len())?)),
+        Some(axis) => Ok((Cow::Borrowed(x), axis)),
         None => Ok((Cow::Owned(reshaped(x, &[x.size()])?), 0)),
     }
 }

@@ -3,11 +3,12 @@
 use nthdim_core::{Dense, Result, parallel};
 use nthdim_order::{Codec, Key, Pick, Position, Wanted, Window};
 
-use super::blend::Blend;
 use super::lanes::{TASK_ELEMENTS, map_rows};
 use super::scratch::Scratch;
-use super::statistic::Statistic;
-use super::{LONG_LANE, argsort, codec, with_key};
+use super::select::Statistic;
+use super::select::blend::Blend;
+use super::sort::argsort;
+use super::{LONG_LANE, codec, with_key};
 
 /// Up to this length, keeping the window itself sorted is quickest.
 const SMALL_WINDOW: usize = 9;
@@ -40,7 +41,7 @@ struct Roller<'a, K> {
 }
 
 #[derive(Default)]
-struct Room<K> {
+struct Workspace<K> {
     order: Scratch,
     scratch: Scratch,
     picks: Vec<Pick<K>>,
@@ -67,7 +68,7 @@ impl<K: Key> Roller<'_, K> {
                     let tasks = (0..len).step_by(task).zip(row.chunks_mut(task));
                     parallel::for_each_with(
                         tasks,
-                        || Ok(Room::default()),
+                        || Ok(Workspace::default()),
                         |room, (first, results)| self.roll(bits, first, results, room),
                     )?;
                 }
@@ -87,7 +88,7 @@ impl<K: Key> Roller<'_, K> {
         len: usize,
         skipped: usize,
         results: &mut [O],
-        room: &mut Room<K>,
+        room: &mut Workspace<K>,
     ) {
         room.picks.resize(bits.len(), Pick::missing());
         match self.window {
@@ -139,7 +140,7 @@ impl<K: Key> Roller<'_, K> {
         bits: &[K],
         first: usize,
         results: &mut [O],
-        room: &mut Room<K>,
+        room: &mut Workspace<K>,
     ) -> Result<()> {
         if self.window <= SMALL_WINDOW {
             let start = first.saturating_sub(self.window - 1);

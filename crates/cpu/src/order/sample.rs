@@ -2,6 +2,7 @@
 
 use nthdim_core::{Result, parallel};
 use nthdim_order::{Key, Wanted};
+use serde::{Deserialize, Serialize};
 
 use super::scratch::Scratch;
 
@@ -25,7 +26,7 @@ pub fn draw<K: Key>(
         |(first, keys): (u64, _)| {
             let mut random = fastrand::Rng::with_seed(seed << 32 | first);
             for (first, keys) in (first as i64..).step_by(BATCH).zip(keys.chunks_mut(BATCH)) {
-                // The places first, so that the reads, which miss the cache, overlap.
+                // With all the places known first, the reads can wait for memory at the same time.
                 let places: [_; BATCH] = std::array::from_fn(|index| {
                     ((((first + index as i64) as f64 + random.f64()) * stretch) as i64 as usize)
                         .min(len - 1)
@@ -48,30 +49,108 @@ pub fn size_for_bands(len: usize) -> usize {
     (((len as f64).powf(2.0 / 3.0) / 3.0) as usize).clamp(1 << 10, 1 << 20)
 }
 
-/// Ascending, disjoint ranges of keys that probably hold the ascending `ranks` of `len` keys, or
-/// `None` if those are so many that the ranges would hold much of everything.
+/// The keys from `low` to `high`, both included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounds<K> {
+    pub low: K,
+    pub high: K,
+}
+
+impl<K: Key> Bounds<K> {
+    pub const ALL: Self = Self { low: K::MIN, high: K::MAX };
+    /// Bounds that cost a pass next to nothing, for one that only has to count missing values.
+    pub const LEAST_KEY: Self = Self { low: K::MIN, high: K::MIN };
+
+    pub fn contains(self, inner: Self) -> bool {
+        self.low <= inner.low && inner.high <= self.high
+    }
+
+    /// The keys of `sorted` that lie within the bounds.
+    pub fn among(self, sorted: &[K]) -> &[K] {
+        let rest = &sorted[sorted.partition_point(|&key| key < self.low)..];
+        &rest[..rest.partition_point(|&key| key <= self.high)]
+    }
+
+    /// The keys of `sorted` that lie within the bounds and equal neither.
+    pub fn strictly_among(self, sorted: &[K]) -> &[K] {
+        let rest = &sorted[sorted.partition_point(|&key| key <= self.low)..];
+        &rest[..rest.partition_point(|&key| key < self.high)]
+    }
+
+    /// The part that probably holds the key with this `share` of the keys within the bounds below
+    /// it. `sorted` is a sample of those keys, and the part reaches `reach` standard deviations
+    /// each way.
+    pub fn around(self, share: f64, sorted: &[K], reach: f64) -> Self {
+        let size = sorted.len() as f64;
+        let margin = reach * ((size * share * (1.0 - share)).sqrt() + 1.0);
+        let from = size * share - margin;
+        let to = size * share + margin;
+        Self {
+            low: if from < 0.0 { self.low } else { sorted[from as usize] },
+            high: sorted.get(to as usize).copied().unwrap_or(self.high),
+        }
+    }
+}
+
+/// Ascending, disjoint bands that cover all the `wanted` ones.
+///
+/// A pass collects the keys between the edges of a band, and only counts those at an edge. So
+/// wherever the sample `sorted` shows a key to be very common, that key becomes an edge.
+pub fn disjoint<K: Key>(mut wanted: Vec<Bounds<K>>, sorted: &[K]) -> Vec<Bounds<K>> {
+    wanted.sort_unstable_by_key(|band| band.low);
+    wanted.dedup_by(|next, last| {
+        let overlaps = next.low <= last.high;
+        if overlaps {
+            last.high = last.high.max(next.high);
+        }
+        overlaps
+    });
+    // A key is common if it fills more of the sample than the band of a single rank can span.
+    let common = (REACH * ((sorted.len() as f64).sqrt() + 2.0)) as usize;
+    let mut bands = Vec::with_capacity(wanted.len());
+    for mut rest in wanted {
+        let inside = rest.strictly_among(sorted);
+        for (&key, &later) in inside.iter().zip(inside.iter().skip(common)).step_by(common) {
+            if key == later && key >= rest.low {
+                bands.push(Bounds { low: rest.low, high: key });
+                rest.low = key.next();
+            }
+        }
+        bands.push(rest);
+    }
+    bands
+}
+
+/// Ascending, disjoint bands that probably hold the `ranks` of `len` keys, of which `sorted` is a
+/// sample. Each `attempt` makes them wider. It is `None` if a sort would be quicker than a pass with
+/// those bands.
 pub fn bands<K: Key>(
     sorted: &[K],
     len: usize,
     ranks: &[usize],
     attempt: u64,
-) -> Option<Vec<(K, K)>> {
+) -> Option<Vec<Bounds<K>>> {
+    /// Each band costs a scan, and a sort costs about as much as this many.
     const MOST_BANDS: usize = 12;
-    let (size, reach) = (sorted.len() as f64, REACH * (attempt + 1) as f64);
-    let (mut bands, mut covered) = (Vec::<(K, K)>::new(), 0..0);
-    let mut total = 0;
-    for &rank in ranks {
-        let share = (rank as f64 + 0.5) / len as f64;
-        let margin = reach * ((size * share * (1.0 - share)).sqrt() + 1.0);
-        let (from, to) = (size * share - margin, (size * share + margin) as usize);
-        let low = if from < 0.0 { K::MIN } else { sorted[from as usize] };
-        let high = sorted.get(to).copied().unwrap_or(K::MAX);
-        covered = covered.end.max(from as usize)..covered.end.max(to);
-        total += covered.len();
-        match bands.last_mut() {
-            Some(last) if low <= last.1 => last.1 = high.max(last.1),
-            _ => bands.push((low, high)),
+    let reach = REACH * (attempt + 1) as f64;
+    let band = |&rank: &usize| Bounds::ALL.around((rank as f64 + 0.5) / len as f64, sorted, reach);
+    let bands = disjoint(ranks.iter().map(band).collect(), sorted);
+    let collected: usize = bands.iter().map(|band| band.strictly_among(sorted).len()).sum();
+    (bands.len() <= MOST_BANDS && collected <= sorted.len() / 2).then_some(bands)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_common_key_is_never_between_the_edges_of_a_band() {
+        let sorted: Vec<i32> = (0..10_000).map(|index| (index - 9_700).max(0)).collect();
+        for count in [2, 11, 101] {
+            let ranks: Vec<usize> = (0..count).map(|nth| nth * 999_999 / (count - 1)).collect();
+            let bands = bands(&sorted, 1_000_000, &ranks, 0).unwrap();
+            assert!(bands.windows(2).all(|pair| pair[0].high < pair[1].low));
+            assert!(bands.iter().all(|band| !band.strictly_among(&sorted).contains(&0)));
         }
     }
-    (bands.len() <= MOST_BANDS && total <= sorted.len() / 2).then_some(bands)
 }

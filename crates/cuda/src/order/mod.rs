@@ -8,8 +8,8 @@ mod search;
 mod select;
 mod sort;
 
-use nthdim_core::op::{Fractions, OrderOp, Output, Results};
-use nthdim_core::shape::{self, AxisSet};
+use nthdim_core::op::{Fractions, OrderOp, OrderStatistic, Output, Results, SelectOp, TopKOp};
+use nthdim_core::shape::AxisSet;
 use nthdim_core::{DType, Kind, Layout, Result, Shape, bail};
 
 use self::lanes::Lanes;
@@ -27,7 +27,6 @@ pub(crate) fn run(
     if x.dtype().kind() == Kind::Complex {
         return Err(no_kernel(format_args!("for {}", x.dtype())));
     }
-    let rank = x.shape().len();
     let one = |result: Result<Tensor>| result.map(|result| Results::from_buf([result]));
     let sorted = |axis, descending, indices: bool| {
         let sort = Sort { descending, values: !indices, places: indices, origins: None };
@@ -37,18 +36,21 @@ pub(crate) fn run(
         OrderOp::Sort { axis, descending, indices } => sorted(axis, descending, indices),
         // What is sorted is partitioned at every rank.
         OrderOp::Partition { axis, indices, .. } => sorted(axis, false, indices),
-        OrderOp::TopK { axis, k, largest } => {
+        OrderOp::TopK(TopKOp { axis, k, largest }) => {
             arranged(x, axis, outputs, |lanes| select::top_k(lanes, k, largest))
         }
-        OrderOp::Nth { axis, reverse, .. } => {
-            let axes = AxisSet::new(axis.as_ref().map(std::slice::from_ref), rank)?;
+        OrderOp::Select(SelectOp { statistic: OrderStatistic::Nth { reverse }, axes, .. }) => {
             let (n, len) = (inputs[1].numbers(gpu)?[0], axes.count(x.shape()));
             if !(0.0..len as f64).contains(&n) {
                 bail!(Value, "n = {n} is outside 0 <= n < {len}");
             }
             one(select::run(x, axes, Statistic::nth(&[n], reverse), output))
         }
-        OrderOp::Quantile { ref axes, fractions, method, skip_missing, .. } => {
+        OrderOp::Select(SelectOp {
+            statistic: OrderStatistic::Quantile { fractions, method, skip_missing },
+            axes,
+            ..
+        }) => {
             let q = match inputs.get(1) {
                 Some(q) => q.numbers(gpu)?.iter().map(|&q| fractions.of(q)).collect(),
                 None => Ok(vec![0.5]),
@@ -56,15 +58,14 @@ pub(crate) fn run(
             let is_median = fractions == Fractions::Median;
             let (q, method) = (&q?, Some(method));
             let statistic = Statistic { q, method, skip_missing, is_median, descending: false };
-            one(select::run(x, AxisSet::new(axes.as_deref(), rank)?, statistic, output))
+            one(select::run(x, axes, statistic, output))
         }
         OrderOp::Search { side } => {
             one(search::run(x, &*inputs[1].on(gpu)?, inputs.get(2).copied(), side, &output.shape))
         }
-        OrderOp::Rank { .. }
-        | OrderOp::Rolling { .. }
-        | OrderOp::Unique(_)
-        | OrderOp::IsIn { .. } => Err(no_kernel("for it")),
+        OrderOp::Rank { .. } | OrderOp::Unique(_) | OrderOp::IsIn { .. } => {
+            Err(no_kernel("for it"))
+        }
     }
 }
 
@@ -78,7 +79,7 @@ pub(crate) fn sorted_with_places(keys: &Tensor) -> Result<Sorted> {
 /// The results of `arrange`, which gives a row for each lane, with those rows along `axis`.
 fn arranged(
     x: &Tensor,
-    axis: Option<isize>,
+    axis: Option<usize>,
     outputs: &[Output],
     arrange: impl FnOnce(&Lanes) -> Result<Sorted>,
 ) -> Result<Results<Tensor>> {
@@ -86,9 +87,10 @@ fn arranged(
     if shape.contains(&0) {
         return outputs.iter().map(|output| Tensor::empty(x.gpu(), output.dtype, shape)).collect();
     }
-    let axes = AxisSet::new(axis.as_ref().map(std::slice::from_ref), x.shape().len())?;
+    let axes = axis.map_or(AxisSet::all(x.shape().len()), AxisSet::single);
     let Sorted { values, places } = arrange(&Lanes::new(x, axes, true)?)?;
-    let (axis, last) = (shape::axis(axis.unwrap_or(0), shape.len())?, shape.len() - 1);
+    let axis = axis.unwrap_or(0);
+    let last = shape.len() - 1;
     let mut rows = Shape::from_slice(shape);
     rows[axis..].rotate_left(1);
     let layout =

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use nthdim_core::op::{Op, Output, Results};
 use nthdim_core::{Dense, Layout, Rearrange, Result};
 use nthdim_cuda::{Gpu, Operand, Program, Tensor};
-use nthdim_plan::{Kind, Pass, Plan, Value};
+use nthdim_graph::Pass;
+use nthdim_stream::{NodeKind, Plan, Value};
 use smallvec::SmallVec;
 
 use crate::Array;
@@ -68,11 +69,11 @@ pub(crate) fn run_fused(
     }
     for &position in &pass.steps {
         let step = &plan.steps[position];
-        let find = |slot: &nthdim_plan::Slot| {
+        let find = |slot: &nthdim_graph::Slot| {
             values.iter().find(|value| value.0 == (slot.step, slot.index)).map(|value| value.1)
         };
         let arguments: SmallVec<[_; 3]> = step.inputs.iter().filter_map(find).collect();
-        let Kind::Op(op) = &step.kind else { break };
+        let NodeKind::Op(op) = &step.kind else { break };
         let value = match op {
             Op::Map(func) => program.apply(*func, &arguments)?,
             Op::Cast(dtype) => program.cast(arguments[0], *dtype)?,
@@ -90,10 +91,10 @@ pub(crate) fn run_fused(
 /// The value that reads `tensor` whenever a plan runs.
 pub(crate) fn live_value(tensor: &Tensor) -> Value {
     let output = Output { dtype: tensor.dtype(), shape: tensor.shape().into() };
-    Value::new(Kind::Resident(tensor.gpu().ordinal(), Arc::new(tensor.clone())), [], output)
+    Value::new(NodeKind::Resident(tensor.gpu().ordinal(), Arc::new(tensor.clone())), [], output)
 }
 
-/// The array of a [`Kind::Resident`].
+/// The array of a [`NodeKind::Resident`].
 pub(crate) fn resident(array: &(dyn Any + Send + Sync)) -> Array {
     array.downcast_ref::<Tensor>().expect("only `live_value` makes residents").clone().into()
 }
@@ -112,7 +113,7 @@ pub(crate) fn check_apart(
 ) -> Result<()> {
     let others = arguments.iter().enumerate().filter(|other| other.0 != position);
     let captured = plan.steps.iter().filter_map(|step| match &step.kind {
-        Kind::Resident(_, array) => array.downcast_ref(),
+        NodeKind::Resident(_, array) => array.downcast_ref(),
         _ => None,
     });
     if others.filter_map(|other| other.1.on_gpu()).chain(captured).any(|x| x.may_overlap(target)) {

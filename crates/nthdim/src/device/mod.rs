@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use nthdim_core::{ByteOrder, Error, Result, error};
 use nthdim_cuda::{Gpu, Tensor};
-use nthdim_plan::Kind;
+use nthdim_stream::NodeKind;
 
 use crate::Array;
 use crate::array::State;
@@ -111,7 +111,7 @@ impl Array {
         let gpu = device.gpu()?;
         if graph::is_tracing() {
             return Ok(
-                Deferred::new(self.live_value().then(Kind::Transfer(device.ordinal()))).into()
+                Deferred::new(self.live_value().then(NodeKind::Transfer(device.ordinal()))).into()
             );
         }
         let dense = self.operand()?;

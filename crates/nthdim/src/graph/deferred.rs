@@ -10,11 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use nthdim_core::index::Pick;
 use nthdim_core::op::{MoveOp, Op, Output, Results, UNKNOWN_LEN};
 use nthdim_core::{DType, Dense, Layout, Rearrange, Result, Shape, bail};
-use nthdim_plan::{Kind, Plan, Value};
+use nthdim_stream::{NodeKind, Plan, TileOp, Value};
 
 use super::trace;
 use crate::array::State;
-use crate::stream::leaf::Leaf;
 use crate::{Array, Options, stream};
 
 struct Family {
@@ -128,7 +127,7 @@ impl Deferred {
             (Whole { value, .. }, None) => value.clone(),
             (Whole { value, .. }, Some(place)) => {
                 let whole = read_as(value, self.output().dtype);
-                Value::new(Kind::Part((**place).clone()), [whole], self.output().clone())
+                Value::new(NodeKind::Part((**place).clone()), [whole], self.output().clone())
             }
         }
     }
@@ -147,8 +146,11 @@ impl Deferred {
             check_suits_any_length(change, from)?;
             shape.iter_mut().filter(|len| **len > UNKNOWN_LEN).for_each(|len| *len = UNKNOWN_LEN);
         }
-        let view =
-            Value::new(Kind::View(change.clone()), [self.value()], Output { dtype: *dtype, shape });
+        let view = Value::new(
+            NodeKind::View(change.clone()),
+            [self.value()],
+            Output { dtype: *dtype, shape },
+        );
         Ok(match change.apply(&self.place()?)? {
             Some(place) => {
                 Self { first: view, family: self.family.clone(), place: Some(Arc::new(place)) }
@@ -196,7 +198,7 @@ impl Deferred {
         let mut inputs = operands.iter().map(|x| x.value()).collect::<Result<Vec<_>>>()?;
         let mut target = Output { dtype: self.output().dtype, shape: part.shape().into() };
         if let Some(op) = &lookup {
-            let part = Value::new(Kind::Part(part.clone()), [], target);
+            let part = Value::new(NodeKind::Part(part.clone()), [], target);
             let inputs = [part].into_iter().chain(inputs[1..].iter().cloned()).collect();
             target = Value::apply(&Op::Move(op.clone()), inputs)?[0].output().clone();
         }
@@ -212,7 +214,7 @@ impl Deferred {
         let mut whole = self.whole();
         let (old, output) = (read_as(&whole.value, self.output().dtype), whole.value.output());
         inputs.insert(0, old.clone());
-        let mut value = Value::new(Kind::Assign(part, lookup), inputs, old.output().clone());
+        let mut value = Value::new(NodeKind::Assign(part, lookup), inputs, old.output().clone());
         if old.output().dtype != output.dtype {
             value = reshaped(read_as(&value, output.dtype), output.shape.clone());
         }
@@ -228,7 +230,7 @@ impl Deferred {
     fn write_now(&self, part: Layout, lookup: Option<MoveOp>, operands: &[&Array]) -> Result<()> {
         let (operands, value) = (super::compute(operands)?, self.whole().value.clone());
         let mut target = match value.kind() {
-            Kind::Constant(dense) => dense.clone(),
+            NodeKind::Constant(dense) => dense.clone(),
             _ => self.beside(value.clone(), Writing::Recorded).compute()?,
         };
         if *target.layout() != Layout::contiguous(target.shape())? {
@@ -237,7 +239,7 @@ impl Deferred {
         let (mut whole, output, mut target) =
             (self.whole(), value.output().clone(), Array::from(target));
         drop(value);
-        whole.value = Value::iota(0);
+        whole.value = TileOp::iota(0);
         let written = crate::index::write_part(
             &mut target,
             part,
@@ -245,7 +247,7 @@ impl Deferred {
             &operands[1..],
             &operands[0],
         );
-        let value = Value::new(Kind::Constant(target.dense()?.into_owned()), [], output);
+        let value = Value::new(NodeKind::Constant(target.dense()?.into_owned()), [], output);
         *whole = Whole { value, assignments: whole.assignments + 1 };
         written
     }
@@ -265,7 +267,7 @@ impl Deferred {
 
 fn reshaped(value: Value, shape: Shape) -> Value {
     let output = Output { dtype: value.output().dtype, shape: shape.clone() };
-    Value::new(Kind::View(Rearrange::Reshape(shape)), [value], output)
+    Value::new(NodeKind::View(Rearrange::Reshape(shape)), [value], output)
 }
 
 /// `whole` itself if it has this dtype, and otherwise its bytes as a contiguous row of it.
@@ -276,9 +278,9 @@ fn read_as(whole: &Value, dtype: DType) -> Value {
     }
     let row = reshaped(whole.clone(), Shape::from_slice(&[size]));
     // The cast makes the row contiguous, and puts it in native byte order.
-    let row = Value::new(Kind::Op(Op::Cast(from)), [row.clone()], row.output().clone());
+    let row = Value::new(NodeKind::Op(Op::Cast(from)), [row.clone()], row.output().clone());
     let shape = Shape::from_slice(&[size * from.size() / dtype.size()]);
-    Value::new(Kind::Bits, [row], Output { dtype, shape })
+    Value::new(NodeKind::Bits, [row], Output { dtype, shape })
 }
 
 /// Fails unless `change`, which was resolved for a stand-in length, is right for the true one.
@@ -319,15 +321,13 @@ pub(crate) fn check_untraced(values: &[Value]) -> Result<()> {
 const KEPT_SHARE: usize = 4;
 
 /// Whether a node reads elements anew whenever it is computed, or puts its results on a GPU.
-fn is_live(kind: &Kind) -> bool {
-    match kind {
-        Kind::Source(source) => matches!(Leaf::of(source), Leaf::Closed(_, None)),
-        kind => matches!(kind, Kind::Memory(_) | Kind::Resident(..) | Kind::Transfer(_)),
-    }
+fn is_live(kind: &NodeKind) -> bool {
+    matches!(kind, NodeKind::Memory(_) | NodeKind::Resident(..) | NodeKind::Transfer(_))
+        || matches!(kind, NodeKind::Extension(TileOp::Load(leaf)) if leaf.is_live())
 }
 
 fn worth_keeping(values: &[Value]) -> Vec<Results<Value>> {
-    nthdim_plan::worth_keeping(values, is_live, Options::in_force().budget() / KEPT_SHARE)
+    nthdim_graph::worth_keeping(values, is_live, Options::in_force().budget() / KEPT_SHARE)
 }
 
 /// The elements of each of `values`, in memory of its own. The nodes of `kept` keep theirs.

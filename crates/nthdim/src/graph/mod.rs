@@ -16,10 +16,10 @@ mod trace;
 
 use nthdim_core::op::{Lengths, MoveOp, Op, Output, Results, UNKNOWN_LEN};
 use nthdim_core::{DType, Result, Shape, bail};
-use nthdim_plan::{Kind, Plan, Value};
+use nthdim_stream::{NodeKind, Plan, TileOp, Value};
 
 pub(crate) use self::deferred::{Deferred, check_untraced};
-pub(crate) use self::run::{apart, run, run_pass};
+pub(crate) use self::run::{apart, run};
 pub use self::trace::{Compiled, Trace, is_tracing};
 pub(crate) use self::trace::{hides, suspend};
 use crate::array::State;
@@ -116,7 +116,7 @@ impl Array {
     /// The deferred int64 numbers below `len`.
     pub(crate) fn iota(len: usize) -> Result<Self> {
         nthdim_core::shape::checked_size(&[len])?;
-        Ok(Deferred::new(Value::iota(len)).into())
+        Ok(Deferred::new(TileOp::iota(len)).into())
     }
 
     /// The options that it keeps, if it is deferred.
@@ -174,7 +174,7 @@ impl Array {
                 Lengths(self.shape())
             ),
         }
-        Ok(Value::new(Kind::Bits, [self.value()?], Output { dtype, shape }))
+        Ok(Value::new(NodeKind::Bits, [self.value()?], Output { dtype, shape }))
     }
 
     fn describe(&self) -> Output {
@@ -186,8 +186,8 @@ impl Array {
         let kind = match &self.state {
             State::Deferred(deferred) => return deferred.value(),
             State::Device(tensor) => return gpu::live_value(tensor),
-            State::Memory(dense) if dense.is_aliased() => Kind::Memory(dense.clone()),
-            State::Memory(dense) => Kind::Constant(dense.clone()),
+            State::Memory(dense) if dense.is_aliased() => NodeKind::Memory(dense.clone()),
+            State::Memory(dense) => NodeKind::Constant(dense.clone()),
             State::Stored(stored) => leaf::as_it_will_be(stored),
         };
         Value::new(kind, [], self.describe())
@@ -209,7 +209,7 @@ impl Array {
         } else {
             dense.into_owned()
         };
-        Ok(Value::new(Kind::Constant(snapshot), [], self.describe()))
+        Ok(Value::new(NodeKind::Constant(snapshot), [], self.describe()))
     }
 }
 
@@ -261,6 +261,11 @@ pub fn compute(arrays: &[&Array]) -> Result<Vec<Array>> {
     arrays.iter().map(in_memory).collect()
 }
 
+/// As [`compute`], for deferred arrays that nothing will use again, so that no result is worth keeping.
+pub(crate) fn compute_once(arrays: &[&Array]) -> Result<Vec<Array>> {
+    stream::compute(plan_of(arrays)?)
+}
+
 /// What [`compute`] would do, as text: its passes, the bytes that they read, and the peak memory.
 pub fn explain(arrays: &[&Array]) -> Result<String> {
     if arrays.is_empty() {
@@ -277,8 +282,8 @@ fn plan_of(arrays: &[&Array]) -> Result<Plan> {
 /// those that are far smaller than that are [persisted](persist) together.
 pub fn share_passes(arrays: &[&Array]) -> Result<Vec<Array>> {
     let is_summary = |array: &Array| {
-        let (peak, result) = plan_of(&[array])?.footprint();
-        Ok(array.is_deferred() && result <= peak / 4.0)
+        let footprint = plan_of(&[array])?.footprint();
+        Ok(array.is_deferred() && footprint.results <= footprint.peak / 4.0)
     };
     let chosen = arrays.iter().map(|array| is_summary(array)).collect::<Result<Vec<bool>>>()?;
     let summaries: Vec<&Array> =

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use nthdim_core::op::Output;
 use nthdim_core::shape::Tuple;
 use nthdim_core::{Dense, Result, bail};
-use nthdim_plan::{Kind, Plan, Value};
+use nthdim_stream::{NodeKind, Plan, Value};
 
 use super::{Deferred, run};
 use crate::Array;
@@ -84,9 +84,9 @@ impl Trace {
         let signature: Vec<Output> = arguments.iter().map(|x| x.describe()).collect();
         let devices: Vec<_> = arguments.iter().map(|x| x.device()).collect();
         let stand_in = |(position, output): (usize, &Output)| {
-            let mut value = Value::new(Kind::Argument { trace, position }, [], output.clone());
+            let mut value = Value::new(NodeKind::Argument { trace, position }, [], output.clone());
             if let gpu @ Some(_) = devices[position].ordinal() {
-                value = value.then(Kind::Transfer(gpu));
+                value = value.then(NodeKind::Transfer(gpu));
             }
             Deferred::new(value).into()
         };
@@ -102,7 +102,7 @@ impl Trace {
         let outputs = results.iter().chain(assigned.iter().map(|&position| &stand_ins[position]));
         let plan = Plan::new(&outputs.map(Array::live_value).collect::<Vec<_>>())?;
         let is_foreign =
-            |kind: &Kind| matches!(kind, Kind::Argument { trace: of, .. } if *of != trace);
+            |kind: &NodeKind| matches!(kind, NodeKind::Argument { trace: of, .. } if *of != trace);
         if plan.steps.iter().any(|step| is_foreign(&step.kind)) {
             Err(nthdim_core::error!(
                 Value,
@@ -139,7 +139,7 @@ impl Trace {
             let target = loaded[position].dense()?;
             let others = loaded.iter().enumerate().filter(|other| other.0 != position);
             let captured = self.plan.steps.iter().filter_map(|step| match &step.kind {
-                Kind::Memory(dense) => Some(dense),
+                NodeKind::Memory(dense) => Some(dense),
                 _ => None,
             });
             if others
@@ -169,7 +169,7 @@ impl Trace {
         }
         let mut plan = self.plan.clone();
         for step in &mut plan.steps {
-            if let Kind::Argument { position, .. } = step.kind {
+            if let NodeKind::Argument { position, .. } = step.kind {
                 step.kind = arguments[position].live_value().kind().clone();
             }
         }

@@ -1,6 +1,6 @@
 //! Indexing and assignment on stored arrays. A key is resolved against the commit that it reads.
 
-use nthdim_core::index::{Picks, out_of_bounds};
+use nthdim_core::index::Picks;
 use nthdim_core::op::{self, Input};
 use nthdim_core::{DType, Dense, Rearrange, Result, Shape, bail, shape};
 use nthdim_cpu::moves;
@@ -200,11 +200,5 @@ impl Scattered {
 
 /// The indices in row-major order, counted from the start of an axis of this length.
 pub fn positions(indices: &Array, axis: usize, len: usize) -> Result<Vec<usize>> {
-    let (is_signed, indices) = (indices.dtype() != DType::U64, indices.astype(DType::I64)?);
-    let position = |index: i64| match shape::position(index as isize, len) {
-        Some(position) if is_signed || index >= 0 => Ok(position),
-        _ if is_signed => Err(out_of_bounds(index, axis, len)),
-        _ => Err(out_of_bounds(index as u64, axis, len)),
-    };
-    indices.to_vec()?.into_iter().map(position).collect()
+    nthdim_cpu::compose::positions(&*indices.operand()?, axis, len)
 }

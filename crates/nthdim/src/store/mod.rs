@@ -64,7 +64,7 @@ pub(crate) fn load(stored: &Stored) -> Result<Dense> {
     let copies = size.saturating_mul((grain.copies - 1) * stored.dtype().size());
     let room = Options::in_force().budget() / CACHE_SHARE * (CACHE_SHARE - 1);
     if copies > room {
-        let values = stream::compute(nthdim_plan::Plan::new(&[stream::leaf::opened(reader)])?)?;
+        let values = stream::compute(nthdim_stream::Plan::new(&[stream::leaf::opened(reader)])?)?;
         return Ok(
             nthdim_cpu::to_byte_order(&*values[0].dense()?, stored.byte_order())?.into_owned()
         );

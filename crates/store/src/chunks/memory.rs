@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use nthdim_core::{Ration, Result, bail, parallel};
+use nthdim_core::{MemoryCeiling, Result, bail, parallel};
 
 use super::Chunks;
 
@@ -78,7 +78,7 @@ impl Chunks<'_> {
         let (budget, threads) = (BUDGET.get(), parallel::threads());
         let side_by_side = (budget / chunk.saturating_add(thread)).clamp(1, threads);
         // Freed buffers are kept for reuse, which a tight budget has to count.
-        let _freed_count = (side_by_side < threads).then(|| Ration::new(budget));
+        let _freed_count = (side_by_side < threads).then(|| MemoryCeiling::new(budget));
         if side_by_side > 1 && count >= side_by_side {
             return parallel::with_threads(side_by_side, || parallel::for_each(0..count, task));
         }

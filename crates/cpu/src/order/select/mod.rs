@@ -1,0 +1,223 @@
+//! Reducing lanes to an element of some rank, or to quantiles.
+
+mod bands;
+pub mod blend;
+pub mod ranking;
+pub mod sieve;
+mod sift;
+pub mod top_k;
+
+use std::ops::Range;
+
+use nthdim_core::op::QuantileMethod;
+use nthdim_core::shape::AxisSet;
+use nthdim_core::{Dense, Kind, Result};
+use nthdim_order::{Codec, Key, MAX_TILE_WIDTH, Pick, Position, Wanted, tile_len};
+use smallvec::SmallVec;
+
+use self::blend::Blend;
+use self::sift::{SIFTED_LANE, select};
+use super::lanes::{Lanes, for_each_batch};
+use super::scratch::Scratch;
+use super::sort::side_by_side;
+use super::{codec, complex, with_key};
+
+/// What is wanted from each lane.
+pub enum Statistic<'a> {
+    Nth { rank: usize, reverse: bool },
+    Quantiles { q: &'a [f64], method: QuantileMethod, skip_missing: bool, is_median: bool },
+}
+
+type Positions = SmallVec<[Option<Position>; 4]>;
+
+impl Statistic<'_> {
+    /// The results for each lane.
+    pub fn count(&self) -> usize {
+        if let Self::Quantiles { q, .. } = self { q.len() } else { 1 }
+    }
+
+    pub fn is_descending(&self) -> bool {
+        matches!(self, Self::Nth { reverse: true, .. })
+    }
+
+    pub fn is_median(&self) -> bool {
+        matches!(self, Self::Quantiles { is_median: true, .. })
+    }
+
+    /// Where a result lies in a lane of `len` with `present` elements not missing; `None` if it is missing.
+    #[inline]
+    pub fn position(&self, result: usize, present: usize, len: usize) -> Option<Position> {
+        match *self {
+            Self::Nth { rank, .. } => {
+                (rank < present).then_some(Position { lower: rank, upper: rank, weight: 0.0 })
+            }
+            Self::Quantiles { skip_missing, .. }
+                if present == 0 || (present < len && !skip_missing) =>
+            {
+                None
+            }
+            Self::Quantiles { q, method, .. } => {
+                let rank = method.rank(q[result], present);
+                let (lower, weight) = (rank as i64 as usize, rank - rank as i64 as f64);
+                Some(Position { lower, upper: lower + usize::from(weight > 0.0), weight })
+            }
+        }
+    }
+
+    /// The ranks that a lane's results need.
+    pub fn ranks(&self, present: usize, len: usize) -> SmallVec<[usize; 8]> {
+        ranks(self.positions(present, len))
+    }
+
+    #[inline]
+    fn positions(&self, present: usize, len: usize) -> impl Iterator<Item = Option<Position>> {
+        (0..self.count()).map(move |result| self.position(result, present, len))
+    }
+}
+
+/// The ranks that these positions need, ascending and each once.
+fn ranks(positions: impl Iterator<Item = Option<Position>>) -> SmallVec<[usize; 8]> {
+    let mut ranks: SmallVec<_> = positions.flatten().flat_map(|at| [at.lower, at.upper]).collect();
+    ranks.sort_unstable();
+    ranks.dedup();
+    ranks
+}
+
+/// Fills `result`, whose axes are those of the statistic and then those of `x` that remain.
+pub fn reduce(
+    x: &Dense,
+    axes: AxisSet,
+    statistic: &Statistic<'_>,
+    result: &mut Dense,
+) -> Result<()> {
+    if result.size() == 0 {
+        Ok(())
+    } else if x.dtype().kind() == Kind::Complex {
+        complex::reduce(x, axes, statistic, result)
+    } else if result.dtype().size() == x.dtype().size() {
+        with_key!(x.dtype(), K => reduce_to::<K, K>(x, axes, statistic, result))
+    } else {
+        with_key!(x.dtype(), K => reduce_to::<K, i64>(x, axes, statistic, result))
+    }
+}
+
+fn reduce_to<K: Key, O: Key>(
+    x: &Dense,
+    axes: AxisSet,
+    statistic: &Statistic<'_>,
+    result: &mut Dense,
+) -> Result<()> {
+    let blend = Blend { from: x.dtype(), to: result.dtype(), is_median: statistic.is_median() };
+    let output = result.cells_mut::<O>()?;
+    if x.size() == 0 {
+        blend.write::<K, O>(&[Pick::missing()], output);
+        let missing = output[0];
+        output.fill(missing);
+        return Ok(());
+    }
+    let lanes = Lanes::<K>::unordered(x, axes)?;
+    let picker =
+        Picker { lanes: &lanes, codec: codec(x.dtype(), statistic.is_descending()), statistic };
+    let batch = match (lanes.len >= SIFTED_LANE, lanes.are_columns()) {
+        (true, true) => 128 / size_of::<K>(),
+        (true, false) => 1,
+        (false, _) => lanes.batch(),
+    };
+    let output = (output, statistic.count(), lanes.count);
+    for_each_batch(&lanes, batch, output, |room: &mut Workspace<K>, batch, rows| {
+        room.picks.clear();
+        if lanes.len >= SIFTED_LANE {
+            picker.by_sifting(batch, room)?;
+        } else if side_by_side::<K>(batch.len(), lanes.len, statistic.count() == 1) {
+            picker.by_tiles(batch, room)?;
+        } else {
+            picker.by_partitioning(batch, room)?;
+        }
+        blend.write(&room.picks, rows);
+        Ok(())
+    })
+}
+
+/// What a thread keeps between batches.
+#[derive(Default)]
+struct Workspace<K> {
+    picks: SmallVec<[Pick<K>; 4]>,
+    buffer: Scratch,
+    keys: Scratch,
+    /// The positions for each number of missing elements that has come up in a short lane.
+    known: Vec<Positions>,
+}
+
+struct Picker<'a, K> {
+    lanes: &'a Lanes<'a, K>,
+    codec: Codec<K>,
+    statistic: &'a Statistic<'a>,
+}
+
+impl<K: Key> Picker<'_, K> {
+    #[inline(always)]
+    fn pick(&self, position: Option<Position>, key_at: impl Fn(usize) -> K) -> Pick<K> {
+        position.map_or_else(Pick::missing, |Position { lower, upper, weight }| Pick {
+            lower: self.codec.decode(key_at(lower)),
+            upper: self.codec.decode(key_at(upper)),
+            weight,
+        })
+    }
+
+    fn by_tiles(&self, batch: Range<usize>, room: &mut Workspace<K>) -> Result<()> {
+        let (len, width, count) = (self.lanes.len, K::width(), self.statistic.count());
+        room.picks.resize(batch.len() * count, Pick::missing());
+        let mut upcoming = self.lanes.upcoming(batch.end..batch.end + batch.len());
+        let (grid, tile) =
+            (self.lanes.read_grid(batch, &mut room.buffer)?, room.keys.get(tile_len::<K>(len))?);
+        let mut missing = [K::default(); MAX_TILE_WIDTH];
+        for (first, picks) in (0..).step_by(width).zip(room.picks.chunks_mut(width * count)) {
+            K::sort_tile(
+                &self.codec,
+                grid.select(first..grid.lanes().len.min(first + width)),
+                tile,
+                &mut missing,
+                &mut upcoming,
+            );
+            for (lane, picks) in picks.chunks_exact_mut(count).enumerate() {
+                let missing = missing[lane].into() as usize;
+                if room.known.get(missing).is_none_or(SmallVec::is_empty) {
+                    room.known.resize(room.known.len().max(missing + 1), Positions::new());
+                    room.known[missing].extend(self.statistic.positions(len - missing, len));
+                }
+                for (pick, &position) in picks.iter_mut().zip(&room.known[missing]) {
+                    *pick = self.pick(position, |rank| tile[rank * width + lane]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn by_partitioning(&self, batch: Range<usize>, room: &mut Workspace<K>) -> Result<()> {
+        let len = self.lanes.len;
+        let spare = K::scratch_len(len);
+        let aligned = if spare > 0 { len.next_multiple_of(MAX_TILE_WIDTH) } else { len };
+        let (keys, scratch) = room.keys.get(aligned + spare)?.split_at_mut(aligned);
+        let keys = &mut keys[..len];
+        for bits in self.lanes.read(batch, 0..len, &mut room.buffer)?.chunks(len) {
+            let present = len - K::encode(&self.codec, bits, keys);
+            let positions: Positions = self.statistic.positions(present, len).collect();
+            K::arrange(keys, scratch, Wanted::Ranks(&ranks(positions.iter().copied())));
+            room.picks
+                .extend(positions.iter().map(|&position| self.pick(position, |rank| keys[rank])));
+        }
+        Ok(())
+    }
+
+    fn by_sifting(&self, batch: Range<usize>, room: &mut Workspace<K>) -> Result<()> {
+        let positions = |present| self.statistic.positions(present, self.lanes.len);
+        for lane in select(self.lanes, batch, &self.codec, &|present| {
+            self.statistic.ranks(present, self.lanes.len).into_vec()
+        })? {
+            room.picks.extend(
+                positions(lane.present).map(|position| self.pick(position, |rank| lane.key(rank))),
+            );
+        }
+        Ok(())
+    }
+}
