@@ -101,6 +101,7 @@ def test_no_numpy_function_loads(shape, dtype, tmp_path, monkeypatch):
         ("numpy.where", lambda x: np.where(x > 0, "warm", x)),
         ("numpy.block", lambda x: np.block([[x[:300]], [x[300:600]], [x[600:]]])),
         ("numpy.exp", lambda x: np.exp(x, dtype="f8")),
+        ("assignment", lambda x: nd.create(None, x.shape, "f4").__setitem__(np.arange(1100), x)),
         ("pickle", lambda x: pickle.dumps(x + 1)),
         ("byte order", lambda x: x.astype(">f4")),
     ],

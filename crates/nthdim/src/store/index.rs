@@ -85,6 +85,7 @@ pub fn write(stored: &Stored, resolve: Resolve<'_>, values: &Array) -> Result<()
             target.assign(&[], &masked)?;
         }
         Some(lookup) => {
+            let values = &values.compute_within_budget("assignment")?;
             match Scattered::new(&view, &lookup.computed()?, stored.dtype(), usize::MAX)? {
                 Some(scattered) => {
                     let (values, (order, _)) = (values.dense()?, scattered.with_points_first());
@@ -135,7 +136,8 @@ fn is_masking(lookup: &Lookup, values: &Array, view: &View, dtype: DType) -> boo
 impl Lookup {
     /// The same, with its arrays in memory.
     fn computed(&self) -> Result<Self> {
-        let arrays = crate::graph::compute(&Vec::from_iter(&self.arrays))?.into();
+        let arrays =
+            crate::compute_within_budget("assignment", &Vec::from_iter(&self.arrays))?.into();
         Ok(Self { order: self.order.clone(), arrays, ..*self })
     }
 }
