@@ -217,11 +217,6 @@ impl Buffer {
     }
 
     #[inline]
-    pub fn is_inline(&self) -> bool {
-        matches!(self.memory, Memory::Inline(_))
-    }
-
-    #[inline]
     pub fn is_aliased(&self) -> bool {
         self.aliased.load(Ordering::Relaxed)
     }

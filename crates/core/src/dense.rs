@@ -206,20 +206,6 @@ impl Dense {
         !self.buffer.is_aliased() && Arc::get_mut(&mut self.buffer).is_none()
     }
 
-    /// Whether no other array has this buffer, aliased or not.
-    #[inline]
-    pub fn is_sole_holder(&self) -> bool {
-        let is_sole = Arc::strong_count(&self.buffer) == 1;
-        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-        is_sole
-    }
-
-    /// Whether the buffer is a few bytes with no owner or allocation of their own.
-    #[inline]
-    pub fn is_inline(&self) -> bool {
-        self.buffer.is_inline()
-    }
-
     /// The address of the element whose coordinates are all zero.
     #[inline]
     pub fn as_ptr(&self) -> *mut u8 {

@@ -16,7 +16,6 @@ mod rearrange;
 mod region;
 mod runs;
 pub mod shape;
-mod shortcuts;
 mod time_unit;
 pub mod view;
 mod wire;
