@@ -14,7 +14,7 @@ PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ["arrays", "order", "numerics", "streaming", "xarray", "ecosystem"]
+        for name in ["arrays", "order", "numerics", "streaming", "functions", "xarray", "ecosystem"]
     ),
 ]
 DOCUMENTED = {

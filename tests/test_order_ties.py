@@ -1,8 +1,8 @@
-"""Selection from long lanes of tied, skewed and missing data, which takes the sampling and streamed paths.
+"""Selection from tied, skewed and missing data, in lanes long enough to be sampled or streamed.
 
 Each set of cases runs in a process of its own with caps on memory and processor time, so that a
-selection which makes no progress fails instead of hanging. Run this file with a number of seeds and a
-length for a longer search: `python tests/test_order_ties.py 20 5000000`.
+selection which makes no progress fails instead of hanging. Run this file with a number of seeds and
+a length for a longer search: `python tests/test_order_ties.py 20 5000000`.
 """
 
 import itertools

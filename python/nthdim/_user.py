@@ -51,15 +51,15 @@ def map_blocks(
 ) -> Array:
     """Apply `f` to matching tiles of `arrays`, which broadcast together.
 
-    `f` takes ndarrays and any other `keywords`, and gives an array of the shape that those broadcast
-    to. It may be called from several threads at once. The result is deferred if an input is stored or
-    deferred.
+    `f` takes ndarrays and any other `keywords`, and gives an array of the shape that those
+    broadcast to. It may be called from several threads at once. The result is deferred if an input
+    is stored or deferred.
 
     `dtype` is that of the result; without it, `f` is first called on a small array of ones. `halo`
-    is the number of neighbours on either side that each result depends on, for all axes or for each.
-    They are added to a tile and trimmed from its result, and nothing is added at the array's own
-    edges. `whole` names axes that are never cut. `temporaries` is the number of arrays of a tile's
-    size that `f` holds at once, which the plan leaves room for; the default is 4.
+    is the number of neighbours on either side that each result depends on, for all axes or for
+    each. They are added to a tile and trimmed from its result, and nothing is added at the array's
+    own edges. `whole` names axes that are never cut. `temporaries` is the number of arrays of a
+    tile's size that `f` holds at once, which the plan leaves room for; the default is 4.
     """
     result: Array = _map_blocks(
         TileFunction(f, keywords, has_one_result=True), arrays, dtype, halo, whole, temporaries
@@ -84,8 +84,8 @@ def apply_gufunc(
     """Apply `f`, which needs some axes of its inputs whole, as `dask.array.apply_gufunc` does.
 
     `signature` names those core axes for each input and result, as in `"(n),(n)->()"`. They are the
-    last ones, unless `axis` or `axes` says where they are; `f` always finds them last. The other axes
-    broadcast, and are cut into tiles. With `vectorize`, `f` is called on one core at a time.
+    last ones, unless `axis` or `axes` says where they are; `f` always finds them last. The other
+    axes broadcast, and are cut into tiles. With `vectorize`, `f` is called on one core at a time.
 
     `output_sizes` gives the lengths of core axes that only results have. Without `output_dtypes`,
     `f` is first called on small arrays of ones. `temporaries` and other `keywords` are as for

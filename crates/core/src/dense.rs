@@ -206,6 +206,12 @@ impl Dense {
         !self.buffer.is_aliased() && Arc::get_mut(&mut self.buffer).is_none()
     }
 
+    /// Whether no other array holds its buffer.
+    #[inline]
+    pub fn is_sole_holder(&self) -> bool {
+        Arc::strong_count(&self.buffer) == 1
+    }
+
     /// The address of the element whose coordinates are all zero.
     #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
