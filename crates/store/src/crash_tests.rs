@@ -5,8 +5,8 @@ use std::path::Path;
 
 use nthdim_core::{Dense, ErrorKind, Result};
 
-use crate::kv::fault::failing;
-use crate::kv::folder::STAGING;
+use crate::backend::fault::failing;
+use crate::backend::folder::STAGING;
 use crate::{Access, Member, Mode, Settings, Stored, Values};
 
 /// The shape, values and attributes of each array.

@@ -1,64 +1,47 @@
 //! Arrays in Zarr stores and `.npy` files: compressed, editable anywhere, and changed only by
 //! commits that are all-or-nothing.
 //!
-//! From the bottom up: [`kv`] holds bytes under keys, in memory, a folder, one file or a bucket,
-//! and [`transaction`] gathers edits to them. [`meta`] and [`codec`] turn those bytes into blocks of
-//! numbers, and [`cf`] turns numbers into values. [`chunks`] reads, writes and moves the blocks
-//! that a [`selection`] touches. [`Stored`] is the handle that users hold, and a [`Reader`] is one
-//! commit of it, whose tiles any number of threads can read.
+//! From the bottom up:
+//!
+//! - [`backend`] holds bytes under keys, in memory, a folder, one file or a bucket, and gathers edits
+//!   to them in transactions.
+//! - [`zarr`] turns those bytes into blocks of numbers, and [`cf`] turns numbers into values.
+//! - [`mod@array`] has [`Stored`], the handle that users hold, and [`Reader`], one commit of it.
+//! - [`mod@write`] creates arrays and writes values to them.
 
 #![deny(unsafe_code)]
 #![allow(rustdoc::private_intra_doc_links)]
 
-mod assign;
+mod array;
+mod backend;
 mod cf;
-mod chunking;
-mod chunks;
-mod codec;
-mod consolidate;
 #[cfg(test)]
 mod crash_tests;
-mod create;
-mod delegate;
-mod feed;
 mod ffi;
-mod group;
-mod handle;
-mod info;
 pub mod json;
-mod kv;
-mod meta;
-mod place;
-mod reader;
 mod scratch;
-mod selection;
-mod stamp;
-mod stored;
-mod text;
-mod ticket;
-mod transaction;
-mod url;
-mod view;
+mod write;
+mod zarr;
 
+pub use self::array::group::{Axis, Group, Member, open};
+pub use self::array::handle::Access;
+pub use self::array::info::Info;
+pub use self::array::reader::{Grain, Reader, Source};
+pub use self::array::stored::Stored;
+pub use self::array::ticket::Ticket;
+pub use self::array::view::{Points, View};
+pub use self::backend::transaction::Transaction;
+pub use self::backend::url::{StorageOptions, label};
 pub use self::cf::{Times, attributes};
-pub use self::chunking::Compression;
-pub use self::chunks::with_budget;
-pub use self::create::{
+pub use self::write::create::{
     Mode, Settings, create, create_group, remove, save, save_group, update_group,
 };
-pub use self::delegate::{Delegate, Delegation, StagedChunk};
-pub use self::feed::{Funnel, Pending, Stream, Streamer, Values, Write};
-pub use self::group::{Axis, Group, Member, open};
-pub use self::handle::Access;
-pub use self::info::Info;
-pub use self::meta::dtype::parse_dtype;
-pub use self::reader::{Grain, Reader, Source};
-pub use self::stored::Stored;
-pub use self::text::{Text, TextKind};
-pub use self::ticket::Ticket;
-pub use self::transaction::Transaction;
-pub use self::url::{StorageOptions, label};
-pub use self::view::{Points, View};
+pub use self::write::delegate::{Delegate, Delegation, StagedChunk};
+pub use self::write::feed::{Funnel, Pending, Stream, Streamer, Values, Write};
+pub use self::zarr::chunking::Compression;
+pub use self::zarr::chunks::with_budget;
+pub use self::zarr::meta::dtype::parse_dtype;
+pub use self::zarr::text::{Text, TextKind};
 
 /// A number that no other call gives, in this process or in one that was forked from it.
 fn random() -> u64 {

@@ -4,8 +4,8 @@ use nthdim_core::{DType, Kind, Result};
 use serde_json::Value;
 
 use crate::json::{self, Object};
-use crate::meta::Cell;
-use crate::meta::dtype::attribute_float;
+use crate::zarr::meta::Cell;
+use crate::zarr::meta::dtype::attribute_float;
 
 /// These hold the numbers that stand for a missing value.
 pub const CODES: [&str; 2] = ["_FillValue", "missing_value"];

@@ -3,7 +3,7 @@
 use nthdim_core::{DType, Dense, Kind, NAT, Result, bail, format_datetime, with_word};
 use nthdim_cpu::{cast, contiguous};
 
-use crate::meta::Cell;
+use crate::zarr::meta::Cell;
 
 /// Converts `values` to `dtype`. A narrower float rounds, and any other change is an error.
 pub fn exactly(values: &Dense, dtype: DType) -> Result<Dense> {

@@ -23,8 +23,8 @@ use self::packing::Packing;
 use self::time::Units;
 pub use self::times::Times;
 use crate::json::Object;
-use crate::meta::dtype::{from_numpy, to_numpy};
-use crate::meta::{Cell, Meta};
+use crate::zarr::meta::dtype::{from_numpy, to_numpy};
+use crate::zarr::meta::{Cell, Meta};
 
 /// How many nanoseconds a time may move when it is counted in a float. A float64 of days since
 /// the year 1 has steps of about this size.

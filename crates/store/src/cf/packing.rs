@@ -10,7 +10,7 @@ use super::exact::{exactly, show};
 use super::time::Clock;
 use super::{Conversion, FLOAT_TOLERANCE};
 use crate::json::{self, Object};
-use crate::meta::Cell;
+use crate::zarr::meta::Cell;
 
 /// The elements that a thread converts at a time: enough to outweigh handing out the task.
 const TASK: usize = 1 << 16;

@@ -6,7 +6,7 @@ use super::attributes::words;
 use super::calendar::{ATTOSECONDS_PER_NANOSECOND, Calendar, DAY, SECOND};
 use super::origin;
 use crate::json::Object;
-use crate::meta::dtype::from_numpy;
+use crate::zarr::meta::dtype::from_numpy;
 
 /// The names of each step, without the plural's "s", and its nanoseconds. The longest is first.
 pub const STEPS: [(&[&str], i128); 7] = [

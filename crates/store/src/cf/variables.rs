@@ -5,7 +5,7 @@ use nthdim_cpu::{cast, to_byte_order};
 
 use super::attributes::{self, IN_PACKED_UNITS, PACKING, TIME};
 use super::{Conversion, Encoding, SEEN_AS, Times};
-use crate::handle::Handle;
+use crate::array::handle::Handle;
 use crate::json::Object;
 use crate::{Access, Group, Mode, Reader, Settings, Stored, Values};
 

@@ -1,0 +1,298 @@
+//! A `.npy` file, shown as an uncompressed Zarr array. A commit writes the whole file again.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use nthdim_core::shape::{Tuple, checked_size};
+use nthdim_core::{ByteOrder, DType, Dense, Layout, Result, Shape, bail, error};
+
+use super::disk::{file_version, parent_of};
+use super::draft::{self, Draft};
+use super::fault::step;
+use super::lock::Lock;
+use super::{Blob, Changes, Edited, Home, Snapshot, Value, Writer, hold};
+use crate::cf::{SEEN_AS, seen_as};
+use crate::write::feed::{self, Funnel};
+use crate::zarr::chunking::slab;
+use crate::zarr::chunks::Chunks;
+use crate::zarr::meta::dtype::{from_numpy, to_numpy};
+use crate::zarr::meta::{self, Cell, EPOCH, Meta, Node, V3};
+use crate::zarr::selection::unravel;
+use crate::{View, ffi, json};
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
+const MAX_HEADER: usize = 1 << 20;
+/// The size of the chunks that the file is shown to have. Each is one run of its bytes.
+const CHUNK_BYTES: usize = 256 << 10;
+const WRITTEN_AT_ONCE: usize = 4 << 20;
+
+#[derive(Clone)]
+pub struct Npy {
+    path: PathBuf,
+    /// What a Zarr array keeps in [`EPOCH`]. The file has no room for it.
+    epoch: Arc<Mutex<Option<Vec<u8>>>>,
+}
+
+impl Npy {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, epoch: Arc::default() }
+    }
+
+    fn contents(&self, file: Arc<File>) -> Result<Contents> {
+        Contents::new(file, hold(&self.epoch).clone())
+    }
+}
+
+struct Contents {
+    file: Arc<File>,
+    meta: Meta,
+    epoch: Option<Vec<u8>>,
+    /// Where the elements lie among the bytes from `start` to `end`.
+    layout: Layout,
+    start: u64,
+    end: u64,
+}
+
+/// The text after `'name':` in the header, which is a Python dictionary.
+fn entry<'a>(header: &'a str, name: &str) -> Option<&'a str> {
+    let rest = header.split_once(name)?.1.strip_prefix(['\'', '"'])?;
+    Some(rest.trim_start().strip_prefix(':')?.trim_start())
+}
+
+/// What the header says of the array.
+struct Header {
+    dtype: DType,
+    order: ByteOrder,
+    is_fortran: bool,
+    shape: Shape,
+}
+
+fn parse(header: &str) -> Result<Header> {
+    let fields = || {
+        let lengths = entry(header, "shape")?.strip_prefix('(')?.split_once(')')?.0.split(',');
+        let lengths =
+            lengths.map(|len| len.trim().trim_end_matches('L')).filter(|len| !len.is_empty());
+        let shape = lengths.map(|len| len.parse().ok()).collect::<Option<Shape>>()?;
+        Some((entry(header, "descr")?, entry(header, "fortran_order")?.starts_with("True"), shape))
+    };
+    let (descr, is_fortran, shape) =
+        fields().ok_or_else(|| error!(Value, "its header is malformed"))?;
+    let code = descr.strip_prefix(['\'', '"']).and_then(|code| code.split(['\'', '"']).next());
+    match code.and_then(from_numpy) {
+        Some((dtype, order)) => Ok(Header { dtype, order, is_fortran, shape }),
+        None => bail!(Type, "the data type {:.40} is not supported", code.unwrap_or("of records")),
+    }
+}
+
+impl Contents {
+    fn new(file: Arc<File>, epoch: Option<Vec<u8>>) -> Result<Self> {
+        let file_len = file.metadata()?.len();
+        let read = |at: usize, len: usize| {
+            if len > MAX_HEADER || (at + len) as u64 > file_len {
+                bail!(Io, "its header is truncated, or longer than the limit of 1 MiB");
+            }
+            let mut bytes = vec![0; len];
+            file.read_exact_at(&mut bytes, at as u64)?;
+            Ok(bytes)
+        };
+        // The magic string, two bytes of version, and the length of the header: 2 bytes in version 1.
+        let width = if read(MAGIC.len(), 1)? == [1] { 2 } else { 4 };
+        let (at, len) = (8 + width, super::zip::number(&read(8, width)?, 0, width) as usize);
+        let Header { dtype, order, is_fortran, shape } =
+            parse(&String::from_utf8_lossy(&read(at, len)?))?;
+        let start = (at + len) as u64;
+        let end = start.saturating_add(checked_size(&shape)?.saturating_mul(dtype.size()) as u64);
+        if end > file_len {
+            bail!(Io, "it is truncated: {dtype} of shape {} needs {end} bytes", Tuple(&shape));
+        }
+        let flipped = |sides: &[usize]| -> Shape {
+            if is_fortran { sides.iter().rev().copied().collect() } else { sides.into() }
+        };
+        let chunk = flipped(&slab(&flipped(&shape), CHUNK_BYTES / dtype.size()));
+        let axes: Shape = (0..shape.len()).collect();
+        let layout = Layout::contiguous(&flipped(&shape))?.select_axes(flipped(&axes))?;
+        let codecs = meta::layout_codecs(order, shape.len(), is_fortran);
+        let mut document = meta::array_document(&shape, &chunk, Cell::zero(dtype), codecs);
+        if order != ByteOrder::NATIVE {
+            document["attributes"][SEEN_AS] = seen_as(dtype, order, dtype);
+        }
+        Ok(Self { file, meta: Meta::from_v3(document)?, epoch, layout, start, end })
+    }
+}
+
+impl Snapshot for Contents {
+    fn version(&self, _: &str) -> Result<Option<u64>> {
+        self.generation("").map(Some)
+    }
+
+    fn generation(&self, _: &str) -> Result<u64> {
+        file_version(&self.file)
+    }
+
+    fn get(&self, key: &str) -> Result<Option<Blob>> {
+        if key == V3 {
+            return Ok(Some(json::document(&self.meta.document).into()));
+        }
+        if key == EPOCH {
+            return Ok(self.epoch.clone().map(Blob::from));
+        }
+        let Some(place) = self.meta.keys.place(key) else { return Ok(None) };
+        let corner: Shape =
+            place.iter().zip(&self.meta.chunk).map(|(at, side)| at * side).collect();
+        let Ok(position) = self.layout.position(&corner) else { return Ok(None) };
+        let (start, len) =
+            (self.start + (position * self.meta.dtype.size()) as u64, self.meta.chain.len);
+        if start + len as u64 <= self.end {
+            return Ok(Some(Blob::File { file: self.file.clone(), start, len, crc32: None }));
+        }
+        let mut padded = vec![0; len];
+        self.file.read_exact_at(&mut padded[..(self.end - start) as usize], start)?;
+        Ok(Some(padded.into()))
+    }
+
+    fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        let grid = self.meta.grid();
+        let chunks =
+            (0..grid.iter().product()).map(|n| self.meta.keys.name("", &unravel(n, &grid)));
+        Ok(chunks.chain([V3.into()]).filter(|key| key.starts_with(prefix)).collect())
+    }
+}
+
+impl Home for Npy {
+    fn read(&self) -> Result<Box<dyn Snapshot>> {
+        Ok(Box::new(self.contents(File::open(&self.path)?.into())?))
+    }
+
+    fn write(&self) -> Result<Box<dyn Writer>> {
+        let lock = Lock::current(&self.path)?.ok_or_else(|| error!(NotFound, "it was removed"))?;
+        draft::clear_abandoned(&self.path);
+        Ok(Box::new(NpyWriter {
+            home: self.clone(),
+            old: self.contents(lock.file.clone())?,
+            staged: tempfile::tempfile_in(parent_of(&self.path))?.into(),
+            staged_len: AtomicU64::new(0),
+            _lock: lock,
+        }))
+    }
+}
+
+struct NpyWriter {
+    home: Npy,
+    old: Contents,
+    staged: Arc<File>,
+    staged_len: AtomicU64,
+    _lock: Lock,
+}
+
+impl Snapshot for NpyWriter {
+    fn version(&self, key: &str) -> Result<Option<u64>> {
+        self.old.version(key)
+    }
+
+    fn generation(&self, prefix: &str) -> Result<u64> {
+        self.old.generation(prefix)
+    }
+
+    fn get(&self, key: &str) -> Result<Option<Blob>> {
+        self.old.get(key)
+    }
+
+    fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        self.old.keys(prefix)
+    }
+}
+
+impl Writer for NpyWriter {
+    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {
+        let bytes = parts.concat();
+        let start = self.staged_len.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        step()?;
+        self.staged.write_all_at(&bytes, start)?;
+        let blob = Blob::File { file: self.staged.clone(), start, len: bytes.len(), crc32: None };
+        Ok(Value::Held(key.into(), blob))
+    }
+
+    fn commit(&self, changes: Changes) -> Result<()> {
+        let snapshot = &Edited { committed: self, layers: &[changes.edits] };
+        let meta =
+            Meta::new(Node::read(snapshot, "")?.ok_or_else(|| error!(Value, "it was removed"))?)?;
+        if meta.attributes != self.old.meta.attributes {
+            bail!(Value, "a .npy file cannot hold attributes");
+        }
+        let seen =
+            meta.attributes.get(SEEN_AS).and_then(|seen| from_numpy(seen["dtype"].as_str()?));
+        let dtype = seen.unwrap_or((meta.dtype, ByteOrder::NATIVE));
+        let (chunks, view) =
+            (Chunks { snapshot, prefix: "", meta: &meta, cache: 0 }, View::whole(&meta.shape));
+        let pour = |_: &Funnel, write: feed::Write<'_>| {
+            view.tiles(&slab(&meta.shape, WRITTEN_AT_ONCE / meta.dtype.size())).try_for_each(
+                |(start, shape)| {
+                    nthdim_core::parallel::check_interrupt()?;
+                    write(&start, &chunks.read(&view.window(&start, &shape)?, None)?)
+                },
+            )
+        };
+        let epoch = meta::read_bytes(snapshot, EPOCH)?;
+        write(&self.home.path, true, dtype, &meta.shape, pour)?;
+        if epoch != self.old.epoch {
+            *hold(&self.home.epoch) = epoch;
+        }
+        Ok(())
+    }
+}
+
+/// Has `pour` write a whole file, and only then puts it at `path`.
+pub fn write(
+    path: &Path,
+    replace: bool,
+    (dtype, order): (DType, ByteOrder),
+    shape: &[usize],
+    pour: impl FnOnce(&Funnel, feed::Write<'_>) -> Result<()>,
+) -> Result<()> {
+    if dtype == DType::BF16 {
+        bail!(Type, "a .npy file cannot hold {dtype}");
+    }
+    let descr = to_numpy(dtype, order);
+    let text =
+        format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {}, }}", Tuple(shape));
+    let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
+    let text = format!("{text:<0$}\n", len - 1);
+    let file = Draft::new(path)?;
+    file.as_file()
+        .write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())?;
+    let (whole, size) = (Layout::contiguous(shape)?, dtype.size());
+    let write = |start: &[usize], values: &Dense| {
+        let places = whole.window(start, values.shape())?.coalesced();
+        let rows = places.rank() - usize::from(places.strides().last() == Some(&1));
+        let (rows, values) =
+            (places.select_axes(0..rows)?, nthdim_cpu::to_byte_order(values, order)?);
+        let values = nthdim_cpu::contiguous(&values)?;
+        let bytes =
+            &values.cells::<u8>()[values.layout().offset() * size..][..values.size() * size];
+        step()?;
+        for (row, place) in bytes.chunks(bytes.len() / rows.size()).zip(rows.offsets()) {
+            file.as_file().write_all_at(row, (10 + len + place * size) as u64)?;
+        }
+        ffi::start_writeback(file.as_file(), 0, 0);
+        Ok(())
+    };
+    if whole.size() > 0 {
+        let (chunk, lead) = (slab(shape, CHUNK_BYTES / size), Shape::from_elem(0, shape.len()));
+        pour(
+            &Funnel {
+                block: chunk.clone(),
+                chunk,
+                lead,
+                scratch: 0,
+                element_scratch: size,
+                delegation: None,
+            },
+            &write,
+        )?;
+    }
+    file.publish(replace)
+}

@@ -1,0 +1,218 @@
+//! Where on disk something new goes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use nthdim_core::{Result, bail};
+
+use super::{Mode, array_at, parts, remove_place};
+use crate::backend::draft::{self, Draft};
+use crate::backend::fault::step;
+use crate::backend::folder::STAGING;
+use crate::backend::place::{Kind, Located, Place, has_files, is_node};
+use crate::backend::sync_parent;
+
+/// A place that is ready to be written. Dropping it removes the folders made for it, if empty.
+pub struct Site {
+    pub place: Place,
+    /// Whether the store is one that was there before.
+    pub existed: bool,
+    /// From the top down.
+    made: Vec<PathBuf>,
+    /// A store of another kind, or an empty file, whose name the new one is to take.
+    replaces: Option<Replaced>,
+}
+
+struct Replaced {
+    path: PathBuf,
+    /// `None` for an empty file.
+    kind: Option<Kind>,
+    /// Holds the new store until it is complete.
+    draft: Draft,
+}
+
+fn requested(path: &Path, single_file: Option<bool>) -> Option<Kind> {
+    let extension = path.extension().and_then(|e| e.to_str()).map(str::to_ascii_lowercase);
+    match (extension.as_deref(), single_file) {
+        (Some("npy"), _) => Some(Kind::Npy),
+        (Some("zip"), _) | (_, Some(true)) => Some(Kind::Zip),
+        (_, Some(false)) => Some(Kind::Folder),
+        (_, None) => None,
+    }
+}
+
+/// Files that others would expect under a name, by its extension.
+const OTHER_FORMATS: [(&str, &[&str]); 8] = [
+    ("NetCDF", &["nc", "nc3", "nc4", "cdf", "netcdf"]),
+    ("HDF", &["h5", "hdf5", "hdf", "he5"]),
+    ("TIFF", &["tif", "tiff", "geotiff"]),
+    ("FITS", &["fits", "fit", "fts"]),
+    ("GRIB", &["grib", "grb", "grib2", "grb2"]),
+    ("an image", &["png", "jpg", "jpeg", "nii"]),
+    ("a table", &["csv", "tsv", "parquet"]),
+    ("another kind of archive", &["npz", "mat", "gz", "tar"]),
+];
+
+/// Refuses to make a Zarr store under a name that promises another format.
+fn check_format(path: &Path) -> Result<()> {
+    let extension = path.extension().and_then(|e| e.to_str()).unwrap_or_default().to_lowercase();
+    match OTHER_FORMATS.iter().find(|(_, extensions)| extensions.contains(&&*extension)) {
+        Some((format, _)) => bail!(
+            Value,
+            "a name that ends in .{extension} stands for {format}, which is not written; \
+             end it in .zarr, .zip or .npy"
+        ),
+        None => Ok(()),
+    }
+}
+
+impl Site {
+    pub fn prepare(path: &Path, mode: Mode, single_file: Option<bool>) -> Result<Self> {
+        if let Some(url) = crate::backend::url::Url::parse(path) {
+            if single_file == Some(true) {
+                bail!(Value, "a single file must be local; a URL names a Zarr folder");
+            }
+            check_format(Path::new(url.path))?;
+            let place = Place::at_url(url, true)?;
+            return Ok(Self { place, existed: true, made: Vec::new(), replaces: None });
+        }
+        draft::clear_abandoned(&Located::new(path)?.path());
+        let (located, label) = (Located::new(path)?, path.display().to_string());
+        check_spelling(path, &located)?;
+        let (found, wanted) = (located.kind()?, requested(path, single_file));
+        if found.is_none() {
+            check_format(path)?;
+            located.rest.ancestors().try_for_each(check_format)?;
+        }
+        let is_folder = located.existing.is_dir();
+        let fresh = |kind, root: PathBuf| Self {
+            place: Place::at_root(kind, root, label.clone()),
+            existed: false,
+            made: Vec::new(),
+            replaces: None,
+        };
+        let beside = |kind, old| {
+            let draft = Draft::new(&located.existing)?;
+            let mut site = fresh(kind, draft.store_path());
+            site.replaces = Some(Replaced { path: located.existing.clone(), kind: old, draft });
+            site.make_folders(&located.existing.with_file_name(""))
+        };
+        let is_own_file = wanted.is_some_and(|kind| kind != Kind::Folder);
+        let is_zip = |name: &&Path| requested(name, None) == Some(Kind::Zip);
+        let new_zip = located.rest.ancestors().skip(1).filter(is_zip).last().filter(|_| is_folder);
+        if let Some((zip, inner)) =
+            new_zip.and_then(|zip| Some((zip, located.rest.strip_prefix(zip).ok()?)))
+        {
+            let mut site = fresh(Kind::Zip, located.existing.join(zip));
+            site.place = Place { label, ..site.place.member(&inner.to_string_lossy())? };
+            return site.make_folders(&located.existing);
+        }
+        match found {
+            _ if is_folder && !located.exists() && (found.is_none() || is_own_file) => {
+                fresh(wanted.unwrap_or(Kind::Folder), located.path())
+                    .make_folders(&located.existing)
+            }
+            None if mode == Mode::Replace
+                && located.exists()
+                && is_empty_file(&located.existing) =>
+            {
+                beside(wanted.unwrap_or(Kind::Zip), None)
+            }
+            None => bail!(Exists, "a file that is not an array is in the way"),
+            Some(kind) => {
+                let place = Place::within(kind, &located, label.clone())?;
+                if kind == Kind::Folder && place.prefix.is_empty() {
+                    check_folder(&located.existing)?;
+                }
+                match wanted.filter(|&wanted| wanted != kind && located.exists()) {
+                    Some(wanted) if mode == Mode::Replace => {
+                        check_replaceable(&place)?;
+                        beside(wanted, Some(kind))
+                    }
+                    Some(_) if mode == Mode::New => bail!(Exists, "it exists already"),
+                    _ => Ok(Self { place, existed: true, made: Vec::new(), replaces: None }),
+                }
+            }
+        }
+    }
+
+    /// Makes the folders from `existing` down to the store.
+    fn make_folders(mut self, existing: &Path) -> Result<Self> {
+        let root = self.place.store.identity.clone();
+        let folders = root.ancestors().skip(usize::from(self.place.kind != Kind::Folder));
+        let folders: Vec<_> = folders.take_while(|folder| *folder != existing).collect();
+        for folder in folders.into_iter().rev() {
+            step()?;
+            match fs::create_dir(folder) {
+                Ok(()) => self.made.push(folder.into()),
+                Err(_) if folder.is_dir() => {}
+                Err(cause) => return Err(cause.into()),
+            }
+            sync_parent(folder)?;
+        }
+        Ok(self)
+    }
+
+    /// Gives the store its name, and returns its place if that has changed.
+    pub fn finish(mut self) -> Result<Option<Place>> {
+        self.made.clear();
+        let Some(Replaced { path, kind, draft }) = self.replaces.take() else { return Ok(None) };
+        let label = self.place.label.clone();
+        // Removing it as a store waits for those who still read it.
+        if let Some((old, kind)) = draft.publish_store()?.zip(kind) {
+            remove_place(&Place::at_root(kind, old, label.clone()))?;
+        }
+        Ok(Some(Place::at_root(self.place.kind, path, label)))
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        for folder in self.made.iter().rev() {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+/// Refuses `t` where it leads to `T`, as it does on a file system that ignores case.
+fn check_spelling(path: &Path, located: &Located) -> Result<()> {
+    if let Some((given, found)) = path.file_name().zip(located.existing.file_name())
+        && located.exists()
+        && given != found
+        && given.to_string_lossy().to_lowercase() == found.to_string_lossy().to_lowercase()
+    {
+        let (given, found) = (given.display(), found.display());
+        bail!(Exists, "this file system does not tell the names {found} and {given} apart");
+    }
+    Ok(())
+}
+
+fn is_empty_file(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
+}
+
+/// Refuses a folder that is in use for something else, without walking or touching it.
+fn check_folder(folder: &Path) -> Result<()> {
+    // In this order, since another process may be creating an array here.
+    if has_files(folder) && !folder.join(STAGING).exists() && !is_node(folder) {
+        bail!(Exists, "it holds files that are not an array or a group");
+    }
+    Ok(())
+}
+
+/// A store can give way to one of another kind only if it is one array and nothing else.
+fn check_replaceable(place: &Place) -> Result<()> {
+    if place.store.in_transaction() {
+        bail!(Value, "it cannot change its kind of store inside its own transaction");
+    }
+    let snapshot = place.store.snapshot(false)?;
+    let array =
+        array_at(&*snapshot, place).map_err(|cause| nthdim_core::error!(Exists, "{cause}"))?;
+    if !place.prefix.is_empty() || parts(&*snapshot, "", &array)?.1 {
+        bail!(
+            Exists,
+            "it shares its store with other files, so it cannot change its kind of store"
+        );
+    }
+    Ok(())
+}

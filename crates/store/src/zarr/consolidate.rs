@@ -1,0 +1,176 @@
+//! What a commit adds for the sake of other programs.
+//!
+//! A group may hold a copy of the metadata of everything below it, and xarray reads only that, so
+//! the copy must follow every change. And while a commit to a folder is under way, the metadata of
+//! each array in it has a field that no reader knows, so that none opens the array half changed.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use nthdim_core::Result;
+use serde_json::{Value as Json, json};
+
+use crate::backend::folder::STAGING;
+use crate::backend::place::MAX_NESTING;
+use crate::backend::{Changes, Edited, Edits, Snapshot, Value, Writer, is_plain, under};
+use crate::json::{self, Object};
+use crate::zarr::meta::{Node, V3};
+
+pub const FIELD: &str = "consolidated_metadata";
+const GUARD: &str = "nthdim_commit_in_progress";
+
+/// The value of [`FIELD`] in a group without members.
+pub fn empty() -> Json {
+    json!({"kind": "inline", "must_understand": false, "metadata": {}})
+}
+
+/// The prefixes of the groups above `prefix`, from the root down.
+pub fn ancestors(prefix: &str) -> impl Iterator<Item = &str> {
+    let ends = prefix.match_indices('/').map(|(slash, _)| slash + 1);
+    [0].into_iter().chain(ends).filter(|&end| end < prefix.len()).map(|end| &prefix[..end])
+}
+
+/// A document as it will be, and as it is during the commit.
+struct Versions {
+    last: Object,
+    guarded: Object,
+}
+
+impl Versions {
+    fn new(document: Object) -> Self {
+        Self { last: document.clone(), guarded: document }
+    }
+}
+
+fn copies(group: &mut Object) -> Option<&mut Object> {
+    group.get_mut(FIELD)?.get_mut("metadata")?.as_object_mut()
+}
+
+/// The document of a member as a group above it holds it. A group's own copies are left out.
+fn copy_of(node: Node) -> Object {
+    let mut document = node.document;
+    if !node.is_array {
+        document.insert(FIELD.into(), empty());
+    }
+    document
+}
+
+/// A group that holds copies of its members' documents.
+struct Listing {
+    versions: Versions,
+    is_changed: bool,
+}
+
+impl Listing {
+    /// Reads the group at `prefix`, and catches up with members that came or went behind our back.
+    fn read(state: &dyn Snapshot, prefix: &str) -> Result<Option<Self>> {
+        let Some(Node { mut document, .. }) = Node::read(state, prefix)? else { return Ok(None) };
+        let Some(copies) = copies(&mut document) else { return Ok(None) };
+        let mut present = BTreeSet::new();
+        let mut is_changed = false;
+        let mut pending = vec![String::new()];
+        while let Some(below) = pending.pop() {
+            for folder in state.folders(&format!("{prefix}{below}"))? {
+                let name = format!("{below}{folder}");
+                if !copies.contains_key(&name) && is_plain(&folder) && folder != STAGING {
+                    // A member that cannot be parsed must not stop commits to the others.
+                    let node = Node::read(state, &format!("{prefix}{name}/")).ok().flatten();
+                    if let Some(node) = node.filter(|node| node.version == 3) {
+                        copies.insert(name.clone(), copy_of(node).into());
+                        is_changed = true;
+                    }
+                }
+                let is_group = copies.get(&name).is_some_and(|copy| copy["node_type"] == "group");
+                if is_group && name.matches('/').count() < MAX_NESTING {
+                    pending.push(format!("{name}/"));
+                }
+                present.insert(name);
+            }
+        }
+        is_changed |= copies.keys().any(|name| !present.contains(name));
+        copies.retain(|name, _| present.contains(name));
+        Ok(Some(Self { versions: Versions::new(document), is_changed }))
+    }
+
+    /// Lists `member` under `name`, or else takes the name off the list.
+    fn set(&mut self, name: &str, member: Option<&Versions>) {
+        let set = |group: &mut Object, copy: Option<&Object>| match copy {
+            Some(copy) => copies(group)?.insert(name.into(), copy.clone().into()),
+            None => copies(group)?.shift_remove(name),
+        };
+        set(&mut self.versions.last, member.map(|member| &member.last));
+        set(&mut self.versions.guarded, member.map(|member| &member.guarded));
+        self.is_changed = true;
+    }
+
+    /// zarr-python 3.1 loses members unless those of each group are listed side by side.
+    fn sorted(mut self) -> Versions {
+        for document in [&mut self.versions.last, &mut self.versions.guarded] {
+            copies(document).into_iter().for_each(Object::sort_keys);
+        }
+        self.versions
+    }
+}
+
+pub fn complete(
+    writer: &dyn Writer,
+    mut edits: Edits,
+    touched: &BTreeSet<String>,
+) -> Result<Changes> {
+    let needs_guards = writer.commits_in_steps() && edits.len() > 1;
+    let state = Edited { committed: writer, layers: std::slice::from_ref(&edits) };
+    let mut documents = BTreeMap::<&str, Versions>::new();
+    let mut listings = BTreeMap::<&str, Option<Listing>>::new();
+    for prefix in touched.iter().filter(|prefix| under(&edits, prefix).next().is_some()) {
+        let is_rewritten = edits.contains_key(&format!("{prefix}{V3}"));
+        for group in ancestors(prefix).chain(is_rewritten.then_some(prefix.as_str())) {
+            if let Entry::Vacant(slot) = listings.entry(group) {
+                slot.insert(Listing::read(&state, group)?);
+            }
+        }
+        if !needs_guards && !is_rewritten {
+            continue;
+        }
+        let member = Node::read(&state, prefix)?.map(|node| {
+            let is_guarded = needs_guards && node.is_array;
+            let mut versions = Versions::new(copy_of(node));
+            if is_guarded {
+                versions.guarded.insert(GUARD.into(), json!({"must_understand": true}));
+            }
+            versions
+        });
+        for group in ancestors(prefix) {
+            if let Some(Some(listing)) = listings.get_mut(group) {
+                listing.set(prefix[group.len()..].trim_end_matches('/'), member.as_ref());
+            }
+        }
+        documents.extend(member.filter(|m| m.guarded != m.last).map(|m| (prefix.as_str(), m)));
+    }
+    for (prefix, listing) in listings {
+        let changed = listing.filter(|listing| listing.is_changed);
+        documents.extend(changed.map(|listing| (prefix, listing.sorted())));
+    }
+
+    let mut guards = BTreeMap::new();
+    for (prefix, Versions { last, guarded }) in documents {
+        let key = format!("{prefix}{V3}");
+        if guarded != last {
+            guards.insert(key.clone(), json::document(&guarded));
+        }
+        let bytes = json::document(&last);
+        if bytes.len() > json::MAX_DOCUMENT {
+            nthdim_core::bail!(Value, "{key} would be longer than the limit for metadata");
+        }
+        edits.insert(key, Some(Value::in_memory(bytes)));
+    }
+    // A new group comes first too: paths find their store by climbing through groups.
+    for key in touched.iter().filter(|_| needs_guards).map(|prefix| format!("{prefix}{V3}")) {
+        if let (Entry::Vacant(guard), Some(Some(value))) =
+            (guards.entry(key.clone()), edits.get(&key))
+            && writer.get(&key)?.is_none()
+        {
+            guard.insert(value.open(writer)?.with_all(|bytes| Ok(bytes.to_vec()))?);
+        }
+    }
+    Ok(Changes { edits, guards })
+}
