@@ -35,6 +35,6 @@ pub use promote::{Casting, FloatLimits};
 pub use rearrange::Rearrange;
 pub use region::{Cut, Cuts, Grid, Region, Span, unravel};
 pub use runs::{Run, Runs};
-pub use shape::{MAX_RANK, Shape, Strides};
+pub use shape::{Lengths, MAX_RANK, Shape, Strides};
 pub use time_unit::{TimeBase, TimeUnit};
 pub use view::{View, ViewMut};

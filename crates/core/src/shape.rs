@@ -1,6 +1,7 @@
 //! Rules about shapes and axes.
 
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -23,6 +24,39 @@ impl<T: fmt::Display> fmt::Display for Tuple<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let items: Vec<_> = self.0.iter().map(T::to_string).collect();
         write!(f, "({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
+    }
+}
+
+/// The length of each axis, or `None` where it depends on data that have yet to be computed.
+///
+/// It is a slice of `Option`s, and prints as Python does: `(None, 3)`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lengths(SmallVec<[Option<usize>; 4]>);
+
+impl Deref for Lengths {
+    type Target = [Option<usize>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Lengths {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl FromIterator<Option<usize>> for Lengths {
+    fn from_iter<I: IntoIterator<Item = Option<usize>>>(lengths: I) -> Self {
+        Self(lengths.into_iter().collect())
+    }
+}
+
+impl fmt::Display for Lengths {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = |len: &Option<usize>| len.map_or("None".into(), |len| len.to_string());
+        Tuple(&self.iter().map(text).collect::<Vec<_>>()).fmt(f)
     }
 }
 
@@ -59,6 +93,9 @@ pub fn position(index: isize, len: usize) -> Option<usize> {
 pub struct AxisSet(u64);
 
 impl AxisSet {
+    /// No axes.
+    pub const EMPTY: Self = Self(0);
+
     /// The listed axes of an array of this rank, or all of them for `None`.
     #[inline]
     pub fn new(axes: Option<&[isize]>, rank: usize) -> Result<Self> {

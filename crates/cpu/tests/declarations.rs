@@ -255,7 +255,7 @@ fn excess_scratch(Case { op, inputs }: &Case) -> Option<String> {
     release_spare_memory();
     let taken = peak - (HEAP.current_usage() + mapped_bytes()).max(before);
 
-    let result = Output { dtype: results[0].dtype(), shape: results[0].shape().into() };
+    let result = Output::new(results[0].dtype(), results[0].shape().into());
     let lane_len = op.access(&described, &result.shape)[0].lane_len(described[0].shape);
     let declared = Demand::of(op, &dtypes).scratch(&described, lane_len, &result);
     // A buffer of a huge page or more is rounded up to whole ones.

@@ -106,7 +106,7 @@ fn roll(x: &Tensor, shifts: &[usize]) -> Result<Tensor> {
     let Some(axis) = shifts.iter().rposition(|&shift| shift > 0) else { return x.copy() };
     let (tail, head) = (shifts[axis], x.shape()[axis] - shifts[axis]);
     let parts = [slab(x, axis, head, tail)?, slab(x, axis, 0, head)?];
-    let output = Output { dtype: x.dtype(), shape: x.shape().into() };
+    let output = Output::new(x.dtype(), x.shape().into());
     let rolled = concat(x.gpu(), &parts.each_ref().map(Operand::from), axis, &output)?;
     if shifts[..axis].iter().any(|&shift| shift > 0) {
         roll(&rolled, &shifts[..axis])

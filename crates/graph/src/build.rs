@@ -5,12 +5,12 @@ use nthdim_core::op::{self, Func, MoveOp, Op, Output, Results};
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{DType, Dense, Element, Rearrange, Result, Shape};
 
-use crate::{Extension, NodeKind, Value};
+use crate::{Extension, NodeKind, Value, lengths};
 
 impl<X: Extension> Value<X> {
     /// The value of these elements, which never change.
     pub fn constant(dense: Dense) -> Self {
-        let output = Output { dtype: dense.dtype(), shape: dense.shape().into() };
+        let output = Output::new(dense.dtype(), dense.shape().into());
         Self::new(NodeKind::Constant(dense), [], output)
     }
 
@@ -52,7 +52,7 @@ impl<X: Extension> Value<X> {
 
     /// Another arrangement of it.
     pub fn view(&self, change: Rearrange) -> Result<Self> {
-        let output = Output { dtype: self.dtype(), shape: change.shape(self.shape())? };
+        let output = lengths::rearranged(self.output(), &change)?;
         Ok(Self::new(NodeKind::View(change), [self.clone()], output))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nthdim_core::op::{Lengths, Output, UNKNOWN_LEN};
+use nthdim_core::op::Output;
 
 use crate::{Extension, NodeKind, Pass, Plan};
 
@@ -25,7 +25,7 @@ impl From<usize> for Bytes {
 impl Bytes {
     fn of<'a>(outputs: impl IntoIterator<Item = &'a Output>) -> Self {
         outputs.into_iter().fold(Self::default(), |bytes, output| {
-            let more = output.shape.contains(&UNKNOWN_LEN);
+            let more = !output.is_known();
             let size = output.shape.iter().map(|&len| len as f64).product::<f64>();
             bytes.plus(Self {
                 known: if more { 0.0 } else { size * output.dtype.size() as f64 },
@@ -140,9 +140,10 @@ impl<X: Extension> fmt::Display for Plan<X> {
         let mut lines = Vec::new();
         let Account { passes: count, read, peak } = self.account(|account, pass, reads| {
             if let count @ ..=LISTED_PASSES = account.passes {
-                let Output { dtype, shape } = &self.steps[pass.last()].outputs[0];
+                let output = &self.steps[pass.last()].outputs[0];
                 let names = self.names(pass).join(", ");
-                let shape = Lengths(shape);
+                let dtype = output.dtype;
+                let shape = output.lengths();
                 lines.push(format!("{count}. {names} -> {dtype} {shape}; reads {reads}"));
             }
         });

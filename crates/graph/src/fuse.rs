@@ -3,7 +3,7 @@
 //! An elementwise step joins the pass of its users if they are all in one pass whose loop has its
 //! shape. So nothing is computed twice, and what is broadcast is computed at its own smaller size.
 
-use nthdim_core::op::{Op, UNKNOWN_LEN};
+use nthdim_core::op::Op;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -45,14 +45,14 @@ fn is_elementwise<X: Extension>(step: &Step<X>) -> bool {
 
 /// The shape that a step loops over, if it can end a fused pass.
 fn loop_shape<'a, X: Extension>(steps: &'a [Step<X>], step: &'a Step<X>) -> Option<&'a [usize]> {
-    let shape = if is_elementwise(step) {
-        &step.outputs[0].shape
+    let output = if is_elementwise(step) {
+        &step.outputs[0]
     } else if matches!(step.kind.op(), Some(Op::Reduce(_) | Op::Scan(_))) {
-        &steps[step.inputs[0].step].outputs[step.inputs[0].index].shape
+        &steps[step.inputs[0].step].outputs[step.inputs[0].index]
     } else {
         return None;
     };
-    (!shape.contains(&UNKNOWN_LEN)).then_some(shape)
+    output.is_known().then_some(&output.shape)
 }
 
 pub(crate) fn passes<X: Extension>(steps: &[Step<X>], results: &[Slot]) -> Vec<Pass> {

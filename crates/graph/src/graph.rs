@@ -3,12 +3,13 @@
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 
-use nthdim_core::op::{Input, MoveOp, Op, Output, Results, UNKNOWN_LEN};
-use nthdim_core::{DType, Dense, Error, Layout, Rearrange, Result};
+use nthdim_core::op::{MoveOp, Op, Output, Results};
+use nthdim_core::{DType, Dense, Layout, Rearrange, Result};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::keep::Kept;
+use crate::lengths;
 
 /// A step that another crate defines and runs.
 pub trait Extension: Clone + Debug {
@@ -133,18 +134,8 @@ impl<X: Extension> Value<X> {
 
     /// The results of `op`, which is checked against its inputs now.
     pub fn apply(op: &Op, inputs: SmallVec<[Self; 2]>) -> Result<Results<Self>> {
-        let mut outputs =
-            op.infer(&inputs.iter().map(Self::describe).collect::<Vec<_>>()).map_err(|error| {
-                Error::new(
-                    error.kind(),
-                    error.to_string().replace(&UNKNOWN_LEN.to_string(), "None"),
-                )
-            })?;
-        if inputs.iter().any(|input| input.output().shape.contains(&UNKNOWN_LEN)) {
-            // Whatever was derived from a length that is not known is not known either.
-            let lengths = outputs.iter_mut().flat_map(|output| &mut output.shape);
-            lengths.filter(|len| **len > UNKNOWN_LEN / 4).for_each(|len| *len = UNKNOWN_LEN);
-        }
+        let outputs =
+            lengths::infer(op, &inputs.iter().map(Self::output).collect::<SmallVec<[_; 3]>>())?;
         Ok(Self::many(NodeKind::Op(op.clone()), inputs, outputs))
     }
 
@@ -168,8 +159,9 @@ impl<X: Extension> Value<X> {
     /// The same result, whose length along `axis` turns out to be known.
     #[must_use]
     pub fn with_length(&self, axis: usize, len: usize) -> Self {
-        let mut output = self.output().clone();
-        output.shape[axis] = len;
+        let mut lengths = self.output().lengths();
+        lengths[axis] = Some(len);
+        let output = Output::with_lengths(self.dtype(), &lengths);
         Self::new(self.node.kind.clone(), self.node.inputs.iter().cloned(), output)
     }
 
@@ -178,7 +170,7 @@ impl<X: Extension> Value<X> {
         self.output().dtype
     }
 
-    /// The length of each axis.
+    /// The length of each axis, with 0 for one that depends on the data.
     pub fn shape(&self) -> &[usize] {
         &self.output().shape
     }
@@ -188,13 +180,9 @@ impl<X: Extension> Value<X> {
         &self.node.kind
     }
 
-    /// The number of elements.
+    /// The number of elements, or `usize::MAX` if that depends on the data.
     pub fn size(&self) -> usize {
         self.output().size()
-    }
-
-    fn describe(&self) -> Input<'_> {
-        self.output().into()
     }
 
     /// Whether it depends on an argument of a traced function, and so cannot be computed by itself.

@@ -1,9 +1,7 @@
 //! Cheaper ways to the same values.
 
-use std::borrow::Cow;
-
-use nthdim_core::index::{Pick, Picks, out_of_bounds};
-use nthdim_core::op::{Op, OrderOp, OrderStatistic, Output, SelectOp, UNKNOWN_LEN};
+use nthdim_core::index::{Pick, Picks};
+use nthdim_core::op::{Op, OrderOp, OrderStatistic, Output, SelectOp};
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{DType, Dense, Rearrange, Result, Shape};
 use smallvec::smallvec;
@@ -68,14 +66,15 @@ pub(crate) fn sorts_to_selections<X>(steps: &mut Vec<Step<X>>, results: &mut [Sl
         if let Some(Rank { select, rank, axis, rest }) = rank {
             let sort = &steps[step.inputs[0].step];
             let unsorted = sort.inputs[0];
-            let mut selected = sort.outputs[0].clone();
-            selected.shape.remove(axis);
+            let mut lengths = sort.outputs[0].lengths().to_vec();
+            lengths.remove(axis);
+            let selected = Output::with_lengths(sort.outputs[0].dtype, &lengths);
             let mut push = |kind, inputs, output: Output| {
                 steps.push(Step { kind, inputs, outputs: smallvec![output] });
                 Slot { step: steps.len() - 1, index: 0 }
             };
             let rank = NodeKind::Constant(Dense::from_slice(&[rank as i64], &[])?);
-            let rank = push(rank, smallvec![], Output { dtype: DType::I64, shape: Shape::new() });
+            let rank = push(rank, smallvec![], Output::new(DType::I64, Shape::new()));
             step.inputs[0] =
                 push(NodeKind::Op(Op::Order(select)), smallvec![unsorted, rank], selected);
             step.kind = NodeKind::View(Rearrange::Pick(rest));
@@ -85,37 +84,4 @@ pub(crate) fn sorts_to_selections<X>(steps: &mut Vec<Step<X>>, results: &mut [Sl
     }
     results.iter_mut().for_each(|result| result.step = moved_to[result.step]);
     Ok(())
-}
-
-/// A change that was resolved for an input like `planned`, now that its shape is known to be `from`.
-pub fn for_true_length<'a>(
-    change: &'a Rearrange,
-    planned: &Output,
-    from: &[usize],
-) -> Result<Cow<'a, Rearrange>> {
-    if !planned.shape.contains(&UNKNOWN_LEN) {
-        return Ok(Cow::Borrowed(change));
-    }
-    Ok(match change {
-        Rearrange::Reshape(to) => {
-            let open = |&len: &usize| if len >= UNKNOWN_LEN { -1 } else { len as isize };
-            Cow::Owned(Rearrange::reshape(from, &to.iter().map(open).collect::<Vec<_>>())?)
-        }
-        Rearrange::Pick(Picks(picks)) => {
-            let mut picks = picks.clone();
-            let axes = picks.iter_mut().filter(|pick| **pick != Pick::NewAxis).zip(from);
-            for (axis, (pick, &len)) in axes.enumerate() {
-                match *pick {
-                    Pick::At(at) if at >= len => return Err(out_of_bounds(at as isize, axis, len)),
-                    Pick::Range { len: UNKNOWN_LEN, .. } => *pick = Pick::all(len),
-                    Pick::At(_) | Pick::Range { .. } | Pick::NewAxis => {}
-                }
-            }
-            Cow::Owned(Rearrange::Pick(Picks(picks)))
-        }
-        Rearrange::Permute(_)
-        | Rearrange::Broadcast(_)
-        | Rearrange::Diagonal
-        | Rearrange::Windows { .. } => Cow::Borrowed(change),
-    })
 }

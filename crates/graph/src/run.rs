@@ -36,8 +36,9 @@ impl<X: Extension> Plan<X> {
                 return results.map_err(|error| error.within(self.names(pass).join(", ")));
             }
             NodeKind::View(change) => {
-                let from = self.output(pass.inputs[0]);
-                compose::rearrange(&inputs[0], &*for_true_length(change, from, inputs[0].shape())?)?
+                let planned = self.output(pass.inputs[0]);
+                let change = for_true_length(change, planned, &step.outputs[0], inputs[0].shape())?;
+                compose::rearrange(&inputs[0], &change)?
             }
             NodeKind::Bits => bits(inputs.swap_remove(0), step.outputs[0].dtype)?,
             NodeKind::Part(layout) =>
@@ -81,7 +82,7 @@ impl<X: Extension> Plan<X> {
                 value = program.cast(value, *dtype)?;
             }
             if position == pass.last() {
-                let mut output = Output { dtype: step.outputs[0].dtype, shape: shape.clone() };
+                let mut output = Output::new(step.outputs[0].dtype, shape.clone());
                 if let Op::Reduce(op) = op {
                     output.shape = op.axes.reduce(shape, op.keepdims);
                 }

@@ -2,7 +2,7 @@
 
 use nthdim_core::index::{Pick, Picks};
 use nthdim_core::shape::{self, AxisSet, Tuple};
-use nthdim_core::{ByteOrder, DType, Layout, Rearrange, Result, Shape, Strides, bail};
+use nthdim_core::{ByteOrder, DType, Layout, Lengths, Rearrange, Result, Shape, Strides, bail};
 
 use crate::Array;
 use crate::array::State;
@@ -20,12 +20,17 @@ impl Array {
     /// The memory is shared unless the strides rule that out: see [`Array::reshapes_in_place`].
     #[inline]
     pub fn reshape(&self, shape: &[isize]) -> Result<Self> {
-        self.rearrange(&Rearrange::reshape(self.shape(), shape)?)
+        if self.has_known_shape() {
+            return self.rearrange(&Rearrange::reshape(self.shape(), shape)?);
+        } else if shape.iter().any(|&len| len < -1) {
+            bail!(Value, "cannot reshape {} to {}", self.lengths(), Tuple(shape));
+        }
+        self.reshape_to(&shape.iter().map(|&len| usize::try_from(len).ok()).collect::<Lengths>())
     }
 
     /// Whether [`Array::reshape`] to this shape needs no copy.
     pub fn reshapes_in_place(&self, shape: &[isize]) -> Result<bool> {
-        let change = Rearrange::reshape(self.shape(), shape)?;
+        let change = Rearrange::reshape(self.known_shape()?, shape)?;
         if let Some(tensor) = self.on_gpu() {
             return Ok(change.apply(tensor.layout())?.is_some());
         }
@@ -34,7 +39,7 @@ impl Array {
 
     /// The elements along one axis, in row-major order.
     pub fn ravel(&self) -> Result<Self> {
-        self.rearrange(&Rearrange::Reshape(Shape::from_slice(&[self.size()])))
+        self.reshape_to(&[self.has_known_shape().then(|| self.size())])
     }
 
     /// How the elements lie. An array outside memory counts as a view of a row-major one.
@@ -92,7 +97,7 @@ impl Array {
     /// The last two axes swapped.
     pub fn matrix_transpose(&self) -> Result<Self> {
         if self.ndim() < 2 {
-            bail!(Value, "matrix_transpose: shape {} has fewer than two axes", Tuple(self.shape()));
+            bail!(Value, "matrix_transpose: shape {} has fewer than two axes", self.lengths());
         }
         self.swapaxes(-2, -1)
     }
@@ -135,7 +140,7 @@ impl Array {
             let pick = |axis| if new.contains(axis) { None } else { old.next() };
             let picks =
                 (0..rank).map(pick).map(|len| len.map_or(Pick::NewAxis, |&len| Pick::all(len)));
-            self.rearrange(&Rearrange::Pick(Picks(picks.collect())))
+            self.pick(Picks(picks.collect()))
         })
     }
 
@@ -145,7 +150,7 @@ impl Array {
             let (chosen, mut picks) = (AxisSet::new(axes, self.ndim())?, Picks::default());
             for (axis, &len) in self.shape().iter().enumerate() {
                 if chosen.contains(axis) && self.known_len(axis)? != 1 && axes.is_some() {
-                    bail!(Value, "axis {axis} of shape {} is not of length 1", Tuple(self.shape()));
+                    bail!(Value, "axis {axis} of shape {} is not of length 1", self.lengths());
                 }
                 picks.0.push(if chosen.contains(axis) && len == 1 {
                     Pick::At(0)
@@ -153,18 +158,21 @@ impl Array {
                     Pick::all(len)
                 });
             }
-            self.rearrange(&Rearrange::Pick(picks))
+            self.pick(picks)
         })
     }
 
     /// The elements in reverse order along these axes, or along all for `None`.
     pub fn flip(&self, axes: Option<&[isize]>) -> Result<Self> {
         let flipped = named("flip", || AxisSet::new(axes, self.ndim()))?;
+        for axis in (0..self.ndim()).filter(|&axis| flipped.contains(axis)) {
+            named("flip", || self.known_len(axis))?;
+        }
         let pick = |(axis, &len): (usize, &usize)| match flipped.contains(axis) && len > 1 {
             true => Pick::Range { start: len - 1, len, step: -1 },
             false => Pick::all(len),
         };
-        self.rearrange(&Rearrange::Pick(Picks(self.shape().iter().enumerate().map(pick).collect())))
+        self.pick(Picks(self.shape().iter().enumerate().map(pick).collect()))
     }
 
     /// The elements repeated to fill `shape`. Where any repeats, the result is read-only.
@@ -174,21 +182,22 @@ impl Array {
 
     /// Each of the arrays broadcast to their common shape.
     pub fn broadcast_arrays(arrays: &[&Self]) -> Result<Vec<Self>> {
-        let common =
-            arrays.iter().try_fold(Shape::new(), |all, x| shape::broadcast(&all, x.shape()))?;
+        let common = arrays
+            .iter()
+            .try_fold(Shape::new(), |all, x| shape::broadcast(&all, x.known_shape()?))?;
         arrays.iter().map(|x| x.broadcast_to(&common)).collect()
     }
 
     /// The block of `shape` whose first element is at `start`.
     pub fn window(&self, start: &[usize], shape: &[usize]) -> Result<Self> {
-        self.rearrange(&Rearrange::Pick(block(self.shape(), start, shape)?))
+        self.rearrange(&Rearrange::Pick(block(self.known_shape()?, start, shape)?))
     }
 
     /// Every run of `len` neighbours along `axis`, on a new last axis.
     pub fn sliding_windows(&self, axis: isize, len: usize) -> Result<Self> {
         named("sliding_window_view", || {
             let axis = shape::axis(axis, self.ndim())?;
-            if len > self.shape()[axis] {
+            if len > self.known_shape()?[axis] {
                 bail!(
                     Value,
                     "a window of {len} exceeds axis {axis} of shape {}",
@@ -202,7 +211,7 @@ impl Array {
     /// Diagonal `k` of two axes, which give way to a new last axis.
     pub fn diagonal(&self, k: isize, axes: [isize; 2]) -> Result<Self> {
         if self.ndim() < 2 {
-            bail!(Value, "diagonal: shape {} has fewer than two axes", Tuple(self.shape()));
+            bail!(Value, "diagonal: shape {} has fewer than two axes", self.lengths());
         }
         let matrices = named("diagonal", || self.moveaxis(&axes, &[-2, -1]))?;
         let corner = matrices.rearrange(&Rearrange::Pick(diagonal_corner(matrices.shape(), k)))?;
@@ -218,9 +227,10 @@ impl Array {
     /// The parts between these positions along `axis`, which are read as the bounds of slices.
     pub fn split_at(&self, positions: &[isize], axis: isize) -> Result<Vec<Self>> {
         let axis = named("split", || shape::axis(axis, self.ndim()))?;
+        let len = named("split", || self.known_len(axis))?;
         let bound = |index: usize| positions.get(index).copied();
         let slice = |index: usize| crate::Slice::new(bound(index.wrapping_sub(1)), bound(index));
-        let picks = (0..=positions.len()).map(|index| slice(index).resolve(self.shape()[axis]));
+        let picks = (0..=positions.len()).map(|index| slice(index).resolve(len));
         self.parts(axis, picks.collect::<Result<Vec<_>>>()?.into_iter())
     }
 
@@ -230,7 +240,9 @@ impl Array {
         if count == 0 {
             bail!(Value, "split: there must be at least one part");
         }
-        let (each, longer) = (self.shape()[axis] / count, self.shape()[axis] % count);
+        let whole = named("split", || self.known_len(axis))?;
+        let each = whole / count;
+        let longer = whole % count;
         self.parts(
             axis,
             (0..count).map(|part| {
@@ -252,7 +264,8 @@ impl Array {
     }
 
     pub(crate) fn along(&self, axis: usize, pick: Pick) -> Result<Self> {
-        self.rearrange(&Rearrange::Pick(Picks::along(axis, pick, self.shape())))
+        self.known_len(axis)?;
+        self.pick(Picks::along(axis, pick, self.shape()))
     }
 
     /// The same bytes read as `dtype`, in native byte order.

@@ -106,6 +106,9 @@ impl Array {
     }
 
     /// The length of each axis.
+    ///
+    /// A deferred array such as `x[mask]` has 0 here for a length that depends on the data.
+    /// [`Array::lengths`] tells that from an empty axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {
         match &self.state {
@@ -122,7 +125,7 @@ impl Array {
         self.shape().len()
     }
 
-    /// The number of elements.
+    /// The number of elements: the product of the [shape](Array::shape).
     #[inline]
     pub fn size(&self) -> usize {
         self.shape().iter().product()

@@ -4,7 +4,7 @@
 //! stored or deferred array in memory comes through here.
 
 use bytesize::ByteSize;
-use nthdim_core::op::UNKNOWN_LEN;
+
 use nthdim_core::{Result, bail};
 
 use crate::{Array, Options, graph};
@@ -24,7 +24,7 @@ pub fn is_worth_streaming(bytes: usize) -> bool {
 /// The error comes before anything is read, unless a length depends on the data.
 pub fn compute_within_budget(call: &str, arrays: &[&Array]) -> Result<Vec<Array>> {
     let is_outside = |x: &Array| x.is_deferred() || x.as_stored().is_some();
-    let has_length = |x: &&Array| !x.shape().contains(&UNKNOWN_LEN);
+    let has_length = |x: &&Array| x.has_known_shape();
     let options = graph::options_for(arrays).unwrap_or_default().or(&Options::defaults());
     let check = |arrays: &[&Array]| {
         let outside = arrays.iter().copied().filter(|x| is_outside(x)).filter(has_length);

@@ -207,6 +207,7 @@ impl Array {
     ///
     /// With `cartesian` the first two axes of the grid trade places, as x and y do in an image.
     pub fn meshgrid(axes: &[&Self], cartesian: bool) -> Result<Vec<Self>> {
+        crate::arrange::named("meshgrid", || Self::check_known(axes))?;
         let place =
             |axis: usize| if cartesian && axes.len() > 1 && axis < 2 { 1 - axis } else { axis };
         let shape: Shape = (0..axes.len()).map(|axis| axes[place(axis)].size()).collect();

@@ -32,8 +32,7 @@ impl Transform {
     /// The length of the transform along `axis` when none is given.
     fn default_len(self, x: &Array, axis: isize) -> Result<usize> {
         let axis = named(self.name, || shape::axis(axis, x.ndim()))?;
-        named(self.name, || x.known_len(axis))?;
-        let len = x.shape()[axis];
+        let len = named(self.name, || x.known_len(axis))?;
         Ok(if self.real && self.inverse { 2 * len.saturating_sub(1) } else { len })
     }
 
@@ -143,7 +142,7 @@ pub fn rfftfreq(dtype: DType, n: usize, spacing: f64) -> Result<Array> {
 fn shifted(x: &Array, axes: Option<&[isize]>, direction: isize) -> Result<Array> {
     let axes = axes.map_or_else(|| (0..x.ndim() as isize).collect(), Strides::from_slice);
     let half = |&axis: &isize| {
-        Ok((direction * (x.shape()[shape::axis(axis, x.ndim())?] / 2) as isize, axis))
+        Ok((direction * (x.known_len(shape::axis(axis, x.ndim())?)? / 2) as isize, axis))
     };
     x.roll(&axes.iter().map(half).collect::<Result<smallvec::SmallVec<[_; 4]>>>()?)
 }

@@ -108,6 +108,19 @@ impl From<Picks> for Selection {
 
 impl Selection {
     pub fn new(key: &[Key<'_>], shape: &[usize]) -> Result<Self> {
+        Self::resolved(key, |basic| Picks::new(basic, shape), None)
+    }
+
+    /// As [`Selection::new`], for an array whose lengths need not be known.
+    fn of(key: &[Key<'_>], array: &Array) -> Result<Self> {
+        Self::resolved(key, |basic| array.resolve(basic), Some(array))
+    }
+
+    fn resolved(
+        key: &[Key<'_>],
+        resolve: impl FnOnce(&[Index]) -> Result<Picks>,
+        indexed_array: Option<&Array>,
+    ) -> Result<Self> {
         let all = Index::from(..);
         let mut basic = SmallVec::<[Index; 4]>::new();
         // Each array, with the place in `basic` of the first axis that it indexes.
@@ -128,7 +141,7 @@ impl Selection {
                 }
             }
         }
-        let picks = Picks::new(&basic, shape)?;
+        let picks = resolve(&basic)?;
         if arrays.is_empty() {
             return Ok(picks.into());
         }
@@ -152,7 +165,12 @@ impl Selection {
                 continue;
             }
             let mask = if array.ndim() == 0 { array.ravel()? } else { array.clone() };
-            op::check_mask(&picked, axis, mask.shape())?;
+            match Array::check_known(&[indexed_array.unwrap_or(&mask), &mask]) {
+                Ok(()) => op::check_mask(&picked, axis, mask.shape())?,
+                // The operation that applies a lone mask checks it when it runs.
+                Err(_) if lone => {}
+                Err(unknown) => return Err(unknown),
+            }
             indexed.extend(axis..axis + mask.ndim());
             if lone {
                 indices.push(mask);
@@ -185,7 +203,7 @@ impl Selection {
     }
 
     pub fn read(&self, array: &Array) -> Result<Array> {
-        let picked = array.rearrange(&Rearrange::Pick(self.picks.clone()))?;
+        let picked = array.pick(self.picks.clone())?;
         let Some(Lookup { order, axis, arrays, kind }) = &self.lookup else { return Ok(picked) };
         let ordered = if let Some(order) = order { picked.rearrange(order)? } else { picked };
         let op = kind.op(*axis);
@@ -237,7 +255,7 @@ impl Array {
             let resolve = |shape: &[usize]| Picks::new(key, shape).map(Selection::from);
             return store::index::read(stored, &resolve, !key.contains(&Index::Ellipsis));
         }
-        let part = self.rearrange(&Rearrange::Pick(Picks::new(key, self.shape())?))?;
+        let part = self.pick(self.resolve(key)?)?;
         if part.ndim() == 0 && !key.contains(&Index::Ellipsis) { part.copy() } else { Ok(part) }
     }
 
@@ -262,7 +280,7 @@ impl Array {
             [Key::Array(indices)] if indices.dtype().is_integer() && self.ndim() > 0 => {
                 self.moved(MoveOp::Gather { axis: 0 }, &[indices])
             }
-            _ => Selection::new(key, self.shape())?.read(self),
+            _ => Selection::of(key, self)?.read(self),
         }
     }
 
@@ -279,7 +297,7 @@ impl Array {
         if let Some(stored) = self.as_stored().filter(|_| !self.defers()) {
             return store::index::write(stored, resolve, values);
         }
-        let selection = resolve(self.shape())?;
+        let selection = resolve(named("assignment", || self.known_shape())?)?;
         if let State::Deferred(deferred) = &mut self.state {
             return selection.record_write(deferred, values);
         } else if let State::Device(tensor) = &mut self.state {
@@ -293,7 +311,10 @@ impl Array {
     /// Writes `values` as the block that begins at `start`, or nothing if it does not fit.
     pub fn update_slice(&mut self, values: &Self, start: &[usize]) -> Result<()> {
         named("update_slice", || {
-            self.write(&|shape| block(shape, start, values.shape()).map(Selection::from), values)
+            self.write(
+                &|shape| block(shape, start, values.known_shape()?).map(Selection::from),
+                values,
+            )
         })
     }
 

@@ -22,12 +22,18 @@ impl Array {
     pub fn stack(arrays: &[&Self], axis: isize) -> Result<Self> {
         named("stack", || {
             let Some(first) = arrays.first() else { bail!(Value, "at least one array is needed") };
-            if let Some(other) = arrays.iter().find(|other| other.shape() != first.shape()) {
+            let differs = |other: &&&Self| other.shape() != first.shape();
+            if let Some(other) = arrays.iter().find(differs) {
+                Self::check_known(arrays)?;
                 bail!(Value, "shapes {} and {} differ", Tuple(first.shape()), Tuple(other.shape()));
             }
             let place = shape::axis(axis, first.ndim() + 1)?;
             let change = Rearrange::Reshape(op::replaced(first.shape(), place, 0, &[1]));
-            let slabs = arrays.iter().map(|x| x.rearrange(&change)).collect::<Result<Vec<_>>>()?;
+            let slab = |x: &&Self| match x.has_known_shape() {
+                true => x.rearrange(&change),
+                false => x.expand_dims(&[axis]),
+            };
+            let slabs = arrays.iter().map(slab).collect::<Result<Vec<_>>>()?;
             Self::concat(&slabs.iter().collect::<SmallVec<[_; 4]>>(), axis)
         })
     }
@@ -73,6 +79,7 @@ impl Array {
 
     /// Each axis of the result is two axes, each with a length before and after broadcasting.
     fn repeated(&self, axes: impl Iterator<Item = [(usize, usize); 2]> + Clone) -> Result<Self> {
+        self.known_shape()?;
         let shape: Shape = axes.clone().map(|[a, b]| a.1.saturating_mul(b.1)).collect();
         if shape::checked_size(&shape)? == 0 {
             return Self::empty(self.dtype(), &shape)?.to_device(self.device());

@@ -56,7 +56,7 @@ pub use nthdim_core::op::{Distinct, QuantileMethod, RankMethod, Side};
 pub use nthdim_core::view::{Iter, IterMut};
 pub use nthdim_core::{
     ByteOrder, Casting, Civil, Complex, Complex32, Complex64, DType, Element, Error, ErrorKind,
-    Kind, Layout, MAX_RANK, NAT, Result, TimeBase, TimeUnit, bf16, f16,
+    Kind, Layout, Lengths, MAX_RANK, NAT, Result, TimeBase, TimeUnit, bf16, f16,
 };
 pub use nthdim_core::{Index, Nested, Slice, View, ViewMut, s};
 pub use nthdim_stream::{Executor, ProgressBar, run_task, set_progress_bars};

@@ -180,7 +180,7 @@ impl Generator {
 
 fn checked_weights(weights: &Array, len: usize) -> Result<Array> {
     let weights = weights.to_dtype(DType::F64)?;
-    if weights.shape() != [len] {
+    if weights.known_shape()? != [len] {
         bail!(Value, "weights of shape {} do not match {len} choices", Tuple(weights.shape()));
     } else if !(weights.greater_equal(0.0)? & weights.isfinite())?.all(..)?.item::<bool>()? {
         bail!(Value, "weights must be finite and at least 0");

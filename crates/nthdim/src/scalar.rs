@@ -52,7 +52,7 @@ impl Array {
     /// The only element, whatever its dtype.
     pub fn to_scalar(&self) -> Result<Scalar> {
         if self.size() != 1 {
-            bail!(Value, "an array of shape {} is not one element", Tuple(self.shape()));
+            bail!(Value, "an array of shape {} is not one element", Tuple(self.known_shape()?));
         }
         let dense = self.operand()?;
         Ok(Scalar::read(&dense, dense.layout().offset()))

@@ -2,7 +2,7 @@
 
 use bytemuck::checked;
 use ndarray::{ArrayViewD, ArrayViewMutD, Dimension};
-use nthdim_core::op::UNKNOWN_LEN;
+
 use nthdim_core::shape::{self, Tuple};
 use nthdim_core::{DType, Dense, Element, Error, Layout, Result, View, ViewMut, bail, error};
 
@@ -55,7 +55,7 @@ impl Array {
     /// The only element.
     pub fn item<T: Element>(&self) -> Result<T> {
         if self.size() != 1 {
-            bail!(Value, "an array of shape {} is not one element", Tuple(self.shape()));
+            bail!(Value, "an array of shape {} is not one element", Tuple(self.known_shape()?));
         }
         let dense = self.operand()?;
         dense.check_element::<T>()?;
@@ -89,12 +89,12 @@ impl Array {
 
     /// The row-major index of the element at these coordinates.
     pub fn flat_index(&self, coordinates: &[usize]) -> Result<usize> {
-        Layout::contiguous(self.shape())?.position(coordinates)
+        Layout::contiguous(self.known_shape()?)?.position(coordinates)
     }
 
     /// The coordinates of the element with this row-major index.
     pub fn coordinates(&self, index: usize) -> Result<Vec<usize>> {
-        if index >= shape::checked_size(self.shape())? {
+        if index >= shape::checked_size(self.known_shape()?)? {
             bail!(Index, "index {index} is outside shape {}", Tuple(self.shape()));
         }
         let layout = Layout::contiguous(self.shape())?;
@@ -164,18 +164,15 @@ impl PartialEq for Array {
 impl Array {
     /// Whether the shapes and values are equal. With `equal_nan`, NaN equals NaN and NaT equals NaT.
     pub fn array_equal(&self, other: &Self, equal_nan: bool) -> Result<bool> {
-        if self.shape().iter().chain(other.shape()).any(|&len| len == UNKNOWN_LEN) {
-            let measured = |x: &Self| match x.shape().contains(&UNKNOWN_LEN) {
-                true => Ok::<_, crate::Error>(crate::graph::persist(&[x])?.swap_remove(0)),
-                false => Ok(x.clone()),
-            };
-            return measured(self)?.has_elements_of(&measured(other)?, equal_nan);
-        }
-        self.has_elements_of(other, equal_nan)
+        let measured = |x: &Self| match x.has_known_shape() {
+            true => Ok::<_, Error>(x.clone()),
+            false => Ok(crate::graph::persist(&[x])?.swap_remove(0)),
+        };
+        measured(self)?.has_elements_of(&measured(other)?, equal_nan)
     }
 
     fn has_elements_of(&self, other: &Self, equal_nan: bool) -> Result<bool> {
-        if self.shape() != other.shape() {
+        if self.known_shape()? != other.known_shape()? {
             return Ok(false);
         }
         let mut same = self.equal(other)?;

@@ -193,7 +193,7 @@ uniform! {
 }
 
 fn shape_of(x: &Array) -> Result<Ints> {
-    Ok(Ints((0..x.ndim()).map(|axis| Ok(x.known_len(axis)? as isize)).collect::<Result<_>>()?))
+    Ok(Ints(x.known_shape()?.iter().map(|&len| len as isize).collect()))
 }
 
 /// An array of `fill_value`, by default in the dtype of that value.

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::error::Error as _;
 
 use nthdim::ErrorKind;
-use nthdim_core::op::UNKNOWN_LEN;
+
 use pyo3::exceptions::*;
 use pyo3::prelude::*;
 
@@ -47,13 +47,8 @@ impl From<nthdim::Error> for Exception {
         if let Some(cause) = error.source().and_then(|cause| cause.downcast_ref()) {
             return Python::attach(|py| with_context(py, cause, &error.to_string())).into();
         }
-        let (mut kind, mut message) =
-            (error.kind(), error.to_string().replace(&UNKNOWN_LEN.to_string(), "None"));
-        if ["(None,", ", None,", ", None)"].iter().any(|length| message.contains(length)) {
-            message += "; a length depends on the data, so compute the array first";
-            kind = if kind == ErrorKind::Memory { ErrorKind::Value } else { kind };
-        }
-        Self::from(match kind {
+        let message = error.to_string();
+        Self::from(match error.kind() {
             ErrorKind::Value => PyValueError::new_err(message),
             ErrorKind::Index => PyIndexError::new_err(message),
             ErrorKind::Axis => AxisError::new_err(message),

@@ -84,9 +84,8 @@ fn lengths(
         }
         let axis =
             axes.map_or(Some(index as isize - s.len() as isize), |axes| axes.get(index).copied());
-        Ok(axis
-            .and_then(|axis| nthdim_core::shape::position(axis, x.ndim()))
-            .map(|axis| x.shape()[axis]))
+        let axis = axis.and_then(|axis| nthdim_core::shape::position(axis, x.ndim()));
+        Ok(axis.map(|axis| x.known_len(axis)).transpose()?)
     };
     s.iter().enumerate().map(length).collect()
 }

@@ -273,7 +273,7 @@ impl PyArray {
         let mut x = self.target()?;
         engine::run(py, engine::elements([&x, &other]), || {
             let product = x.matmul(&other)?;
-            x.check_receives(product.dtype(), product.shape())?;
+            x.check_receives(product.dtype(), product.known_shape()?)?;
             x.assign(&[], &product)
         })
     }

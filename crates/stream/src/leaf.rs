@@ -230,7 +230,7 @@ fn identity(of: impl Hash) -> Option<u64> {
 }
 
 fn value(identity: Option<u64>, reader: &Reader, elements: Elements) -> Value {
-    let output = Output { dtype: reader.dtype(), shape: reader.view().shape().into() };
+    let output = Output::new(reader.dtype(), reader.view().shape().into());
     TileOp::load(Arc::new(Leaf::new(identity, Blocks::of(reader), elements)), output)
 }
 

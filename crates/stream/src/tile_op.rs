@@ -139,7 +139,7 @@ impl TileOp {
 
     /// The int64 numbers below `len`.
     pub fn iota(len: usize) -> Value {
-        let output = Output { dtype: DType::I64, shape: smallvec![len] };
+        let output = Output::new(DType::I64, smallvec![len]);
         Value::new(NodeKind::Extension(Self::Iota), [], output)
     }
 

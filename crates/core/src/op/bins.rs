@@ -1,9 +1,10 @@
 //! Operations that place values among the edges of bins.
 
 use serde::{Deserialize, Serialize};
+use smallvec::smallvec;
 
 use super::access::{self, Accesses, InputAccess};
-use super::{Input, Output, Results, UNKNOWN_LEN};
+use super::{Input, Output, Results};
 use crate::shape::Tuple;
 use crate::{DType, Kind, Result, Shape, bail};
 
@@ -60,7 +61,7 @@ impl BinOp {
             [len] => bail!(Value, "{what} has {len} elements, fewer than {least}"),
             _ => bail!(Value, "{what} must have one axis, not shape {}", Tuple(input.shape)),
         };
-        let tallies = |weights: Option<&Input<'_>>, len: usize| match weights {
+        let tally_dtype = |weights: Option<&Input<'_>>| match weights {
             Some(weights) if weights.shape != x.shape => {
                 bail!(
                     Value,
@@ -69,16 +70,14 @@ impl BinOp {
                     Tuple(x.shape)
                 )
             }
-            _ => Ok((
-                if weights.is_some() { DType::F64 } else { DType::I64 },
-                Shape::from_slice(&[len]),
-            )),
+            Some(_) => Ok(DType::F64),
+            None => Ok(DType::I64),
         };
         let (dtype, shape) = match *self {
             Self::Count { .. } if len("x", x, 0)? > 0 && x.dtype.kind() == Kind::Float => {
                 bail!(Type, "not defined for {}", x.dtype)
             }
-            Self::Count { .. } => tallies(inputs.get(1), UNKNOWN_LEN)?,
+            Self::Count { .. } => return Ok(smallvec![Output::list(tally_dtype(inputs.get(1))?)]),
             Self::Edges { bins: 0, .. } => bail!(Value, "there must be at least one bin"),
             Self::Edges { bins, .. } => {
                 let is_narrow = x.dtype.kind() == Kind::Float && x.dtype != DType::F64;
@@ -87,7 +86,10 @@ impl BinOp {
                     Shape::from_slice(&[bins.saturating_add(1)]),
                 )
             }
-            Self::Histogram { .. } => tallies(inputs.get(2), len("bins", inputs[1], 2)? - 1)?,
+            Self::Histogram { .. } => {
+                let bins = len("bins", inputs[1], 2)? - 1;
+                (tally_dtype(inputs.get(2))?, smallvec![bins])
+            }
             Self::Digitize { .. } => {
                 len("bins", inputs[1], 0).map(|_| (DType::I64, x.shape.into()))?
             }

@@ -97,10 +97,8 @@ impl LinalgOp {
         let (Ok(stack), true) = (shape::broadcast(stack, other_stack), rows == m) else {
             bail!(Value, "shapes {} and {} do not match", Tuple(a.shape), Tuple(b.shape));
         };
-        let each = |dtype, item: &[usize]| Output {
-            dtype,
-            shape: stack.iter().chain(item).copied().collect(),
-        };
+        let each =
+            |dtype, item: &[usize]| Output::new(dtype, stack.iter().chain(item).copied().collect());
         let (real, complex, short) = (dtype.to_real(), dtype.to_complex(), m.min(n));
         let side = |factors, full| if factors == Factors::Full { full } else { short };
         Ok(match *self {

@@ -35,6 +35,7 @@ pub use self::random::*;
 pub use self::reduce::{ReduceOp, Reduction, ScanOp};
 pub use self::user::*;
 pub use self::window::*;
+use crate::shape::{AxisSet, Lengths};
 use crate::{DType, Dense, Result, Shape};
 
 /// The dtype and shape of an input.
@@ -54,10 +55,13 @@ impl<'a> From<&'a Dense> for Input<'a> {
 
 /// The dtype and shape of a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Output {
+    /// The type of the elements.
     pub dtype: DType,
+    /// The length of each axis, with 0 for the unknown ones.
     pub shape: Shape,
+    /// The axes whose length depends on the data, as that of `x[mask]` does.
+    pub unknown: AxisSet,
 }
 
 impl<'a> From<&'a Output> for Input<'a> {
@@ -80,20 +84,58 @@ impl Input<'_> {
 }
 
 impl Output {
-    /// The number of elements, or `usize::MAX` if there are more.
-    pub fn size(&self) -> usize {
-        Input::from(self).size()
-    }
-
-    /// The number of bytes, or `usize::MAX` if there are more.
-    pub fn bytes(&self) -> usize {
-        Input::from(self).bytes()
+    /// A result whose lengths are all known.
+    #[inline]
+    pub fn new(dtype: DType, shape: Shape) -> Self {
+        Self { dtype, shape, unknown: AxisSet::EMPTY }
     }
 
     /// The results of an operation that has just this one.
     #[inline]
     pub fn one(dtype: DType, shape: Shape) -> Results<Self> {
-        SmallVec::from_buf([Self { dtype, shape }])
+        SmallVec::from_buf([Self::new(dtype, shape)])
+    }
+
+    /// A result with these lengths, of which `None` depends on the data.
+    pub fn with_lengths(dtype: DType, lengths: &[Option<usize>]) -> Self {
+        let shape = lengths.iter().map(|len| len.unwrap_or(0)).collect();
+        let unknown = (0..lengths.len()).filter(|&axis| lengths[axis].is_none()).collect();
+        Self { dtype, shape, unknown }
+    }
+
+    /// A vector whose length depends on the data.
+    pub fn list(dtype: DType) -> Self {
+        Self::with_lengths(dtype, &[None])
+    }
+
+    /// The same, except that the length of `axis` depends on the data.
+    #[must_use]
+    pub fn with_unknown(self, axis: usize) -> Self {
+        let mut lengths = self.lengths();
+        lengths[axis] = None;
+        Self::with_lengths(self.dtype, &lengths)
+    }
+
+    /// Whether none of its lengths depends on the data.
+    #[inline]
+    pub fn is_known(&self) -> bool {
+        self.unknown == AxisSet::EMPTY
+    }
+
+    /// The length of each axis, or `None` where it depends on the data.
+    pub fn lengths(&self) -> Lengths {
+        let len = |(axis, &len)| (!self.unknown.contains(axis)).then_some(len);
+        self.shape.iter().enumerate().map(len).collect()
+    }
+
+    /// The number of elements, or `usize::MAX` if there are more or the data decide.
+    pub fn size(&self) -> usize {
+        if self.is_known() { Input::from(self).size() } else { usize::MAX }
+    }
+
+    /// The number of bytes, or `usize::MAX` if there are more or the data decide.
+    pub fn bytes(&self) -> usize {
+        self.size().saturating_mul(self.dtype.size())
     }
 }
 

@@ -8,21 +8,6 @@ use super::{Input, Output, Results};
 use crate::shape::{self, Tuple};
 use crate::{DType, Result, Shape, bail};
 
-/// Stands in an [`Output`] for a length that depends on the data.
-///
-/// It is a prime far longer than any real axis, yet small enough for the rules about shapes to treat
-/// it as they do other lengths.
-pub const UNKNOWN_LEN: usize = (1 << 40) - 87;
-
-/// Prints a shape as Python does, with `None` for a length that is not known.
-pub struct Lengths<'a>(pub &'a [usize]);
-
-impl std::fmt::Display for Lengths<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&Tuple(self.0).to_string().replace(&UNKNOWN_LEN.to_string(), "None"))
-    }
-}
-
 /// What fills the cells that padding adds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PadMode {
@@ -136,7 +121,7 @@ impl MoveOp {
         match *self {
             Self::Copy | Self::Roll { .. } | Self::Ravel { .. } => {}
             Self::Unravel { shape: ref whole } => {
-                let output = Output { dtype: DType::I64, shape };
+                let output = Output::new(DType::I64, shape);
                 return Ok(whole.iter().map(|_| output.clone()).collect());
             }
             Self::Concat { axis } => return concatenated(x, others, axis),
@@ -144,21 +129,21 @@ impl MoveOp {
             Self::GatherAlong { axis } => shape = gathered_along(x.shape, axis, others[0])?,
             Self::Compress { axis } => {
                 check_mask(x.shape, axis, others[0].shape)?;
-                shape = replaced(x.shape, axis, others[0].shape.len(), &[UNKNOWN_LEN]);
+                let shape = replaced(x.shape, axis, others[0].shape.len(), &[0]);
+                return Ok(smallvec![Output::new(x.dtype, shape).with_unknown(axis)]);
             }
             Self::Nonzero => {
                 if shape.is_empty() {
                     bail!(Value, "an array of rank 0 has no coordinates");
                 }
-                let output = Output { dtype: DType::I64, shape: Shape::from_slice(&[UNKNOWN_LEN]) };
-                return Ok(shape.iter().map(|_| output.clone()).collect());
+                return Ok(shape.iter().map(|_| Output::list(DType::I64)).collect());
             }
             Self::Repeat { axis } => {
                 if others[0].shape != [shape[axis]] {
                     let (counts, len) = (Tuple(others[0].shape), shape[axis]);
                     bail!(Value, "counts of shape {counts} do not match an axis of length {len}");
                 }
-                shape[axis] = UNKNOWN_LEN;
+                return Ok(smallvec![Output::new(x.dtype, shape).with_unknown(axis)]);
             }
             Self::Triangle { .. } if shape.len() < 2 => {
                 bail!(Value, "shape {} has fewer than two axes", Tuple(x.shape));

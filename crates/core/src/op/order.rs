@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::access::{Accesses, InputAccess};
-use super::{Input, Output, QuantileMethod, Results, UNKNOWN_LEN};
+use super::{Input, Output, QuantileMethod, Results};
 use crate::shape::{self, AxisSet, Tuple};
 use crate::{DType, Kind, Result, Shape, bail, error};
 
@@ -200,22 +200,18 @@ impl OrderOp {
                     );
                 }
                 shape[axis] = k;
-                smallvec![
-                    Output { dtype: x.dtype, shape: shape.clone() },
-                    Output { dtype: DType::I64, shape }
-                ]
+                smallvec![Output::new(x.dtype, shape.clone()), Output::new(DType::I64, shape)]
             }
             Self::Rank { axis, .. } => Output::one(DType::F64, lanes(x, axis).0),
             Self::Unique(Distinct { positions, counts, .. }) => {
-                let list = |dtype| Output { dtype, shape: smallvec![UNKNOWN_LEN] };
-                let mut outputs: Results<_> = smallvec![list(x.dtype)];
+                let mut outputs: Results<_> = smallvec![Output::list(x.dtype)];
                 if positions {
                     outputs.extend([
-                        list(DType::I64),
-                        Output { dtype: DType::I64, shape: x.shape.into() },
+                        Output::list(DType::I64),
+                        Output::new(DType::I64, x.shape.into()),
                     ]);
                 }
-                outputs.extend(counts.then(|| list(DType::I64)));
+                outputs.extend(counts.then(|| Output::list(DType::I64)));
                 outputs
             }
             Self::IsIn { .. } => {

@@ -165,7 +165,7 @@ impl UserOp {
             bail!(Value, "there are {} dtypes for {} results", self.dtypes.len(), shapes.len());
         }
         let output = |(shape, &dtype): (Shape, _)| {
-            shape::checked_size(&shape).map(|_| Output { dtype, shape })
+            shape::checked_size(&shape).map(|_| Output::new(dtype, shape))
         };
         shapes.into_iter().zip(&self.dtypes).map(output).collect()
     }

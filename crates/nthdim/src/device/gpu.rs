@@ -90,7 +90,7 @@ pub(crate) fn run_fused(
 
 /// The value that reads `tensor` whenever a plan runs.
 pub(crate) fn live_value(tensor: &Tensor) -> Value {
-    let output = Output { dtype: tensor.dtype(), shape: tensor.shape().into() };
+    let output = Output::new(tensor.dtype(), tensor.shape().into());
     Value::new(NodeKind::Resident(tensor.gpu().ordinal(), Arc::new(tensor.clone())), [], output)
 }
 

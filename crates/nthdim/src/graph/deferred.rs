@@ -7,9 +7,9 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use nthdim_core::index::Pick;
-use nthdim_core::op::{MoveOp, Op, Output, Results, UNKNOWN_LEN};
+use nthdim_core::op::{MoveOp, Op, Output, Results};
 use nthdim_core::{DType, Dense, Layout, Rearrange, Result, Shape, bail};
+use nthdim_graph::{for_true_length, unknown_length};
 use nthdim_stream::{NodeKind, Plan, TileOp, Value};
 
 use super::trace;
@@ -132,26 +132,33 @@ impl Deferred {
         }
     }
 
+    /// How its elements lie in a contiguous copy of the whole.
+    ///
+    /// If a length is unknown, only the order of the strides has a meaning.
     pub fn place(&self) -> Result<Layout> {
-        self.place
-            .as_deref()
-            .map_or_else(|| Layout::contiguous(&self.output().shape), |x| Ok(x.clone()))
+        /// The shortest axis whose stride matters.
+        const ANY_LENGTH: usize = 2;
+        if let Some(place) = &self.place {
+            return Ok((**place).clone());
+        }
+        let lengths = self.output().lengths();
+        Layout::contiguous(&lengths.iter().map(|len| len.unwrap_or(ANY_LENGTH)).collect::<Shape>())
     }
 
     pub fn rearrange(&self, change: &Rearrange) -> Result<Self> {
-        let Output { dtype, shape: from } = self.output();
-        let mut shape = change.shape(from)?;
-        let is_known = !from.contains(&UNKNOWN_LEN) && !shape.contains(&UNKNOWN_LEN);
-        if !is_known {
-            check_suits_any_length(change, from)?;
-            shape.iter_mut().filter(|len| **len > UNKNOWN_LEN).for_each(|len| *len = UNKNOWN_LEN);
-        }
-        let view = Value::new(
-            NodeKind::View(change.clone()),
-            [self.value()],
-            Output { dtype: *dtype, shape },
-        );
-        Ok(match change.apply(&self.place()?)? {
+        self.view(self.value().view(change.clone())?)
+    }
+
+    /// The array of `view`, which is a [`NodeKind::View`] of this one's value.
+    pub fn view(&self, view: Value) -> Result<Self> {
+        let NodeKind::View(change) = view.kind() else { unreachable!("the value is a view") };
+        let place = self.place()?;
+        let place = match for_true_length(change, self.output(), view.output(), place.shape()) {
+            Ok(change) => change.apply(&place)?,
+            // The position lies along an unknown axis, beyond the length that stands in for that.
+            Err(_) => Some(Layout::contiguous(view.shape())?),
+        };
+        Ok(match place {
             Some(place) => {
                 Self { first: view, family: self.family.clone(), place: Some(Arc::new(place)) }
             }
@@ -162,11 +169,10 @@ impl Deferred {
     /// `part`, which reads some of these bytes as another dtype, as a view of this array. `locate`
     /// turns the place of this array into that of the part.
     pub fn adopt(&self, part: Value, locate: impl FnOnce(&Layout) -> Result<Layout>) -> Self {
-        let Output { dtype, shape } = self.whole().value.output().clone();
-        let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len));
-        let divides = bytes.is_some_and(|bytes| bytes.is_multiple_of(part.output().dtype.size()));
+        let whole = self.whole().value.output().clone();
+        let divides = whole.bytes().is_multiple_of(part.dtype().size());
         match self.place().and_then(|place| locate(&place)) {
-            Ok(place) if divides && !shape.contains(&UNKNOWN_LEN) => {
+            Ok(place) if divides && whole.is_known() => {
                 Self { first: part, family: self.family.clone(), place: Some(Arc::new(place)) }
             }
             _ => self.beside(part, Writing::Recorded),
@@ -175,13 +181,11 @@ impl Deferred {
 
     /// Leaves a family whose other members must not see a write.
     pub fn prepare_to_write(&mut self) -> Result<()> {
+        let whole = self.whole().value.output().clone();
         if self.family.writing == Writing::Refused || self.place()?.may_overlap_itself() {
             bail!(Value, "the array is read-only");
-        } else if self.whole().value.output().shape.contains(&UNKNOWN_LEN) {
-            bail!(
-                Value,
-                "an array whose length depends on the data must be computed before it is assigned to"
-            );
+        } else if !whole.is_known() {
+            return Err(unknown_length(&[whole.lengths()]).within("assignment"));
         } else if !self.family.aliased.load(Ordering::Relaxed) {
             let is_made = self.family.writing == Writing::Made;
             *self =
@@ -196,13 +200,13 @@ impl Deferred {
     /// the other operands.
     pub fn assign(&self, part: Layout, lookup: Option<MoveOp>, operands: &[&Array]) -> Result<()> {
         let mut inputs = operands.iter().map(|x| x.value()).collect::<Result<Vec<_>>>()?;
-        let mut target = Output { dtype: self.output().dtype, shape: part.shape().into() };
+        let mut target = Output::new(self.output().dtype, part.shape().into());
         if let Some(op) = &lookup {
             let part = Value::new(NodeKind::Part(part.clone()), [], target);
             let inputs = [part].into_iter().chain(inputs[1..].iter().cloned()).collect();
             target = Value::apply(&Op::Move(op.clone()), inputs)?[0].output().clone();
         }
-        if !target.shape.contains(&UNKNOWN_LEN) && !operands[0].shape().contains(&UNKNOWN_LEN) {
+        if target.is_known() && operands[0].has_known_shape() {
             nthdim_cpu::moves::fitted(&Layout::contiguous(operands[0].shape())?, &target.shape)?;
         }
         if self.family.writing == Writing::Made
@@ -255,8 +259,7 @@ impl Deferred {
     /// The elements, which stay with the array if they are few.
     pub fn show(&self, most: usize) -> Result<Option<Dense>> {
         let value = self.value();
-        let size = self.output().shape.iter().fold(1, |size: usize, &len| size.saturating_mul(len));
-        if size > most || (trace::is_tracing() && value.varies()) || value.is_traced() {
+        if value.size() > most || (trace::is_tracing() && value.varies()) || value.is_traced() {
             return Ok(None);
         }
         let dense = self.compute()?;
@@ -266,7 +269,7 @@ impl Deferred {
 }
 
 fn reshaped(value: Value, shape: Shape) -> Value {
-    let output = Output { dtype: value.output().dtype, shape: shape.clone() };
+    let output = Output::new(value.output().dtype, shape.clone());
     Value::new(NodeKind::View(Rearrange::Reshape(shape)), [value], output)
 }
 
@@ -280,30 +283,7 @@ fn read_as(whole: &Value, dtype: DType) -> Value {
     // The cast makes the row contiguous, and puts it in native byte order.
     let row = Value::new(NodeKind::Op(Op::Cast(from)), [row.clone()], row.output().clone());
     let shape = Shape::from_slice(&[size * from.size() / dtype.size()]);
-    Value::new(NodeKind::Bits, [row], Output { dtype, shape })
-}
-
-/// Fails unless `change`, which was resolved for a stand-in length, is right for the true one.
-fn check_suits_any_length(change: &Rearrange, from: &[usize]) -> Result<()> {
-    let suits = match change {
-        Rearrange::Permute(_) => true,
-        Rearrange::Reshape(to) => {
-            let mut long = to.iter().filter(|&&len| len > UNKNOWN_LEN / 4);
-            long.next().is_some_and(|len| len % UNKNOWN_LEN == 0) && long.next().is_none()
-        }
-        Rearrange::Pick(picks) => {
-            let picks = picks.0.iter().filter(|pick| **pick != Pick::NewAxis);
-            picks.zip(from).all(|(pick, &len)| match *pick {
-                Pick::At(position) if position < UNKNOWN_LEN / 4 => true,
-                pick => len != UNKNOWN_LEN || pick == Pick::all(len),
-            })
-        }
-        _ => false,
-    };
-    if !suits {
-        bail!(Value, "this needs a length that depends on the data; compute the array first");
-    }
-    Ok(())
+    Value::new(NodeKind::Bits, [row], Output::new(dtype, shape))
 }
 
 pub(crate) fn check_untraced(values: &[Value]) -> Result<()> {

@@ -11,11 +11,12 @@
 //! ```
 
 mod deferred;
+mod lengths;
 mod run;
 mod trace;
 
-use nthdim_core::op::{Lengths, MoveOp, Op, Output, Results, UNKNOWN_LEN};
-use nthdim_core::{DType, Result, Shape, bail};
+use nthdim_core::op::{MoveOp, Op, Output, Results};
+use nthdim_core::{DType, Result, bail};
 use nthdim_stream::{NodeKind, Plan, TileOp, Value};
 
 pub(crate) use self::deferred::{Deferred, check_untraced};
@@ -148,37 +149,23 @@ impl Array {
         }
     }
 
-    /// The length of `axis`, or an error if that depends on data which have yet to be computed.
-    #[doc(hidden)]
-    pub fn known_len(&self, axis: usize) -> Result<usize> {
-        match self.shape()[axis] {
-            UNKNOWN_LEN => bail!(Value, "the length depends on the data; compute the array first"),
-            len => Ok(len),
-        }
-    }
-
     /// Its bytes read as `dtype`, which changes the length of the last axis to match.
     pub(crate) fn bits(&self, dtype: DType) -> Result<Value> {
-        let mut shape = Shape::from_slice(self.shape());
-        match shape.last_mut() {
-            _ if dtype.size() == self.itemsize() => {}
-            Some(len)
-                if *len != UNKNOWN_LEN && (*len * self.itemsize()).is_multiple_of(dtype.size()) =>
-            {
-                *len = *len * self.itemsize() / dtype.size();
-            }
-            _ => bail!(
-                Value,
-                "view: {} of shape {} cannot be read as {dtype}",
-                self.dtype(),
-                Lengths(self.shape())
-            ),
+        let mut lengths = self.lengths();
+        if dtype.size() != self.itemsize() {
+            let last = self.ndim().checked_sub(1);
+            let len = last.map(|axis| self.known_len(axis)).transpose()?;
+            let bytes = len.map(|len| len * self.itemsize());
+            let Some(bytes) = bytes.filter(|bytes| bytes.is_multiple_of(dtype.size())) else {
+                bail!(Value, "view: {} of shape {lengths} cannot be read as {dtype}", self.dtype());
+            };
+            lengths[self.ndim() - 1] = Some(bytes / dtype.size());
         }
-        Ok(Value::new(NodeKind::Bits, [self.value()?], Output { dtype, shape }))
+        Ok(Value::new(NodeKind::Bits, [self.value()?], Output::with_lengths(dtype, &lengths)))
     }
 
     fn describe(&self) -> Output {
-        Output { dtype: self.dtype(), shape: Shape::from_slice(self.shape()) }
+        Output::with_lengths(self.dtype(), &self.lengths())
     }
 
     /// Its elements as they will be when a plan runs.

@@ -72,7 +72,7 @@ fn run_pass(
         }
         (NodeKind::View(change), Some(_)) => {
             let planned = plan.output(pass.inputs[0]);
-            inputs[0].rearrange(&*for_true_length(change, planned, inputs[0].shape())?)?
+            inputs[0].rearrange(&*for_true_length(change, planned, output, inputs[0].shape())?)?
         }
         (NodeKind::Bits, Some(_)) => {
             inputs[0].view_as(output.dtype).or_else(|_| inputs[0].copy()?.view_as(output.dtype))?

@@ -1,6 +1,5 @@
 //! Sums of products, in Einstein's notation.
 
-use nthdim_core::shape::Tuple;
 use nthdim_core::{DType, Rearrange, Result, Shape, bail};
 
 use crate::arrange::named;
@@ -36,8 +35,8 @@ impl Term {
                 .find_map(|b| Some((labels[..b].iter().position(|&l| l == labels[b])?, b)))
         };
         while let Some((a, b)) = twins(&labels) {
-            if array.shape()[a] != array.shape()[b] {
-                bail!(Value, "axes {a} and {b} of shape {} differ", Tuple(array.shape()));
+            if array.known_len(a)? != array.known_len(b)? {
+                bail!(Value, "axes {a} and {b} of shape {} differ", array.lengths());
             }
             array = array.diagonal(0, [a as isize, b as isize])?;
             let label = labels.remove(b);
@@ -131,7 +130,7 @@ pub fn einsum(subscripts: &str, operands: &[&Array]) -> Result<Array> {
         for (text, &x) in inputs.split(',').zip(operands) {
             let labels = parse(text, |letters| x.ndim().saturating_sub(letters))?;
             if labels.len() != x.ndim() {
-                bail!(Value, "{text:?} does not describe shape {}", Tuple(x.shape()));
+                bail!(Value, "{text:?} does not describe shape {}", x.lengths());
             }
             all.extend_from_slice(&labels);
             terms.push(Term::new(

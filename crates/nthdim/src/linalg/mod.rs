@@ -18,7 +18,7 @@ mod products;
 
 pub use nthdim_core::op::Factors;
 use nthdim_core::op::{LinalgOp, Op};
-use nthdim_core::shape::Tuple;
+
 use nthdim_core::{DType, Kind, Result, bail};
 
 pub use self::einsum::einsum;
@@ -113,10 +113,13 @@ pub fn eigvals(x: &Array) -> Result<Array> {
 fn significant(x: &Array, values: &Array, rtol: Option<&Array>) -> Result<Array> {
     let largest = values.slice(crate::s![crate::Index::Ellipsis, ..1])?;
     let epsilon = values.dtype().float_limits().map_or(0.0, |limits| limits.eps);
-    let longer = x.shape().iter().rev().take(2).fold(0, |a, &b| b.max(a));
+
     values.greater(match rtol {
         Some(rtol) => largest * rtol.expand_dims(&[-1])?,
-        None => largest * (longer as f64 * epsilon),
+        None => {
+            let longer = x.known_len(x.ndim() - 2)?.max(x.known_len(x.ndim() - 1)?);
+            largest * (longer as f64 * epsilon)
+        }
     })
 }
 
@@ -147,7 +150,7 @@ fn inexact(x: &Array) -> Result<Array> {
 
 fn check_matrices(x: &Array) -> Result<()> {
     if x.ndim() < 2 {
-        bail!(LinAlg, "shape {} has fewer than two axes", Tuple(x.shape()));
+        bail!(LinAlg, "shape {} has fewer than two axes", x.lengths());
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use super::{check_matrices, inexact, svdvals};
 use crate::Array;
 use crate::Axes;
 use crate::arrange::named;
+use crate::math::{Masked, Reduction};
 
 /// Which norm of a matrix.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +39,10 @@ pub fn vector_norm(x: &Array, axes: Option<&[isize]>, keepdims: bool, order: f64
                 x.ravel().and_then(|x| x.matmul(&x))?.sqrt()
             }
             2.0 => x.square()?.sum(over)?.sqrt(),
+            f64::INFINITY if !x.has_known_shape() => {
+                let masked = Masked { mask: None, initial: Some(&0i64.into()) };
+                x.abs()?.reduce_masked(Reduction::Max, false, &over, None, masked)
+            }
             f64::INFINITY if x.size() == 0 => {
                 Array::zeros(dtype, &AxisSet::new(axes, x.ndim())?.reduce(x.shape(), keepdims))
             }

@@ -3,7 +3,7 @@
 use nthdim_core::index::Pick;
 use nthdim_core::op::{LinalgOp, Op};
 use nthdim_core::shape::{self, AxisSet, Tuple};
-use nthdim_core::{DType, Rearrange, Result, Shape, bail};
+use nthdim_core::{DType, Lengths, Rearrange, Result, Shape, bail};
 
 use super::{check_matrices, conjugate, inv};
 use crate::arrange::named;
@@ -22,29 +22,42 @@ impl Array {
 /// The result has the other axes of `a`, and then those of `b`.
 pub fn tensordot(a: &Array, b: &Array, a_axes: &[isize], b_axes: &[isize]) -> Result<Array> {
     named("tensordot", || {
-        // The array as a matrix whose columns are the summed axes, with the lengths of both groups.
-        let folded = |x: &Array, axes: &[isize]| -> Result<(Array, Shape, Shape)> {
-            let set = AxisSet::new(Some(axes), x.ndim())?;
-            let kept: Shape = (0..x.ndim()).filter(|&axis| !set.contains(axis)).collect();
-            let summed: Shape =
-                axes.iter().filter_map(|&axis| shape::position(axis, x.ndim())).collect();
-            let [outer, inner] = [&kept, &summed]
-                .map(|axes| axes.iter().map(|&axis| x.shape()[axis]).collect::<Shape>());
-            let ordered =
-                x.rearrange(&Rearrange::Permute(kept.iter().chain(&summed).copied().collect()))?;
-            let sides = [&outer, &inner].iter().map(|lens| lens.iter().product()).collect();
-            Ok((ordered.rearrange(&Rearrange::Reshape(sides))?, outer, inner))
-        };
-        let ((left, mut shape, a_lens), (right, columns, b_lens)) =
-            (folded(a, a_axes)?, folded(b, b_axes)?);
-        if a_lens != b_lens {
-            let (a, b, a_axes, b_axes) =
-                (Tuple(a.shape()), Tuple(b.shape()), Tuple(a_axes), Tuple(b_axes));
+        let left = Folded::new(a, a_axes)?;
+        let right = Folded::new(b, b_axes)?;
+        if left.summed != right.summed {
+            Array::check_known(&[a, b])?;
+            let [a, b] = [a, b].map(Array::lengths);
+            let [a_axes, b_axes] = [a_axes, b_axes].map(Tuple);
             bail!(Value, "axes {a_axes} of shape {a} do not match axes {b_axes} of shape {b}");
         }
-        shape.extend(columns);
-        left.matmul(&right.transpose()?)?.rearrange(&Rearrange::Reshape(shape))
+        let lengths: Lengths = left.kept.iter().chain(right.kept.iter()).copied().collect();
+        left.matrix.matmul(&right.matrix.transpose()?)?.reshape_to(&lengths)
     })
+}
+
+/// An array as a matrix whose columns are the axes that [`tensordot`] sums over.
+struct Folded {
+    matrix: Array,
+    /// The lengths of the axes that make up the rows.
+    kept: Lengths,
+    /// The lengths of the axes that make up the columns.
+    summed: Lengths,
+}
+
+impl Folded {
+    fn new(x: &Array, axes: &[isize]) -> Result<Self> {
+        let set = AxisSet::new(Some(axes), x.ndim())?;
+        let kept: Shape = (0..x.ndim()).filter(|&axis| !set.contains(axis)).collect();
+        let summed: Shape =
+            axes.iter().filter_map(|&axis| shape::position(axis, x.ndim())).collect();
+        let ordered =
+            x.rearrange(&Rearrange::Permute(kept.iter().chain(&summed).copied().collect()))?;
+        let lengths = x.lengths();
+        let [kept, summed] =
+            [kept, summed].map(|axes| axes.iter().map(|&axis| lengths[axis]).collect::<Lengths>());
+        let sides = [&kept, &summed].map(|lengths| lengths.iter().copied().product());
+        Ok(Self { matrix: ordered.reshape_to(&sides)?, kept, summed })
+    }
 }
 
 /// NumPy's `dot`: the sum over the last axis of `a` and the last but one (or the only one) of `b`.
@@ -62,7 +75,8 @@ fn vectors(a: &Array, b: &Array, axis: isize) -> Result<[Array; 2]> {
         if axis == -1 && x.ndim() > 0 { Ok(x.clone()) } else { x.moveaxis(&[axis], &[-1]) }
     };
     let pair = [last(a)?, last(b)?];
-    if pair[0].shape().last() != pair[1].shape().last() {
+    if pair[0].lengths().last() != pair[1].lengths().last() {
+        Array::check_known(&[a, b])?;
         bail!(Value, "shapes {} and {} differ on axis {axis}", Tuple(a.shape()), Tuple(b.shape()));
     }
     Ok(pair)
@@ -97,8 +111,8 @@ pub fn vecdot(a: &Array, b: &Array, axis: isize) -> Result<Array> {
 pub fn cross(a: &Array, b: &Array, axis: isize) -> Result<Array> {
     named("cross", || {
         let pair = vectors(a, b, axis)?;
-        if pair[0].shape().last() != Some(&3) {
-            bail!(Value, "axis {axis} of shape {} is not of length 3", Tuple(a.shape()));
+        if pair[0].known_len(pair[0].ndim() - 1)? != 3 {
+            bail!(Value, "axis {axis} of shape {} is not of length 3", a.lengths());
         }
         let part = |which: usize, index: usize| {
             pair[which].along(pair[which].ndim() - 1, Pick::At(index % 3))
@@ -112,12 +126,7 @@ pub fn cross(a: &Array, b: &Array, axis: isize) -> Result<Array> {
 /// Every element of the vector `a` times every element of the vector `b`.
 pub fn outer(a: &Array, b: &Array) -> Result<Array> {
     if a.ndim() != 1 || b.ndim() != 1 {
-        bail!(
-            Value,
-            "outer: shapes {} and {} are not both vectors",
-            Tuple(a.shape()),
-            Tuple(b.shape())
-        );
+        bail!(Value, "outer: shapes {} and {} are not both vectors", a.lengths(), b.lengths());
     }
     a.expand_dims(&[1])? * b
 }
@@ -131,12 +140,12 @@ pub fn trace(x: &Array, k: isize, dtype: Option<DType>) -> Result<Array> {
 pub fn matrix_power(x: &Array, n: i64) -> Result<Array> {
     named("matrix_power", || {
         check_matrices(x)?;
-        let side = x.shape()[x.ndim() - 1];
-        if x.shape()[x.ndim() - 2] != side {
-            bail!(LinAlg, "the matrices of shape {} are not square", Tuple(x.shape()));
+        let side = x.known_len(x.ndim() - 1)?;
+        if x.known_len(x.ndim() - 2)? != side {
+            bail!(LinAlg, "the matrices of shape {} are not square", x.lengths());
         }
         let base = match n {
-            0 => return Array::full(&Array::eye(x.dtype(), side, side, 0)?, x.shape()),
+            0 => return Array::full(&Array::eye(x.dtype(), side, side, 0)?, x.known_shape()?),
             1 => return x.copy(),
             2.. => x.clone(),
             _ => inv(x)?,

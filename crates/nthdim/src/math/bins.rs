@@ -104,7 +104,7 @@ impl Array {
     }
 
     fn interp_periodic(&self, xp: &Self, fp: &Self, period: f64) -> Result<Self> {
-        if period == 0.0 || xp.ndim() != 1 || xp.shape() != fp.shape() {
+        if period == 0.0 || xp.ndim() != 1 || xp.known_shape()? != fp.known_shape()? {
             bail!(Value, "interp: needs a period other than 0, and xp and fp of one length");
         }
         let xp = (xp.to_dtype(DType::F64)? % period)?;

@@ -26,7 +26,7 @@ impl Array {
 
     /// This 1-D array, shaped to broadcast along `axis` of an array of this rank.
     fn lying_along(&self, axis: usize, rank: usize) -> Result<Self> {
-        let len = |other| if other == axis { self.size() as isize } else { 1 };
+        let len = |other| if other == axis { -1 } else { 1 };
         self.reshape(&(0..rank).map(len).collect::<Strides>())
     }
 
@@ -43,9 +43,12 @@ impl Array {
         let axes = axes.into();
         named("average", || {
             let weights = match axes.listed.as_deref() {
-                _ if weights.shape() == self.shape() => weights.clone(),
-                Some(listed) => weights.spread_over(listed, self.shape())?,
-                None => bail!(Type, "weights of another shape than the array need an axis"),
+                _ if weights.lengths() == self.lengths() => weights.clone(),
+                Some(listed) => weights.spread_over(listed, self)?,
+                None => {
+                    Self::check_known(&[self, weights])?;
+                    bail!(Type, "weights of another shape than the array need an axis")
+                }
             };
             let dtype = self.inexact_dtype().promote(weights.dtype())?;
             let total = weights.reduce(Reduction::Sum, false, &axes, Some(dtype))?;
@@ -54,11 +57,14 @@ impl Array {
         })
     }
 
-    /// This array, whose axes are the `listed` ones of `whole`, shaped to broadcast to that.
-    fn spread_over(&self, listed: &[isize], whole: &[usize]) -> Result<Self> {
+    /// This array, whose axes are the `listed` ones of `array`, shaped to broadcast to that.
+    fn spread_over(&self, listed: &[isize], array: &Self) -> Result<Self> {
+        let whole = array.lengths();
         let lengths = listed.iter().map(|&axis| Ok(whole[shape::axis(axis, whole.len())?]));
-        if lengths.collect::<Result<Vec<_>>>()? != self.shape() {
-            let (own, listed, whole) = (Tuple(self.shape()), Tuple(listed), Tuple(whole));
+        if lengths.collect::<Result<Vec<_>>>()? != *self.lengths() {
+            Self::check_known(&[self, array])?;
+            let own = self.lengths();
+            let listed = Tuple(listed);
             bail!(Value, "weights of shape {own} do not match axes {listed} of shape {whole}");
         }
         let others: Strides = (self.ndim() as isize..whole.len() as isize).collect();
@@ -122,7 +128,7 @@ impl Steps {
     fn new(spacing: Spacing<'_>, len: usize) -> Result<Self> {
         let x = match spacing {
             Spacing::Even(step) => return Ok(Self::Even(step)),
-            Spacing::At(x) if x.shape() == [len] => x,
+            Spacing::At(x) if x.known_shape()? == [len] => x,
             Spacing::At(x) => {
                 bail!(Value, "coordinates of shape {} do not match length {len}", Tuple(x.shape()))
             }

@@ -32,7 +32,7 @@ impl Array {
             let to_bools = |mask: &Self| {
                 let mask = mask.to_dtype(DType::Bool)?;
                 // Broadcasting it first would make a deferred result keep a copy of the full size.
-                mask.broadcast_to(self.shape()).map(|_| mask)
+                mask.broadcast_to(self.known_shape()?).map(|_| mask)
             };
             let mask = masked.mask.map(to_bools).transpose()?;
             let reduce_with = |neutral: &Self| match &mask {
@@ -55,16 +55,25 @@ impl Array {
                 (Reduction::Min | Reduction::Max, Some(initial), _) => {
                     let initial = initial.to_dtype(self.dtype())?;
                     let folded = AxisSet::new(axes.listed.as_deref(), self.ndim())?;
-                    if self.size() == 0 {
-                        return Self::full(&initial, &folded.reduce(self.shape(), axes.keepdims));
+                    let with_initial = |extreme: Self| match (reduction == Reduction::Min, skip_nan)
+                    {
+                        (true, false) => extreme.minimum(&initial),
+                        (true, true) => extreme.fmin(&initial),
+                        (false, false) => extreme.maximum(&initial),
+                        (false, true) => extreme.fmax(&initial),
+                    };
+                    if self.lengths().contains(&Some(0)) {
+                        return Self::full(
+                            &initial,
+                            &folded.reduce(self.known_shape()?, axes.keepdims),
+                        );
+                    } else if !self.has_known_shape() {
+                        return self
+                            .with_one_more(&initial, folded)?
+                            .reduce(reduction, skip_nan, axes, dtype)
+                            .and_then(with_initial);
                     }
-                    let extreme = reduce_with(&initial)?;
-                    match (reduction == Reduction::Min, skip_nan) {
-                        (true, false) => extreme.minimum(initial),
-                        (true, true) => extreme.fmin(initial),
-                        (false, false) => extreme.maximum(initial),
-                        (false, true) => extreme.fmax(initial),
-                    }
+                    with_initial(reduce_with(&initial)?)
                 }
                 (Reduction::Min | Reduction::Max, None, _) => {
                     bail!(
@@ -78,6 +87,14 @@ impl Array {
                 _ => bail!(Type, "it takes no such mask or initial value"),
             }
         })
+    }
+
+    /// The array with `value` after the end of each unknown axis among `axes`, which may be empty.
+    fn with_one_more(&self, value: &Self, axes: AxisSet) -> Result<Self> {
+        let width = |(axis, len): (usize, &Option<usize>)| {
+            [0, usize::from(len.is_none() && axes.contains(axis))]
+        };
+        self.pad_constant(&Vec::from_iter(self.lengths().iter().enumerate().map(width)), value)
     }
 
     /// A mean or a spread, which leaves the other elements out as it does NaN.

@@ -143,6 +143,7 @@ impl Array {
         let mut operands = [Operand::from(&*self), other];
         let in_place = (|| {
             operand::adapt(func, &mut operands)?;
+            Self::check_known(&[&operands[0], &operands[1]])?;
             let inputs = operands.each_ref().map(|x| Input { dtype: x.dtype(), shape: x.shape() });
             let output = &Op::Map(func).infer(&inputs)?[0];
             self.check_receives(output.dtype, &output.shape)?;
@@ -170,7 +171,7 @@ impl Array {
     /// Fails unless a result of this dtype and shape may be written over this array.
     #[doc(hidden)]
     pub fn check_receives(&self, dtype: DType, shape: &[usize]) -> Result<()> {
-        if !shape.iter().eq(self.shape()) {
+        if !shape.iter().eq(self.known_shape()?) {
             bail!(
                 Value,
                 "a result of shape {} does not fit shape {}",

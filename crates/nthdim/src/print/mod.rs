@@ -5,7 +5,7 @@ mod float;
 use std::fmt;
 
 use nthdim_core::index::Pick;
-use nthdim_core::op::Lengths;
+
 use nthdim_core::{ByteOrder, DType, Kind, NAT, Result, TimeBase, format_datetime};
 
 use self::float::Floats;
@@ -37,7 +37,7 @@ impl fmt::Debug for Array {
             .flatten();
         let mut extras = Vec::new();
         if values.is_none() || self.size() > SHOWN_WHOLE || (self.size() == 0 && self.ndim() != 1) {
-            extras.push(format!("shape={}", Lengths(self.shape())));
+            extras.push(format!("shape={}", self.lengths()));
         }
         let implied = matches!(self.dtype(), DType::Bool | DType::I64 | DType::F64 | DType::C128);
         if values.is_none()
@@ -91,6 +91,14 @@ impl Array {
 
     /// As [`Array::to_text`], except that a deferred array always has what is shown of it computed.
     pub fn values_to_text(&self) -> Result<String> {
+        if !self.has_known_shape() {
+            return crate::graph::persist(&[self])?[0].known_text();
+        }
+        self.known_text()
+    }
+
+    fn known_text(&self) -> Result<String> {
+        self.known_shape()?;
         if self.ndim() == 0 {
             return Ok(lone(self.dtype(), self.to_scalar()?));
         }

@@ -1,6 +1,5 @@
 //! Streaming an array into a store.
 
-use nthdim_core::op::UNKNOWN_LEN;
 use nthdim_core::{DType, Rearrange, Result, Shape};
 use nthdim_store::{Funnel, Reader, Stream, Write};
 use nthdim_stream::{Plan, Value};
@@ -27,7 +26,7 @@ impl nthdim_store::Pending for Pending {
         let mut plan = Plan::new(std::slice::from_ref(&self.0))?;
         let value = if has_gpu(&plan) {
             Array::from(super::compute(plan)?[0].dense()?.into_owned()).live_value()
-        } else if self.0.shape().contains(&UNKNOWN_LEN) {
+        } else if !self.0.output().is_known() {
             self.1.scope(|| super::keep(plan))?.swap_remove(0)
         } else {
             leaf::pin_all(&mut plan)?;

@@ -152,18 +152,22 @@ fn dtypes_by_trial(
 ) -> Result<Vec<DType>> {
     let inputs: Vec<Input<'_>> =
         arrays.iter().map(|x| Input { dtype: x.dtype(), shape: x.shape() }).collect();
-    let accesses = blockwise.access(&inputs, &blockwise.shapes(&inputs)?[0]);
+    let shapes =
+        blockwise.shapes(&inputs).or_else(|error| Array::check_known(arrays).and(Err(error)))?;
+    let accesses = blockwise.access(&inputs, &shapes[0]);
     let one = Dense::from_slice(&[1i64], &[])?;
     let mut tiles = Vec::new();
     for ((input, access), array) in inputs.iter().zip(&accesses).zip(arrays) {
-        let side = |(axis, &len): (&AxisAccess, &usize)| match *axis {
-            AxisAccess::Whole => len,
-            AxisAccess::Follows(_) => 1,
+        let lengths = array.lengths();
+        let side = |(axis, access): (usize, &AxisAccess)| match *access {
+            AxisAccess::Whole => array.known_len(axis),
+            AxisAccess::Follows(_) => Ok(1),
             AxisAccess::Halo { before, after, .. } => {
-                len.min(before.saturating_add(after).saturating_add(1))
+                let window = before.saturating_add(after).saturating_add(1);
+                Ok(lengths[axis].map_or(window, |len| len.min(window)))
             }
         };
-        let shape: Shape = access.iter().zip(input.shape).map(side).collect();
+        let shape = access.iter().enumerate().map(side).collect::<Result<Shape>>()?;
         if array.in_memory().is_none() && Array::is_too_large(input.dtype, &shape) {
             bail!(
                 Memory,

@@ -92,7 +92,11 @@ impl PyArray {
     #[inline]
     pub(super) fn sole<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         if self.array.ndim() != 0 {
-            raise!(Type, "an array of shape {} is not a Python scalar", Tuple(self.array.shape()));
+            raise!(
+                Type,
+                "an array of shape {} is not a Python scalar",
+                Tuple(self.array.known_shape()?)
+            );
         }
         to_python(py, &self.array)
     }
@@ -112,7 +116,8 @@ impl PyArray {
         if index.is_empty() && x.ndim() == 0 {
             return to_python(py, &x);
         }
-        let (index, shape) = (Ints::spread(index)?, Tuple(x.shape()));
+        let index = Ints::spread(index)?;
+        let shape = Tuple(x.known_shape()?);
         let key: Vec<_> = match *index {
             [] if x.size() == 1 => vec![0.into(); x.ndim()],
             [] => raise!(Value, "item: an array of shape {shape} is not one element"),
@@ -129,7 +134,7 @@ impl PyArray {
     fn __bool__(&self, py: Python<'_>) -> Result<bool> {
         let x = &self.array;
         if x.size() != 1 {
-            let shape = Tuple(x.shape());
+            let shape = Tuple(x.known_shape()?);
             raise!(
                 Value,
                 "the truth of an array of shape {shape} is ambiguous: use any() or all()"

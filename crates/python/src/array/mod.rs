@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 
 use nthdim::Array;
 use nthdim_core::Strides;
-use nthdim_core::op::UNKNOWN_LEN;
+
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
@@ -70,10 +70,7 @@ impl PyArray {
     /// The length of each axis; `None` for one of a deferred array that depends on the data.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
-        Ok(PyTuple::new(
-            py,
-            self.array.shape().iter().map(|&len| (len != UNKNOWN_LEN).then_some(len)),
-        )?)
+        Ok(PyTuple::new(py, self.array.lengths().iter().copied())?)
     }
 
     /// The number of axes.
@@ -86,7 +83,7 @@ impl PyArray {
     #[getter]
     fn size(&self) -> Result<Option<usize>> {
         let x = &self.array;
-        Ok((!x.shape().contains(&UNKNOWN_LEN)).then(|| x.size()))
+        Ok(x.has_known_shape().then(|| x.size()))
     }
 
     /// The bytes in one element.

@@ -53,11 +53,11 @@ impl PyArray {
     }
 
     fn __len__(&self) -> Result<usize> {
-        match self.array()?.shape().first() {
-            Some(&nthdim_core::op::UNKNOWN_LEN) => {
+        match self.array()?.lengths().first() {
+            Some(None) => {
                 raise!(Type, "the length depends on the data; compute the array first")
             }
-            Some(&len) => Ok(len),
+            Some(&Some(len)) => Ok(len),
             None => raise!(Type, "an array of rank 0 has no length"),
         }
     }

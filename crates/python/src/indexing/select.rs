@@ -1,7 +1,7 @@
 //! The functions that select elements, and that find or convert their positions.
 
 use nthdim::{Array, DType, Key};
-use nthdim_core::shape::Tuple;
+
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -41,11 +41,11 @@ fn compress(
     axis: Option<isize>,
 ) -> Result<PyArray> {
     if condition.ndim() != 1 {
-        raise!(Value, "compress: a condition of shape {} is not 1-D", Tuple(condition.shape()));
+        raise!(Value, "compress: a condition of shape {} is not 1-D", condition.lengths());
     }
     engine::compute(py, &[&condition, &x], || {
         or_flat(&x, axis, |x, axis| match condition.dtype() {
-            DType::Bool if x.shape() == condition.shape() && matches!(axis, 0 | -1) => {
+            DType::Bool if x.lengths() == condition.lengths() && matches!(axis, 0 | -1) => {
                 x.index(&[Key::Array(&condition)])
             }
             _ => x.take(&condition.nonzero()?[0], axis),

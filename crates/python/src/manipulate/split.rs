@@ -32,7 +32,8 @@ fn split<'py>(
     indices_or_sections: &Bound<'py, PyAny>,
     axis: isize,
 ) -> Result<Bound<'py, PyList>> {
-    let len = x.shape()[shape::axis(axis, x.ndim()).map_err(|error| error.within("split"))?];
+    let len = shape::axis(axis, x.ndim()).and_then(|axis| x.known_len(axis));
+    let len = len.map_err(|error| error.within("split"))?;
     if indices_or_sections.is_instance_of::<pyo3::types::PyInt>()
         || indices_or_sections.len().is_err()
     {

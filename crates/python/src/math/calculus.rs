@@ -32,6 +32,9 @@ fn average<'py>(
         Some(weights) => x.average(weights, axes),
         None => {
             let mean = x.mean(axes)?;
+            if returned {
+                x.known_shape()?;
+            }
             let count = Array::from((x.size() / mean.size().max(1)) as i64).astype(mean.dtype())?;
             Ok((mean, count))
         }
@@ -42,7 +45,7 @@ fn average<'py>(
     } else if !returned {
         return PyArray::result(mean).object(py);
     }
-    let total = engine::compute(py, &[&mean], || Array::full(&total, mean.shape()))?;
+    let total = engine::compute(py, &[&mean], || Array::full(&total, mean.known_shape()?))?;
     Ok(PyTuple::new(py, [PyArray::result(mean), total])?.into_any())
 }
 

@@ -64,7 +64,7 @@ fn return_or_write<'py>(
     target = PyArray::from(target).target()?;
     engine::run(py, engine::elements([&result, &target]), || {
         target
-            .check_receives(result.dtype(), result.shape())
+            .check_receives(result.dtype(), result.known_shape()?)
             .map_err(|error| error.within("out"))?;
         target.assign(&[], &result)
     })?;

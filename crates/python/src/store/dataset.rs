@@ -59,7 +59,7 @@ impl GivenVariable<'_> {
         Ok(match self {
             Self::Numbers { values, layout } => {
                 let array = values.extract::<ArrayLike<'_>>()?.array.into_owned();
-                let settings = settings("w-", array.shape(), Some(&layout))?;
+                let settings = settings("w-", &array.lengths(), Some(&layout))?;
                 Contents::Numbers(array, settings)
             }
             Self::Text { strings, width, shape, dims, attrs } => Contents::Text(Text {

@@ -72,7 +72,7 @@ pub(super) fn save(
     storage_options: Option<&Bound<'_, PyAny>>,
     layout: Option<&Bound<'_, PyDict>>,
 ) -> Result<PyArray> {
-    let mut settings = settings(mode, x.shape(), layout)?;
+    let mut settings = settings(mode, &x.lengths(), layout)?;
     if let Some(fill) = fill_value {
         settings.fill_value = Some(values_as(x.dtype(), fill.as_borrowed())?.dense()?.into_owned());
     }
@@ -105,7 +105,7 @@ pub(super) fn create(
     layout: Option<&Bound<'_, PyDict>>,
 ) -> Result<PyArray> {
     let shape = shape.lengths()?;
-    let settings = settings(mode, &shape, layout)?;
+    let settings = settings(mode, &Vec::from_iter(shape.iter().copied().map(Some)), layout)?;
     let fill = fill_value.map(|fill| values_as(dtype.dtype, fill.as_borrowed())).transpose()?;
     let (dtype, fill) = ((dtype.dtype, dtype.byte_order), fill.as_deref());
     wait_with(py, storage_options, || {

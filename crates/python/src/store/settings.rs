@@ -10,15 +10,15 @@ use crate::error::raise;
 
 pub(super) fn settings(
     mode: &str,
-    shape: &[usize],
+    lengths: &[Option<usize>],
     layout: Option<&Bound<'_, PyDict>>,
 ) -> Result<Settings> {
     let mut settings = Settings { mode: mode.parse()?, ..Settings::default() };
     for (name, value) in layout.into_iter().flatten() {
         let given = Some(&value).filter(|value| !value.is_none());
         match name.extract()? {
-            "chunks" => settings.chunks = given.map(|value| sides(value, shape)).transpose()?,
-            "blocks" => settings.blocks = given.map(|value| sides(value, shape)).transpose()?,
+            "chunks" => settings.chunks = given.map(|value| sides(value, lengths)).transpose()?,
+            "blocks" => settings.blocks = given.map(|value| sides(value, lengths)).transpose()?,
             "compression" => {
                 let name = value.extract::<Option<&str>>()?;
                 settings.compression = Some(name.map_or(Ok(Compression::None), str::parse)?);
@@ -40,15 +40,21 @@ pub(super) fn settings(
 }
 
 /// A length for each axis, or one for all of them. None and -1 stand for the whole axis.
-fn sides(value: &Bound<'_, PyAny>, shape: &[usize]) -> Result<Vec<usize>> {
+fn sides(value: &Bound<'_, PyAny>, lengths: &[Option<usize>]) -> Result<Vec<usize>> {
     let given: Vec<Option<isize>> = match value.try_iter() {
         Ok(items) => {
-            items.take(shape.len() + 1).map(|item| item?.extract()).collect::<PyResult<_>>()?
+            items.take(lengths.len() + 1).map(|item| item?.extract()).collect::<PyResult<_>>()?
         }
-        Err(_) => vec![value.extract()?; shape.len()],
+        Err(_) => vec![value.extract()?; lengths.len()],
     };
     let side = |(axis, side): (usize, Option<isize>)| match side {
-        None | Some(-1) => Ok(shape.get(axis).map_or(1, |&len| len.max(1))),
+        None | Some(-1) => match lengths.get(axis) {
+            Some(None) => raise!(
+                Value,
+                "the length of axis {axis} depends on the data; compute the array first"
+            ),
+            len => Ok(len.copied().flatten().unwrap_or(1).max(1)),
+        },
         Some(side @ 0..) => Ok(side as usize),
         Some(side) => raise!(Value, "a chunk or a block cannot have a side of {side}"),
     };

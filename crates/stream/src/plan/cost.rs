@@ -189,7 +189,7 @@ impl<'a> Meter<'a> {
             let side =
                 |(axis, &len): (usize, &usize)| if is_cut(axis) { hull[axis].len } else { len };
             let shape = output.shape.iter().enumerate().map(side).collect();
-            cost.hold(Output { dtype: output.dtype, shape }.bytes());
+            cost.hold(Output::new(output.dtype, shape).bytes());
         }
     }
 
@@ -208,7 +208,7 @@ impl<'a> Meter<'a> {
         let shapes: Vec<Shape> = needs.inputs.iter().map(Region::shape).collect();
         let inputs: Vec<_> =
             dtypes.iter().zip(&shapes).map(|(&dtype, shape)| Input { dtype, shape }).collect();
-        let result = Output { dtype: self.dtype(slot), shape: needs.hull.shape() };
+        let result = Output::new(self.dtype(slot), needs.hull.shape());
         let demand = Demand::of(op, &dtypes);
         cost.time += demand.time(&inputs, lane_len, &result);
         cost.hold(demand.scratch(&inputs, lane_len, &result));

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use nthdim_core::op::{Lengths, Output, Results, UNKNOWN_LEN};
+use nthdim_core::op::{Output, Results};
+use nthdim_core::shape::Tuple;
 use nthdim_core::{Result, Shape};
 use nthdim_graph::{Bytes, LISTED_PASSES};
 
@@ -66,8 +67,7 @@ impl Runner for Notes {
         let spilled = bytes_placed(|placement| matches!(placement, Placement::Spill(_)));
         forecast.results += bytes_placed(|placement| *placement == Placement::Result);
         forecast.peak = forecast.peak.max(held + sweep.peak(self.threads));
-        forecast.is_bound |=
-            sweep.sinks.iter().any(|sink| sink.outputs[0].shape.contains(&UNKNOWN_LEN));
+        forecast.is_bound |= sweep.sinks.iter().any(|sink| !sink.outputs[0].is_known());
         forecast.read += sweep.read;
         forecast.spilled += spilled;
         if sweep.is_pass() {
@@ -89,20 +89,21 @@ impl Runner for Notes {
 
 /// A result of `sweep`, with any length that depends on the data as great as it can be.
 fn longest(output: &Output, sweep: &Sweep) -> Output {
-    let len = |(axis, &len)| if len == UNKNOWN_LEN { sweep.grid.shape[axis] } else { len };
-    Output { dtype: output.dtype, shape: output.shape.iter().enumerate().map(len).collect() }
+    let len = |(axis, len): (usize, &Option<usize>)| len.unwrap_or_else(|| sweep.grid.shape[axis]);
+    Output::new(output.dtype, output.lengths().iter().enumerate().map(len).collect())
 }
 
 fn describe(sweep: &Sweep, spilled: usize) -> String {
-    let Output { dtype, shape } = &sweep.sinks[0].outputs[0];
+    let output = &sweep.sinks[0].outputs[0];
     let sides: Shape = sweep.grid.cuts.iter().map(|cut| cut.side).collect();
     let mut line = format!(
-        "{} -> {dtype} {}; reads {} in {} tiles of {}",
+        "{} -> {} {}; reads {} in {} tiles of {}",
         sweep.name(),
-        Lengths(shape),
+        output.dtype,
+        output.lengths(),
         Bytes::from(sweep.read as usize),
         sweep.grid.count(),
-        Lengths(&sides),
+        Tuple(&sides),
     );
     if spilled > 0 {
         line += &format!("; spills {}", Bytes::from(spilled));

@@ -135,7 +135,7 @@ impl Sink {
         let writing = copying * times::WRITTEN_BYTE;
         match (self.barrier, &self.placement) {
             (Some(Barrier::Fold(fold)), _) => {
-                let cell = Output { dtype: self.outputs[0].dtype, shape: self.cell(tile).shape() };
+                let cell = Output::new(self.outputs[0].dtype, self.cell(tile).shape());
                 let demand = fold.demand(inputs, &cell);
                 cost.time += demand.time;
                 cost.hold(demand.scratch);

@@ -30,7 +30,7 @@ fn stored(shape: &[usize], block: &[usize]) -> Value {
         ..Blocks::default()
     };
     let leaf = Arc::new(Leaf::new(Some(1), blocks, Elements::Absent));
-    TileOp::load(leaf, Output { dtype: DType::F32, shape: shape.into() })
+    TileOp::load(leaf, Output::new(DType::F32, shape.into()))
 }
 
 fn maps() -> Value {

@@ -120,7 +120,7 @@ impl<'a> Tiler<'a> {
             let input = |(access, &slot): (&InputAccess, &Slot)| {
                 let region = access.region(self.tiles.shape(slot), tile);
                 cost.add(meter.measure(slot, &region), 1.0);
-                Output { dtype: self.tiles.plan.output(slot).dtype, shape: region.shape() }
+                Output::new(self.tiles.plan.output(slot).dtype, region.shape())
             };
             let inputs: Vec<Output> = sink.inputs.iter().zip(&mut results).map(input).collect();
             let inputs: Vec<Input<'_>> = inputs.iter().map(Input::from).collect();

@@ -31,7 +31,7 @@ pub fn segmented(op: Op, axis: usize, len: usize, inputs: &[&Value]) -> Result<V
 pub fn fences(x: &Value, axis: usize, stride: usize) -> Value {
     let shape = op::replaced(x.shape(), axis, 1, &[x.shape()[axis] / stride]);
     let kind = NodeKind::Extension(TileOp::Barrier(Barrier::Fences { axis, stride }));
-    Value::new(kind, [x.clone()], Output { dtype: x.dtype(), shape })
+    Value::new(kind, [x.clone()], Output::new(x.dtype(), shape))
 }
 
 /// A draw whose values can be made in any order. Those of a permutation cannot.

@@ -89,7 +89,7 @@ impl Planner<'_> {
             BinOp::Count { min_len } => {
                 let greatest = self.number(&self.total(Reduction::Max, x)?)?.unwrap_or(0);
                 let len = min_len.max(greatest.saturating_add(1).max(0) as usize);
-                let output = Output { dtype: plain.dtype(), shape: smallvec![len] };
+                let output = Output::new(plain.dtype(), smallvec![len]);
                 Some(Value::new(
                     NodeKind::Extension(fold(Fold::Count { len })),
                     inputs.iter().cloned(),

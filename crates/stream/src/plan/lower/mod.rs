@@ -15,7 +15,7 @@ mod select;
 mod sort;
 mod unique;
 
-use nthdim_core::op::{Input, LinalgOp, MoveOp, Op, Output, Reduction, Results, UNKNOWN_LEN};
+use nthdim_core::op::{Input, LinalgOp, MoveOp, Op, Output, Reduction, Results};
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{DType, Result, Shape};
 use nthdim_cpu::Demand;
@@ -61,22 +61,19 @@ impl Planner<'_> {
         Ok(smallvec![match &step.kind {
             // The plan may know how many elements the mask selects.
             &NodeKind::Op(Op::Move(MoveOp::Compress { axis })) =>
-                self.masked(axis, inputs, output.shape[axis])?,
+                self.masked(axis, inputs, output.lengths()[axis])?,
             NodeKind::Op(op) => return self.apply_many(op, inputs),
             NodeKind::View(change) => {
-                let from = plan.output(step.inputs[0]);
-                inputs[0].view(for_true_length(change, from, inputs[0].shape())?.into_owned())?
+                let planned = plan.output(step.inputs[0]);
+                let change = for_true_length(change, planned, output, inputs[0].shape())?;
+                inputs[0].view(change.into_owned())?
             }
             NodeKind::Bits => {
                 let mut shape = Shape::from_slice(inputs[0].shape());
                 if let Some(len) = shape.last_mut() {
                     *len = bytes(*len, inputs[0].dtype()) / output.dtype.size();
                 }
-                Value::new(
-                    NodeKind::Bits,
-                    inputs.iter().cloned(),
-                    Output { dtype: output.dtype, shape },
-                )
+                Value::new(NodeKind::Bits, inputs.iter().cloned(), Output::new(output.dtype, shape))
             }
             NodeKind::Part(layout) =>
                 assign::part(&inputs[0], layout)?.map_or_else(|| whole("index"), Ok)?,
@@ -113,7 +110,7 @@ impl Planner<'_> {
     fn apply_many(&self, op: &Op, inputs: &[Value]) -> Result<Results<Value>> {
         let plain = Value::apply(op, inputs.into()).map_err(|error| error.within(op.name()))?;
         let is_empty = inputs.iter().chain(&plain).any(|x| x.size() == 0);
-        let is_ragged = plain[0].shape().contains(&UNKNOWN_LEN);
+        let is_ragged = !plain[0].output().is_known();
         if (is_ragged || !is_empty)
             && let Some(rewritten) = self.rewrite(op, inputs, &plain)?
         {

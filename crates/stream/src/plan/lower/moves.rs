@@ -1,7 +1,7 @@
 //! Masks, repeats and padding, in terms of steps that work tile by tile.
 
 use nthdim_core::index::Pick;
-use nthdim_core::op::{self, Func, MoveOp, Op, PadMode, Reduction, Side, UNKNOWN_LEN};
+use nthdim_core::op::{self, Func, MoveOp, Op, PadMode, Reduction, Side};
 use nthdim_core::{DType, Result, bail};
 
 use super::build::{positions, running_sum};
@@ -23,11 +23,11 @@ impl Planner<'_> {
             MoveOp::Copy => Some(x.clone()),
             MoveOp::Gather { axis } => self.gather(axis, inputs, plain)?,
             MoveOp::GatherAlong { axis } => self.gather_along(axis, inputs, plain)?,
-            MoveOp::Compress { axis } => Some(self.masked(axis, inputs, UNKNOWN_LEN)?),
+            MoveOp::Compress { axis } => Some(self.masked(axis, inputs, None)?),
             MoveOp::Nonzero => {
                 let masked =
                     Masked { values: TileOp::iota(x.size()), mask: x.cast(DType::Bool)?.flat()? };
-                let flat = self.compress(&[masked], 0, UNKNOWN_LEN)?;
+                let flat = self.compress(&[masked], 0, None)?;
                 let unravel = Op::Move(MoveOp::Unravel { shape: x.shape().into() });
                 return Value::apply(&unravel, flat.into()).map(Some);
             }
@@ -40,7 +40,12 @@ impl Planner<'_> {
     }
 
     /// What a mask over the axes from `axis` on selects, of which there are `count` unless that is unknown.
-    pub(super) fn masked(&self, axis: usize, inputs: &[Value], count: usize) -> Result<Value> {
+    pub(super) fn masked(
+        &self,
+        axis: usize,
+        inputs: &[Value],
+        count: Option<usize>,
+    ) -> Result<Value> {
         let x = &inputs[0];
         let mask = &inputs[1];
         op::check_mask(x.shape(), axis, mask.shape())?;
@@ -54,23 +59,23 @@ impl Planner<'_> {
         &self,
         masked: &[Masked],
         axis: usize,
-        count: usize,
+        count: Option<usize>,
     ) -> Result<Vec<Value>> {
-        let append = |Masked { values: x, mask }: &Masked| match (mask.size(), x.size()) {
-            (0, _) => x.between(axis, 0, 0),
-            (_, 0) if count != UNKNOWN_LEN => x.between(axis, 0, count),
-            (_, 0) => {
+        let append = |Masked { values: x, mask }: &Masked| match (mask.size(), x.size(), count) {
+            (0, _, _) => x.between(axis, 0, 0),
+            (_, 0, Some(count)) => x.between(axis, 0, count),
+            (_, 0, None) => {
                 let count = self.number(&self.total(Reduction::CountNonzero, mask)?)?;
                 x.between(axis, 0, count.map_or(mask.size(), |count| count as usize))
             }
             _ => {
                 let append = Append::Compress { axis };
-                Ok(Value::apply_one(&append.op(), &[x, mask])?
-                    .computed_by(
-                        TileOp::Barrier(Barrier::Append(append)),
-                        &[x.clone(), mask.clone()],
-                    )
-                    .with_length(axis, count))
+                let selected = Value::apply_one(&append.op(), &[x, mask])?.computed_by(
+                    TileOp::Barrier(Barrier::Append(append)),
+                    &[x.clone(), mask.clone()],
+                );
+                Ok(count
+                    .map_or_else(|| selected.clone(), |count| selected.with_length(axis, count)))
             }
         };
         self.keep(&masked.iter().map(append).collect::<Result<Vec<_>>>()?)

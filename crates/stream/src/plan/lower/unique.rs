@@ -71,7 +71,7 @@ impl Planner<'_> {
             };
             masked.push(Masked { values: so_far, mask: is_last });
         }
-        let mut results: Results<Value> = self.compress(&masked, 0, op::UNKNOWN_LEN)?.into();
+        let mut results: Results<Value> = self.compress(&masked, 0, None)?.into();
         if let Some(so_far) = results.last_mut().filter(|_| distinct.counts) {
             let earlier = so_far.between(0, 0, so_far.size() - 1)?;
             let before = Value::concat(&[Value::zeros(DType::I64, &[1])?, earlier], 0)?;

@@ -135,7 +135,7 @@ impl<'a> Schedule<'a> {
     fn record(&mut self, job: &Job, results: Results<SinkResult>, sweep: &Sweep) {
         let placement = &job.sink.placement;
         for (index, SinkResult { shape, elements }) in results.into_iter().enumerate() {
-            let output = Output { dtype: job.sink.outputs[index].dtype, shape };
+            let output = Output::new(job.sink.outputs[index].dtype, shape);
             let blocks = if let Placement::Spill(order) = placement {
                 let pieces = result_cuts(&job.sink, &sweep.grid, &output);
                 Blocks::spilled(pieces, order, output.dtype.size())

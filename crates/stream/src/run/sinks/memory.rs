@@ -32,7 +32,7 @@ impl<'a> MemorySink<'a> {
         if values.size() == 0 {
             return Ok(());
         }
-        let Output { dtype, shape } = &self.sink.outputs[0];
+        let Output { dtype, shape, .. } = &self.sink.outputs[0];
         let whole = Layout::contiguous(shape)?;
         let row_len = whole.strides().first().map_or(0, |&stride| stride as usize);
         let rows = region.first().copied().unwrap_or(Span::between(0, 1));

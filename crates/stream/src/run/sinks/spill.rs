@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use nthdim_core::op::{Output, Results, UNKNOWN_LEN};
+use nthdim_core::op::{Output, Results};
 use nthdim_core::{Dense, Grid, Result, Shape};
 
 use super::{
@@ -68,9 +68,8 @@ impl Collector for SpillSink<'_> {
         let pieces = std::mem::take(&mut *hold(&self.pieces));
         if pieces.is_empty() {
             // There were no tiles, so any length that depends on the data is zero.
-            let known = |&len: &usize| if len == UNKNOWN_LEN { 0 } else { len };
-            let empty =
-                |x: &Output| Dense::empty(x.dtype, &x.shape.iter().map(known).collect::<Shape>());
+
+            let empty = |x: &Output| Dense::empty(x.dtype, &x.shape);
             let results = self.sink.outputs.iter().map(empty).collect::<Result<Vec<_>>>()?;
             return Ok(Some(in_memory(results)));
         }
