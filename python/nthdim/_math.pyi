@@ -1,9 +1,10 @@
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ._array import Array
+from ._order import _Grouping
 
 _Axes: TypeAlias = int | tuple[int, ...] | None
 _Out: TypeAlias = Array | np.ndarray[Any, Any] | None
@@ -87,6 +88,7 @@ def sum(
     dtype: DTypeLike | None = None,
     out: _Out = None,
     keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def prod(
     x: ArrayLike,
@@ -95,6 +97,7 @@ def prod(
     dtype: DTypeLike | None = None,
     out: _Out = None,
     keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def mean(
     x: ArrayLike,
@@ -103,6 +106,7 @@ def mean(
     dtype: DTypeLike | None = None,
     out: _Out = None,
     keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def var(
     x: ArrayLike,
@@ -114,6 +118,7 @@ def var(
     keepdims: bool = False,
     *,
     correction: float | None = None,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def std(
     x: ArrayLike,
@@ -125,17 +130,56 @@ def std(
     keepdims: bool = False,
     *,
     correction: float | None = None,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
-def min(x: ArrayLike, /, axis: _Axes = None, out: _Out = None, keepdims: bool = False) -> Array: ...
-def max(x: ArrayLike, /, axis: _Axes = None, out: _Out = None, keepdims: bool = False) -> Array: ...
+def min(
+    x: ArrayLike,
+    /,
+    axis: _Axes = None,
+    out: _Out = None,
+    keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
+) -> Array: ...
+def max(
+    x: ArrayLike,
+    /,
+    axis: _Axes = None,
+    out: _Out = None,
+    keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
+) -> Array: ...
 def argmin(
-    x: ArrayLike, /, axis: _Axes = None, out: _Out = None, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: _Axes = None,
+    out: _Out = None,
+    keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def argmax(
-    x: ArrayLike, /, axis: _Axes = None, out: _Out = None, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: _Axes = None,
+    out: _Out = None,
+    keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
-def any(x: ArrayLike, /, axis: _Axes = None, out: _Out = None, keepdims: bool = False) -> Array: ...
-def all(x: ArrayLike, /, axis: _Axes = None, out: _Out = None, keepdims: bool = False) -> Array: ...
+def any(
+    x: ArrayLike,
+    /,
+    axis: _Axes = None,
+    out: _Out = None,
+    keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
+) -> Array: ...
+def all(
+    x: ArrayLike,
+    /,
+    axis: _Axes = None,
+    out: _Out = None,
+    keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
+) -> Array: ...
 def cumsum(
     x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = None, out: _Out = None
 ) -> Array: ...
@@ -164,7 +208,9 @@ def cumulative_prod(
     out: _Out = None,
     include_initial: bool = False,
 ) -> Array: ...
-def count_nonzero(x: ArrayLike, /, axis: _Axes = None, *, keepdims: bool = False) -> Array: ...
+def count_nonzero(
+    x: ArrayLike, /, axis: _Axes = None, *, keepdims: bool = False, **grouping: Unpack[_Grouping]
+) -> Array: ...
 def ptp(x: ArrayLike, /, axis: _Axes = None, *, keepdims: bool = False) -> Array: ...
 def angle(x: ArrayLike, /, deg: bool = False) -> Array: ...
 def deg2rad(x: ArrayLike, /) -> Array: ...

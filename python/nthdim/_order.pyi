@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypedDict, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -26,6 +26,12 @@ _Method: TypeAlias = Literal[
     "midpoint",
     "nearest",
 ]
+
+class _Grouping(TypedDict, total=False):
+    by: ArrayLike | None
+    groups: int | None
+    window: int | None
+    weights: ArrayLike | None
 
 class _OrderMethods:
     def sort(
@@ -91,8 +97,12 @@ def top_k(
 def searchsorted(
     table: ArrayLike, values: ArrayLike, side: _Side = "left", sorter: ArrayLike | None = None
 ) -> Array: ...
-def median(x: ArrayLike, axis: _Axes = None, *, keepdims: bool = False) -> Array: ...
-def nanmedian(x: ArrayLike, axis: _Axes = None, *, keepdims: bool = False) -> Array: ...
+def median(
+    x: ArrayLike, axis: _Axes = None, *, keepdims: bool = False, **grouping: Unpack[_Grouping]
+) -> Array: ...
+def nanmedian(
+    x: ArrayLike, axis: _Axes = None, *, keepdims: bool = False, **grouping: Unpack[_Grouping]
+) -> Array: ...
 def quantile(
     x: ArrayLike,
     q: ArrayLike,
@@ -100,6 +110,7 @@ def quantile(
     *,
     method: _Method = "linear",
     keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def nanquantile(
     x: ArrayLike,
@@ -108,6 +119,7 @@ def nanquantile(
     *,
     method: _Method = "linear",
     keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def percentile(
     x: ArrayLike,
@@ -116,6 +128,7 @@ def percentile(
     *,
     method: _Method = "linear",
     keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def nanpercentile(
     x: ArrayLike,
@@ -124,6 +137,7 @@ def nanpercentile(
     *,
     method: _Method = "linear",
     keepdims: bool = False,
+    **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def rank(x: ArrayLike, axis: _Axis = -1, method: _Ties = "average") -> Array: ...
 def rolling_median(

@@ -177,6 +177,16 @@ pub struct Grid {
 }
 
 impl Grid {
+    /// A grid whose tiles have at most `elements` each, or one, and follow each other in row-major order.
+    pub fn of_rows(shape: &[usize], mut elements: usize) -> Self {
+        let mut cuts: Cuts = shape.iter().map(|&len| Cut::every(len)).collect();
+        for cut in cuts.iter_mut().rev() {
+            *cut = Cut::every(cut.side.min(elements));
+            elements /= cut.side;
+        }
+        Self { shape: shape.into(), cuts }
+    }
+
     /// The number of tiles along each axis.
     pub fn counts(&self) -> Shape {
         let count = |(cut, &len): (&Cut, _)| cut.touched(Span::between(0, len));

@@ -20,8 +20,12 @@ pub struct Demand {
     pub first_scratch: usize,
     /// Bytes for each element of the other inputs.
     pub other_scratch: usize,
+    /// Bytes for each element of the last input, if that labels the others.
+    pub label_scratch: usize,
     /// Bytes for each element of the first result.
     pub result_scratch: usize,
+    /// Bytes that do not depend on the inputs.
+    pub fixed_scratch: usize,
     /// Time for each byte of the first input.
     pub input_time: f64,
     /// Time for each element of the first result.
@@ -52,6 +56,7 @@ impl Demand {
             Op::Bin(op) => Self::of_bins(*op),
             Op::Order(op) => crate::order::demand(op, dtypes),
             Op::Window(op) => crate::window::demand(op, first),
+            Op::Group(op) => crate::group::demand(op, dtypes),
             Op::User(op) => crate::user::demand(op, dtypes),
         }
     }
@@ -70,10 +75,11 @@ impl Demand {
             in_hand.saturating_mul(self.lane_scratch),
             first.saturating_mul(self.first_scratch),
             others.saturating_mul(self.other_scratch),
+            inputs.last().map_or(0, Input::size).saturating_mul(self.label_scratch),
             result.size().saturating_mul(self.result_scratch),
         ]
         .into_iter()
-        .fold(0, usize::saturating_add)
+        .fold(self.fixed_scratch, usize::saturating_add)
     }
 
     /// The time for one call, beside that of reading its inputs once.

@@ -6,6 +6,7 @@ mod copy;
 mod demand;
 mod fold;
 pub mod fused;
+mod group;
 pub mod moves;
 mod numerics;
 mod order;
@@ -24,6 +25,7 @@ pub use crate::copy::{contiguous, copy, copy_bytes, copy_into, copy_into_part, t
 pub use crate::demand::Demand;
 pub use crate::fold::{Domain, Fold, Folder, Partial, TileDemand};
 pub use crate::fused::cast;
+pub use crate::group::Membership;
 pub use crate::order::{BandFilter, Filtered, Ranking, Sieve};
 
 /// Computes `op` into new arrays. They have no gaps, but elementwise results, decompositions and
@@ -45,6 +47,7 @@ pub fn run(op: &Op, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Den
         }
         Op::Order(op) => order::run(op, inputs, outputs),
         Op::Window(op) => Ok(Results::from_buf([window::run(op, inputs[0], &outputs[0])?])),
+        Op::Group(op) => Ok(Results::from_buf([group::run(op, inputs, &outputs[0])?])),
         Op::User(op) => user::run(op, inputs, outputs),
     }
 }

@@ -102,6 +102,25 @@ fn on_lanes(rng: &mut Rng, x: &Dense) -> Vec<Case> {
             OrderStatistic::Quantile { fractions: Fractions::Quantile, method, skip_missing: true };
         cases.push(case(select(quantile), &[x, &q]));
         cases.push(case(select(OrderStatistic::Nth { reverse: true }), &[x, &n]));
+        let weighted = OrderStatistic::Quantile {
+            fractions: Fractions::Quantile,
+            method: QuantileMethod::Linear,
+            skip_missing: true,
+        };
+        let weighted = SelectOp { statistic: weighted, axes, keepdims: false };
+        cases.push(case(Op::Order(OrderOp::Weighted(weighted)), &[x, x, &q]));
+        let along = axis.unwrap_or(1);
+        let labels = random(rng, DType::I16, &[shape[along]], 3);
+        let statistics = [
+            (GroupStatistic::Select(weighted), &[x, &q, &labels][..]),
+            (GroupStatistic::Weighted(weighted), &[x, x, &q, &labels]),
+        ];
+        for (statistic, inputs) in statistics {
+            cases.push(case(
+                Op::Group(GroupOp { statistic, axis: along, groups: 3, reach: along % 2 }),
+                inputs,
+            ));
+        }
         for indices in [false, true] {
             cases.push(case(Op::Order(OrderOp::Sort { axis, descending: true, indices }), &[x]));
             cases.push(case(

@@ -57,9 +57,9 @@ impl From<RangeFull> for Along {
 /// Which quantiles to take. A number or an array of numbers from 0 to 1 converts to this.
 #[derive(Clone, Debug)]
 pub struct Quantiles {
-    q: Array,
-    fractions: Fractions,
-    method: QuantileMethod,
+    pub(crate) q: Array,
+    pub(crate) fractions: Fractions,
+    pub(crate) method: QuantileMethod,
 }
 
 impl Quantiles {

@@ -23,6 +23,7 @@ mod math;
 mod ndarray;
 mod options;
 mod order;
+mod over;
 mod protocols;
 mod random;
 mod sets;

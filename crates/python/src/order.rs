@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
+use crate::over::Grouping;
 use nthdim::{Along, Array, Axes, Kind, Quantiles, Rolling};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::args::Ints;
 use crate::array_like::Weak;
@@ -215,35 +217,44 @@ fn searchsorted(
     engine::run(py, elements, work).map(PyArray::result)
 }
 
-/// The exact median over `axis` (None, an int or a tuple); NaN where there is a NaN.
-///
-/// Floats keep their dtype, and integers give float64.
-///
-/// >>> nd.median([[1, 2, 9], [4, 4, 5]], axis=1).tolist()
-/// [2.0, 4.0]
-#[pyfunction]
-#[pyo3(signature = (x, axis=None, *, keepdims=false))]
-fn median(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Ints>, keepdims: bool) -> Result<PyArray> {
-    engine::compute(py, &[&x], || x.median(axes(axis, keepdims)))
+macro_rules! median_functions {
+    ($($(#[$doc:meta])* $name:ident, skip_nan = $skip_nan:literal;)+) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, axis=None, *, keepdims=false, **grouping))]
+        fn $name(
+            py: Python<'_>,
+            x: ArrayLike<'_>,
+            axis: Option<Ints>,
+            keepdims: bool,
+            grouping: Option<&Bound<'_, PyDict>>,
+        ) -> Result<PyArray> {
+            let axes = axes(axis, keepdims);
+            let Some(grouping) = Grouping::parse(stringify!($name), grouping)? else {
+                return engine::compute(py, &[&x], || x.$name(axes));
+            };
+            engine::run(py, usize::MAX, || grouping.over(&x, axes, $skip_nan).median()).map(PyArray::result)
+        }
+    )+};
 }
 
-/// As `median`, skipping NaN and NaT.
-#[pyfunction]
-#[pyo3(signature = (x, axis=None, *, keepdims=false))]
-fn nanmedian(
-    py: Python<'_>,
-    x: ArrayLike<'_>,
-    axis: Option<Ints>,
-    keepdims: bool,
-) -> Result<PyArray> {
-    engine::compute(py, &[&x], || x.nanmedian(axes(axis, keepdims)))
+median_functions! {
+    /// The exact median over `axis` (None, an int or a tuple); NaN where there is a NaN.
+    ///
+    /// Floats keep their dtype, and integers give float64. The other keywords are those of `quantile`.
+    ///
+    /// >>> nd.median([[1, 2, 9], [4, 4, 5]], axis=1).tolist()
+    /// [2.0, 4.0]
+    median, skip_nan = false;
+    /// As `median`, skipping NaN and NaT.
+    nanmedian, skip_nan = true;
 }
 
 macro_rules! quantile_functions {
-    ($($(#[$doc:meta])* $name:ident = $method:ident of $scale:path;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident = $method:ident of $scale:path, skip_nan = $skip_nan:literal;)+) => {$(
         $(#[$doc])*
         #[pyfunction]
-        #[pyo3(signature = (x, q, axis=None, *, method="linear", keepdims=false))]
+        #[pyo3(signature = (x, q, axis=None, *, method="linear", keepdims=false, **grouping))]
         fn $name(
             py: Python<'_>,
             x: ArrayLike<'_>,
@@ -251,11 +262,17 @@ macro_rules! quantile_functions {
             axis: Option<Ints>,
             method: &str,
             keepdims: bool,
+            grouping: Option<&Bound<'_, PyDict>>,
         ) -> Result<PyArray> {
             let elements = engine::elements([&*x, &*q]);
             let method = method.parse().map_err(|error: nthdim::Error| error.within(stringify!($name)))?;
             let q = $scale(q.array.into_owned()).method(method);
-            engine::run(py, elements, || x.$method(q, axes(axis, keepdims))).map(PyArray::result)
+            let axes = axes(axis, keepdims);
+            let result = match Grouping::parse(stringify!($name), grouping)? {
+                Some(grouping) => engine::run(py, usize::MAX, || grouping.over(&x, axes, $skip_nan).quantile(q)),
+                None => engine::run(py, elements, || x.$method(q, axes)),
+            };
+            result.map(PyArray::result)
         }
     )+};
 }
@@ -265,13 +282,20 @@ quantile_functions! {
     ///
     /// The axes of `q` lead the result, and `method` is any of NumPy's thirteen. Floats keep their
     /// dtype; integers give float64 if the method interpolates.
-    quantile = quantile of Quantiles::from;
+    ///
+    /// `by` gives integer labels with the shape of the reduced axes, and the result then has an axis of
+    /// groups after those of `q`. `groups` is their number, and `window` has each take its neighbours
+    /// too. `weights` have the shape of the reduced axes, or broadcast.
+    ///
+    /// >>> nd.quantile([1, 2, 6, 9], 0.5, by=[0, 0, 1, 1]).tolist()
+    /// [1.5, 7.5]
+    quantile = quantile of Quantiles::from, skip_nan = false;
     /// As `quantile`, skipping NaN and NaT.
-    nanquantile = nanquantile of Quantiles::from;
+    nanquantile = nanquantile of Quantiles::from, skip_nan = true;
     /// As `quantile`, with `q` from 0 to 100.
-    percentile = quantile of Quantiles::percent;
+    percentile = quantile of Quantiles::percent, skip_nan = false;
     /// As `percentile`, skipping NaN and NaT.
-    nanpercentile = nanquantile of Quantiles::percent;
+    nanpercentile = nanquantile of Quantiles::percent, skip_nan = true;
 }
 
 /// Each element's place in the order, from 1, as float64. NaN is skipped and gives NaN.

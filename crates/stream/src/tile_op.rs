@@ -10,6 +10,7 @@ use nthdim_cpu::{Fold, sequence};
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
+use crate::plan::Groups;
 use crate::{Leaf, NodeKind, Value};
 
 /// A step that reads from outside a graph, or that exists only where arrays are cut into tiles.
@@ -30,6 +31,8 @@ pub enum TileOp {
     /// A selection from lanes that are sorted along the last axis. The second input counts the
     /// elements that are not missing, and a third gives the ranks or fractions.
     Ranks(OrderStatistic),
+    /// A grouped statistic that reads only the rows of the groups that are asked for.
+    Groups(Groups),
     /// A step whose results are known only after a whole sweep over its inputs.
     Barrier(Barrier),
 }
@@ -153,6 +156,7 @@ impl TileOp {
             | Self::Merge(_)
             | Self::Probe(_)
             | Self::Ranks(_)
+            | Self::Groups(_)
             | Self::Barrier(_) => bail!(Value, "{self:?} runs only tile by tile"),
         }
     }
@@ -168,6 +172,7 @@ impl nthdim_graph::Extension for TileOp {
             Self::Merge(_) => Some("merge"),
             Self::Probe(probe) => Some(probe.lookup.op(probe.axis).name()),
             Self::Ranks(statistic) => Some(statistic.name()),
+            Self::Groups(groups) => Some(Op::Group(groups.op).name()),
             Self::Barrier(barrier) => barrier.name(),
         }
     }
@@ -210,6 +215,7 @@ pub(crate) enum Rule<'a> {
     Merge(Merge),
     Probe(Probe),
     Ranks(OrderStatistic),
+    Groups(&'a Groups),
     Barrier(Barrier),
 }
 
@@ -233,6 +239,7 @@ impl<'a> Rule<'a> {
             &NodeKind::Extension(TileOp::Merge(merge)) => Self::Merge(merge),
             &NodeKind::Extension(TileOp::Probe(probe)) => Self::Probe(probe),
             &NodeKind::Extension(TileOp::Ranks(statistic)) => Self::Ranks(statistic),
+            NodeKind::Extension(TileOp::Groups(groups)) => Self::Groups(groups),
             &NodeKind::Extension(TileOp::Barrier(barrier)) => Self::Barrier(barrier),
         }
     }

@@ -9,6 +9,7 @@ pub mod access;
 mod bins;
 mod fourier;
 mod func;
+mod group;
 mod linalg;
 mod moves;
 mod order;
@@ -27,6 +28,7 @@ use self::access::{Accesses, InputAccess};
 pub use self::bins::BinOp;
 pub use self::fourier::*;
 pub use self::func::{Func, Signature};
+pub use self::group::*;
 pub use self::linalg::*;
 pub use self::moves::*;
 pub use self::order::*;
@@ -167,6 +169,8 @@ pub enum Op {
     Order(OrderOp),
     /// A statistic of moving windows.
     Window(WindowOp),
+    /// A statistic of each group.
+    Group(GroupOp),
     /// A user's own function.
     User(Arc<UserOp>),
 }
@@ -186,6 +190,7 @@ impl Op {
             Self::Bin(op) => op.name(),
             Self::Order(op) => op.name(),
             Self::Window(op) => op.name(),
+            Self::Group(op) => op.statistic.op().name(),
             Self::User(op) => op.blockwise.name(),
         }
     }
@@ -205,6 +210,7 @@ impl Op {
             Self::Bin(op) => op.infer(inputs),
             Self::Order(op) => op.infer(inputs),
             Self::Window(op) => op.infer(inputs[0]),
+            Self::Group(op) => op.infer(inputs),
             Self::User(op) => op.infer(inputs),
         }
     }
@@ -227,6 +233,7 @@ impl Op {
             Self::Bin(op) => op.access(inputs),
             Self::Order(op) => op.access(inputs, result),
             Self::Window(op) => op.access(inputs[0]),
+            Self::Group(op) => op.access(inputs, result),
             Self::User(op) => op.blockwise.access(inputs, result),
         };
         assert_eq!(

@@ -123,6 +123,9 @@ pub enum OrderOp {
     Partition { axis: Option<usize>, kth: SmallVec<[isize; 2]>, indices: bool },
     /// An element of some rank, or quantiles.
     Select(SelectOp),
+    /// Quantiles of elements whose weights are the second input, which has their shape. A third input
+    /// gives the fractions.
+    Weighted(SelectOp),
     /// The largest or the smallest few elements.
     TopK(TopKOp),
     /// Each element's place in the order, from 1.
@@ -140,7 +143,7 @@ impl OrderOp {
         match self {
             Self::Sort { indices, .. } => ["sort", "argsort"][usize::from(*indices)],
             Self::Partition { indices, .. } => ["partition", "argpartition"][usize::from(*indices)],
-            Self::Select(op) => op.statistic.name(),
+            Self::Select(op) | Self::Weighted(op) => op.statistic.name(),
             Self::TopK(_) => "top_k",
             Self::Rank { .. } => "rank",
             Self::Search { .. } => "searchsorted",
@@ -159,12 +162,8 @@ impl OrderOp {
             | Self::Rank { axis, .. } => {
                 smallvec![InputAccess::except(rank, |own| axis.is_none_or(|axis| axis == own))]
             }
-            Self::Select(SelectOp { axes, keepdims, .. }) => {
-                let ranks = inputs.get(1);
-                let new = ranks.map_or(0, |q| q.shape.len());
-                let lanes = InputAccess::reduced(rank, axes, keepdims, new);
-                [lanes].into_iter().chain(ranks.map(whole)).collect()
-            }
+            Self::Select(op) => op.access(1, inputs),
+            Self::Weighted(op) => op.access(2, inputs),
             Self::Search { .. } => {
                 let values = inputs[1].shape;
                 let stack = &result[..result.len() - usize::from(!values.is_empty())];
@@ -190,6 +189,7 @@ impl OrderOp {
                 Output::one(positions_if(indices), shape)
             }
             Self::Select(op) => op.infer(inputs)?,
+            Self::Weighted(op) => op.infer_weighted(inputs)?,
             Self::TopK(TopKOp { axis, k, .. }) => {
                 let (mut shape, axis) = lanes(x, axis);
                 if k > shape[axis] {
@@ -239,6 +239,32 @@ impl OrderStatistic {
 }
 
 impl SelectOp {
+    /// The first `arrays` inputs have lanes, and any other gives the ranks or the fractions.
+    fn access(&self, arrays: usize, inputs: &[Input<'_>]) -> Accesses {
+        let ranks = inputs.get(arrays).map(|ranks| ranks.shape.len());
+        let lanes = InputAccess::reduced(
+            inputs[0].shape.len(),
+            self.axes,
+            self.keepdims,
+            ranks.unwrap_or(0),
+        );
+        std::iter::repeat_n(lanes, arrays).chain(ranks.map(InputAccess::whole)).collect()
+    }
+
+    fn infer_weighted(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
+        use QuantileMethod::{InvertedCdf, Linear};
+        let x = inputs[0];
+        if !matches!(self.statistic, OrderStatistic::Quantile { method: Linear | InvertedCdf, .. })
+        {
+            bail!(Value, "with weights, method must be linear or inverted_cdf");
+        } else if x.dtype.kind() == Kind::Complex || x.dtype.time_unit().is_some() {
+            bail!(Type, "weights are not supported for {}", x.dtype);
+        } else if inputs[1].shape != x.shape {
+            bail!(Value, "weights have shape {}, not {}", Tuple(inputs[1].shape), Tuple(x.shape));
+        }
+        self.infer(&[x].into_iter().chain(inputs.get(2).copied()).collect::<SmallVec<[_; 2]>>())
+    }
+
     fn infer(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
         let x = inputs[0];
         let mut shape = self.axes.reduce(x.shape, self.keepdims);

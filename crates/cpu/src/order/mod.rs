@@ -70,6 +70,7 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
             let ranking = Ranking::new(statistic, inputs.get(1).copied(), axes.count(x.shape()))?;
             select::reduce(x, axes, &ranking.statistic(), result)?;
         }
+        OrderOp::Weighted(op) => select::weighted::quantiles(op, inputs, result)?,
         _ if result.size() == 0 => {}
         OrderOp::Sort { axis, descending, indices } => {
             let (x, axis) = along(x, axis)?;
@@ -124,6 +125,10 @@ pub(crate) fn demand(op: &OrderOp, dtypes: &[DType]) -> Demand {
             on_lanes(2 * size)
         }
         OrderOp::Select(_) => on_lanes(3 * size),
+        // A lane is copied and argsorted, and then has a value, a weight, a position and a share for each element.
+        OrderOp::Weighted(_) => {
+            Demand { result_scratch: 16, input_time: 24.0, ..on_lanes(64 + 2 * size) }
+        }
         // Keys are packed with their positions into 64 bits.
         OrderOp::Sort { indices: true, .. }
         | OrderOp::Partition { indices: true, .. }

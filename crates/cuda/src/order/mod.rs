@@ -63,7 +63,7 @@ pub(crate) fn run(
         OrderOp::Search { side } => {
             one(search::run(x, &*inputs[1].on(gpu)?, inputs.get(2).copied(), side, &output.shape))
         }
-        OrderOp::Rank { .. } | OrderOp::Unique(_) | OrderOp::IsIn { .. } => {
+        OrderOp::Weighted(_) | OrderOp::Rank { .. } | OrderOp::Unique(_) | OrderOp::IsIn { .. } => {
             Err(no_kernel("for it"))
         }
     }

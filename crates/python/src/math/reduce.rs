@@ -3,11 +3,13 @@
 use nthdim::math::{Cumulative, Masked, Reduction};
 use nthdim::{Array, Axes};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::{Object, return_or_write};
 use crate::args::Ints;
 use crate::dtype::Descr;
 use crate::error::raise;
+use crate::over::Grouping;
 use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// The arguments of a reduction.
@@ -19,6 +21,7 @@ struct Call<'py> {
     keepdims: bool,
     ddof: f64,
     correction: Option<f64>,
+    grouping: Option<Bound<'py, PyDict>>,
 }
 
 impl<'py> Call<'py> {
@@ -41,6 +44,12 @@ impl<'py> Call<'py> {
             Reduction::Std(_) => Reduction::Std(self.correction.unwrap_or(self.ddof)),
             other => other,
         };
+        if let Some(grouping) = Grouping::parse(reduction.name(skip_nan), self.grouping.as_ref())? {
+            let over = grouping.over(x, self.axes(), skip_nan);
+            let dtype = self.dtype.map(|descr| descr.dtype);
+            let result = engine::run(py, usize::MAX, || over.reduce(reduction, dtype))?;
+            return return_or_write(py, result, self.out);
+        }
         if let Self { axis: None, dtype: None, out: None, keepdims: false, .. } = self
             && let Some(result) = nthdim::math::small::reduce(x, reduction, skip_nan)
         {
@@ -73,11 +82,13 @@ macro_rules! reductions {
     (@function $doc:literal, $name:ident, $reduction:expr, $skip_nan:literal,
      ($($argument:ident: $type:ty),+) [$($signature:tt)+]) => {
         #[doc = $doc]
+        ///
+        /// The keywords `by`, `groups` and `window` give a result for each group, as for `quantile`.
         #[pyfunction]
-        #[pyo3(signature = (x, /, $($signature)+))]
+        #[pyo3(signature = (x, /, $($signature)+, **grouping))]
         #[allow(clippy::too_many_arguments, clippy::needless_update)]
-        fn $name<'py>(py: Python<'py>, x: ArrayLike<'_>, $($argument: $type),+) -> Result<Object<'py>> {
-            Call { $($argument,)+ ..Call::default() }.run(py, &x, $reduction, $skip_nan)
+        fn $name<'py>(py: Python<'py>, x: ArrayLike<'_>, $($argument: $type,)+ grouping: Option<Bound<'py, PyDict>>) -> Result<Object<'py>> {
+            Call { $($argument,)+ grouping, ..Call::default() }.run(py, &x, $reduction, $skip_nan)
         }
     };
     (@method $doc:literal, $name:ident, $reduction:expr, ($($argument:ident: $type:ty),+) [$($signature:tt)+]) => {
@@ -125,14 +136,15 @@ reductions! {
 
 /// The number of non-zero elements over `axis`.
 #[pyfunction]
-#[pyo3(signature = (x, /, axis=None, *, keepdims=false))]
+#[pyo3(signature = (x, /, axis=None, *, keepdims=false, **grouping))]
 fn count_nonzero<'py>(
     py: Python<'py>,
     x: ArrayLike<'_>,
     axis: Option<Ints>,
     keepdims: bool,
+    grouping: Option<Bound<'py, PyDict>>,
 ) -> Result<Object<'py>> {
-    Call { axis, keepdims, ..Call::default() }.run(py, &x, Reduction::CountNonzero, false)
+    Call { axis, keepdims, grouping, ..Call::default() }.run(py, &x, Reduction::CountNonzero, false)
 }
 
 /// The reduction of this name with NumPy's `where=` and `initial=`, for NumPy's own functions.

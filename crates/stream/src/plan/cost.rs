@@ -5,12 +5,13 @@
 
 use std::collections::HashSet;
 
-use nthdim_core::op::{Input, Op, OrderOp, Output};
-use nthdim_core::{DType, Rearrange, Region, Shape, Span};
+use nthdim_core::op::{GroupOp, Input, Op, OrderOp, Output};
+use nthdim_core::{DType, Rearrange, Region, Span};
 use nthdim_cpu::Demand;
 use nthdim_graph::Slot;
 
-use super::{Needs, TilePlan, times};
+use super::groups::{Rows, longest_read};
+use super::{Groups, Needs, TilePlan, times};
 use crate::leaf::Blocks;
 use crate::tile_op::{Merge, Probe, Rule};
 
@@ -97,6 +98,7 @@ impl<'a> Meter<'a> {
             | Rule::Merge(_)
             | Rule::Probe(_)
             | Rule::Ranks(_)
+            | Rule::Groups(_)
             | Rule::Barrier(_) => self.measure_step(slot, self.tiles.needs(slot, region)),
         };
         cost.time += times::STEP;
@@ -105,7 +107,7 @@ impl<'a> Meter<'a> {
 
     /// The parts are computed one by one, each in the buffers of the last, and copied together.
     fn measure_parts(&self, slot: Slot, region: &Region, parts: &[Region]) -> Cost {
-        let measured = parts.iter().step_by(parts.len().div_ceil(MEASURED));
+        let measured = parts.iter().step_by(parts.len().div_ceil(MEASURED).max(1));
         let repeats = parts.len() as f64 / measured.len() as f64;
         let size = bytes(region.size(), self.dtype(slot));
         let mut cost = Cost { time: size as f64, ..Cost::default() };
@@ -154,12 +156,13 @@ impl<'a> Meter<'a> {
             Rule::View(change) => self.add_view(change, pass.inputs[0], &needs, &mut cost),
             Rule::Merge(merge) => self.add_merge(merge, slot, &mut needs, &mut cost),
             Rule::Probe(probe) => self.add_probe(probe, slot, &mut needs, &mut cost),
+            Rule::Groups(groups) => self.add_groups(groups, slot, &mut needs, &mut cost),
             Rule::Op(op) => {
                 let lanes = tiles.accesses(slot.step).first().zip(needs.inputs.first());
                 let lane_len = lanes.map_or(0, |(access, x)| access.lane_len(&x.shape()));
-                self.add_kernel(op, lane_len, slot, &needs, &mut cost);
+                self.add_op(op, lane_len, slot, &needs, &mut cost);
             }
-            Rule::Segmented(each) => self.add_kernel(&each.op, each.len, slot, &needs, &mut cost),
+            Rule::Segmented(each) => self.add_op(&each.op, each.len, slot, &needs, &mut cost),
             Rule::Ranks(_) => {
                 // Each result lies between two elements of the lane.
                 needs.inputs[0].last_mut().into_iter().for_each(|span| *span = Span::between(0, 2));
@@ -202,16 +205,15 @@ impl<'a> Meter<'a> {
         }
     }
 
-    fn add_kernel(&self, op: &Op, lane_len: usize, slot: Slot, needs: &Needs, cost: &mut Cost) {
-        let slots = &self.tiles.pass(slot.step).inputs;
-        let dtypes: Vec<DType> = slots.iter().map(|&input| self.dtype(input)).collect();
-        let shapes: Vec<Shape> = needs.inputs.iter().map(Region::shape).collect();
-        let inputs: Vec<_> =
-            dtypes.iter().zip(&shapes).map(|(&dtype, shape)| Input { dtype, shape }).collect();
+    /// The parts of the inputs of a step that `needs` lists.
+    fn describe(&self, slot: Slot, needs: &Needs) -> Vec<Output> {
+        let inputs = self.tiles.pass(slot.step).inputs.iter().zip(&needs.inputs);
+        inputs.map(|(&input, region)| Output::new(self.dtype(input), region.shape())).collect()
+    }
+
+    fn add_op(&self, op: &Op, lane_len: usize, slot: Slot, needs: &Needs, cost: &mut Cost) {
         let result = Output::new(self.dtype(slot), needs.hull.shape());
-        let demand = Demand::of(op, &dtypes);
-        cost.time += demand.time(&inputs, lane_len, &result);
-        cost.hold(demand.scratch(&inputs, lane_len, &result));
+        add_kernel(op, &self.describe(slot, needs), lane_len, &result, cost);
     }
 
     /// A merge reads its own elements, and up to two strides more from each segment.
@@ -233,6 +235,47 @@ impl<'a> Meter<'a> {
         );
         cost.time += times::MERGED_BYTE * (read * element) as f64;
         cost.time += 2.0 * times::STEP * segments as f64;
+    }
+
+    /// A range of groups gathers its rows from each input, and hands those to the kernel.
+    fn add_groups(&self, groups: &Groups, slot: Slot, needs: &mut Needs, cost: &mut Cost) {
+        let op = groups.op;
+        let inputs = &self.tiles.pass(slot.step).inputs;
+        let wanted = needs.hull[op.group_axis(needs.inputs[0].len(), needs.hull.len())];
+        let rows = groups.rows(wanted);
+        let arrays = op.statistic.arrays();
+        for (&input, region) in inputs.iter().zip(&needs.inputs).take(arrays) {
+            cost.add(self.measure_rows(input, region, op.axis, &rows), 1.0);
+        }
+        needs.inputs[..arrays].iter_mut().for_each(|x| x[op.axis] = Span::between(0, rows.len));
+        let others = op.statistic.axes().count(&needs.inputs[0].shape()) / rows.len.max(1);
+        let mut described = self.describe(slot, needs);
+        described.push(Output::new(DType::I64, [rows.len][..].into()));
+        let kernel = Op::Group(GroupOp { groups: wanted.len, ..op });
+        let result = Output::new(self.dtype(slot), needs.hull.shape());
+        add_kernel(&kernel, &described, groups.largest() * others, &result, cost);
+        needs.inputs[..arrays].iter_mut().for_each(|x| x[op.axis].len = 0);
+    }
+
+    /// The cost of gathering `rows` along `axis` of `region`. Groups differ in size, so the memory is that
+    /// for the most rows that any tile has.
+    fn measure_rows(&self, slot: Slot, region: &Region, axis: usize, rows: &Rows) -> Cost {
+        let grain = self.tiles.grain_along(slot, axis);
+        let row_len = region.size() / region[axis].len;
+        let first = |len: usize| region.with(axis, Span::between(0, len.min(region[axis].len)));
+        let reads: Vec<Region> =
+            rows.reads(grain, row_len).iter().map(|&span| region.with(axis, span)).collect();
+        if let [only] = &reads[..]
+            && only[axis].len == rows.len
+        {
+            let memory = self.measure_apart(slot, &first(rows.most)).memory;
+            return Cost { memory, ..self.measure_apart(slot, only) };
+        }
+        let time = self.measure_parts(slot, &first(rows.len), &reads);
+        let memory = self.measure_apart(slot, &first(longest_read(grain, row_len))).memory;
+        let mut cost = Cost { memory, ..time };
+        cost.hold(bytes(row_len * rows.most, self.dtype(slot)));
+        cost
     }
 
     /// A probe reads around each key or right through its table, whichever is quicker.
@@ -260,6 +303,15 @@ impl<'a> Meter<'a> {
         cost.time += times::PROBED_KEY * keys as f64;
         needs.inputs[0][probe.axis].len = 0;
     }
+}
+
+/// Adds what the kernel of `op` declares for one call.
+fn add_kernel(op: &Op, inputs: &[Output], lane_len: usize, result: &Output, cost: &mut Cost) {
+    let dtypes: Vec<DType> = inputs.iter().map(|input| input.dtype).collect();
+    let inputs: Vec<Input<'_>> = inputs.iter().map(Input::from).collect();
+    let demand = Demand::of(op, &dtypes);
+    cost.time += demand.time(&inputs, lane_len, result);
+    cost.hold(demand.scratch(&inputs, lane_len, result));
 }
 
 /// The cost of reading `region` of an array, every touched block of which is read whole.

@@ -45,6 +45,10 @@ pub fn of_pass(tiles: &TilePlan<'_>, pass: &Pass) -> Cuts {
         Rule::Concat { axis } if can_derive => cuts = joined(tiles, &pass.inputs, axis),
         Rule::Draw(_) => cuts[0] = Cut::every(RandomOp::BLOCK),
         Rule::Segmented(&Segmented { axis, len, .. }) => cuts[axis] = Cut::every(len),
+        Rule::Groups(groups) => {
+            cuts[groups.op.group_axis(tiles.shape(pass.inputs[0]).len(), shape.len())] =
+                groups.grain(tiles.grain_along(pass.inputs[0], groups.op.axis));
+        }
         Rule::Merge(_) => cuts.fill(Cut::every(1)),
         Rule::Array(_)
         | Rule::Op(_)

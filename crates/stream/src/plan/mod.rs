@@ -12,6 +12,7 @@
 mod cost;
 mod forecast;
 mod grain;
+mod groups;
 mod lower;
 mod reshape;
 mod schedule;
@@ -31,6 +32,7 @@ use nthdim_core::{Cuts, Error, Result, Shape, error};
 use nthdim_graph::Bytes;
 
 pub use self::forecast::Forecast;
+pub use self::groups::{Groups, Rows};
 pub use self::reshape::reshaped_part;
 use self::schedule::Schedule;
 pub use self::sink::{Placement, Sink};

@@ -2,7 +2,7 @@
 
 use nthdim_core::index::Pick;
 use nthdim_core::op::access::{self, Accesses, AxisAccess, InputAccess};
-use nthdim_core::op::{Input, RandomOp};
+use nthdim_core::op::{Input, Op, RandomOp};
 use nthdim_core::{Cut, Cuts, Rearrange, Region, Span};
 use nthdim_graph::{Pass, Slot};
 use smallvec::{SmallVec, smallvec};
@@ -98,11 +98,16 @@ impl<'a> TilePlan<'a> {
     /// The cells that `probe` had best read whole from `region` of `table`, and the most positions that
     /// it reads at once.
     pub fn probed(&self, probe: Probe, table: Slot, region: &Region) -> (Cut, usize) {
-        let grain = self.grain(table).get(probe.axis).copied().unwrap_or(Cut::every(1));
+        let grain = self.grain_along(table, probe.axis);
         let len = region[probe.axis].len;
         let across = region.size() / len;
         let most = (probe.span / across).max(grain.side.min(LONGEST_RUN / across));
         (grain, most.clamp(1, len))
+    }
+
+    /// The grain of a result along one axis.
+    pub fn grain_along(&self, slot: Slot, axis: usize) -> Cut {
+        self.grain(slot).get(axis).copied().unwrap_or(Cut::every(1))
     }
 
     fn joined(&self, step: usize, axis: usize) -> impl Iterator<Item = Joined> {
@@ -148,6 +153,7 @@ impl<'a> TilePlan<'a> {
             | Rule::Iota
             | Rule::Draw(_)
             | Rule::Segmented(_)
+            | Rule::Groups(_)
             | Rule::Barrier(_) => return None,
         };
         (parts.len() > 1).then_some(parts)
@@ -173,6 +179,9 @@ impl<'a> TilePlan<'a> {
             Rule::Draw(_) => in_cells(0, RandomOp::BLOCK),
             Rule::Segmented(&Segmented { axis, len, .. }) => in_cells(axis, len),
             Rule::Merge(Merge { axis, .. }) => in_cells(axis, 1),
+            Rule::Groups(groups) => {
+                in_cells(groups.op.group_axis(accesses[0].len(), result.len()), 1)
+            }
             Rule::Op(_)
             | Rule::Concat { .. }
             | Rule::Bits
@@ -228,6 +237,13 @@ pub fn step_accesses(rule: Rule<'_>, inputs: &[Input<'_>], result: &[usize]) -> 
     match rule {
         Rule::Op(op) => op.access(inputs, result),
         Rule::Probe(probe) => probe.lookup.op(probe.axis).access(inputs, result),
+        Rule::Groups(groups) => {
+            // The labels are no longer an input.
+            let labels = Input { dtype: nthdim_core::DType::I64, shape: &[0] };
+            let mut accesses = Op::Group(groups.op).access(&[inputs, &[labels]].concat(), result);
+            accesses.pop();
+            accesses
+        }
         Rule::View(change) => smallvec![view_access(change, inputs[0].shape, result)],
         Rule::Draw(_) | Rule::Segmented(_) => access::elementwise(inputs, result),
         Rule::Bits => {

@@ -102,6 +102,7 @@ impl<'a> Evaluator<'a> {
             Rule::Merge(merge) => return self.merge(merge, &pass.inputs, needs),
             Rule::Probe(probe) => self.probe(probe, &pass.inputs, needs).map_err(named)?,
             Rule::Ranks(statistic) => self.ranks(statistic, slot, needs).map_err(named)?,
+            Rule::Groups(groups) => self.groups(groups, &pass.inputs, needs).map_err(named)?,
             Rule::Concat { .. } => unreachable!("it is read from its inputs"),
             Rule::Barrier(_) => unreachable!("it is kept before it is read"),
         }])

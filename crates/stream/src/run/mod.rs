@@ -2,6 +2,7 @@
 
 mod cluster;
 mod evaluate;
+mod groups;
 mod merge;
 mod probe;
 mod progress;

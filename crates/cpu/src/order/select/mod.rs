@@ -6,6 +6,7 @@ pub mod ranking;
 pub mod sieve;
 mod sift;
 pub mod top_k;
+pub mod weighted;
 
 use std::ops::Range;
 

@@ -43,6 +43,7 @@ impl Planner<'_> {
             // What is sorted is partitioned at every rank.
             OrderOp::Partition { axis, indices, .. } => one(sorted(axis, false, indices)?),
             OrderOp::Select(op) => one(self.select(op, inputs, &plain[0])?),
+            OrderOp::Weighted(op) => one(self.weighted(op, inputs, &plain[0])?),
             OrderOp::TopK(op) => self.top_k(op, x, &plain[0])?,
             OrderOp::Rank { axis, method } => one(self
                 .long_lanes(op, x, axis)?

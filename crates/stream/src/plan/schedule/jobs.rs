@@ -62,6 +62,7 @@ fn stack_depth(rule: Rule<'_>) -> usize {
         | Rule::Merge(_)
         | Rule::Probe(_)
         | Rule::Ranks(_)
+        | Rule::Groups(_)
         | Rule::Barrier(_) => 12,
         Rule::Array(_) | Rule::Load(_) | Rule::Op(_) | Rule::View(_) | Rule::Bits | Rule::Whole => {
             4
@@ -174,7 +175,7 @@ impl Schedule<'_> {
     /// Whether a step's results take much more work than their size suggests.
     fn is_costly(&self, step: usize) -> bool {
         let Rule::Op(op) = self.rule(step) else {
-            return matches!(self.rule(step), Rule::Ranks(_));
+            return matches!(self.rule(step), Rule::Ranks(_) | Rule::Groups(_));
         };
         let inputs = self.plan.steps[step].inputs.iter();
         let dtypes: Vec<DType> = inputs.map(|&input| self.plan.output(input).dtype).collect();

@@ -1,0 +1,160 @@
+//! A statistic of each group, by the kernels that serve whole lanes.
+//!
+//! Groups of one size are gathered side by side into a block that fits the cache, where each is an
+//! ordinary lane. So a thousand small groups cost one call of a kernel, and not a thousand.
+
+mod membership;
+
+use std::sync::{Mutex, PoisonError};
+
+use nthdim_core::op::{GroupOp, MoveOp, Output};
+use nthdim_core::shape::AxisSet;
+use nthdim_core::{
+    Cut, Cuts, DType, Dense, Grid, Rearrange, Region, Result, Shape, Span, parallel,
+};
+
+pub use self::membership::Membership;
+use crate::Demand;
+use crate::compose::{apply_one, assign, part, rearrange, take};
+
+/// A block is meant to have this many elements, which fit a core's own cache.
+const BLOCK_ELEMENTS: usize = 128 << 10;
+/// It has at least this many lanes if the array does, so that rows of it fill a few cache lines.
+const LEAST_LANES: usize = 64;
+
+/// Groups that have one size, and the pieces that the remaining axes are cut into for them.
+struct Batch<'a> {
+    groups: &'a [usize],
+    size: usize,
+    pieces: Grid,
+}
+
+pub(crate) fn run(op: &GroupOp, inputs: &[&Dense], output: &Output) -> Result<Dense> {
+    let (labels, inputs) = inputs.split_last().expect("the labels are an input");
+    let membership = Membership::new(labels, op.groups)?;
+    let result = Dense::empty(output.dtype, &output.shape)?;
+    if result.size() == 0 {
+        return Ok(result);
+    }
+    let size = |group| membership.windows(group, op.reach).map(|window| window.len()).sum();
+    let sizes: Vec<usize> = (0..op.groups).map(size).collect();
+    let mut by_size: Vec<usize> = (0..op.groups).collect();
+    by_size.sort_by_key(|&group| sizes[group]);
+
+    let mut batches = Vec::new();
+    for alike in by_size.chunk_by(|&a, &b| sizes[a] == sizes[b]) {
+        let size = sizes[alike[0]];
+        let pieces = pieces(op, inputs[0], size);
+        let each =
+            pieces.cuts.iter().map(|cut| cut.side).product::<usize>() / pieces.cuts[op.axis].side;
+        let abreast = (BLOCK_ELEMENTS / each.saturating_mul(size).max(1)).max(1);
+        batches.extend(alike.chunks(abreast).map(|groups| Batch {
+            groups,
+            size,
+            pieces: pieces.clone(),
+        }));
+    }
+    let tasks = batches
+        .iter()
+        .flat_map(|batch| (0..batch.pieces.count().max(1)).map(move |piece| (batch, piece)));
+    let result = Mutex::new(result);
+    parallel::for_each(Vec::from_iter(tasks), |(batch, piece)| {
+        let x = inputs[0];
+        let region =
+            if x.size() == 0 { Region::whole(x.shape()) } else { batch.pieces.tile(piece) };
+        let values = summarise(op, inputs, &membership, batch, &region)?;
+        let mut result = result.lock().unwrap_or_else(PoisonError::into_inner);
+        write(op, &mut result, batch.groups, &region, &values)
+    })?;
+    Ok(result.into_inner().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Cuts the remaining axes of `x` so that a group of `size` makes about one block in each piece.
+fn pieces(op: &GroupOp, x: &Dense, size: usize) -> Grid {
+    let reduced = op.statistic.axes();
+    let mut cuts: Cuts = x.shape().iter().map(|&len| Cut::every(len)).collect();
+    let lane = (reduced.count(x.shape()) / cuts[op.axis].side).saturating_mul(size).max(1);
+    let mut lanes = (BLOCK_ELEMENTS / lane).max(LEAST_LANES).next_multiple_of(LEAST_LANES);
+    let mut remaining: Shape = (0..cuts.len()).filter(|&axis| !reduced.contains(axis)).collect();
+    remaining.sort_by_key(|&axis| x.layout().strides()[axis].unsigned_abs());
+    // Lanes that lie along memory share no cache lines, so they need not come several at a time.
+    let stride = |axis: usize| x.layout().strides()[axis].unsigned_abs();
+    if remaining.first().is_none_or(|&innermost| stride(innermost) > stride(op.axis)) {
+        lanes = (BLOCK_ELEMENTS / lane).max(1);
+    }
+    for axis in remaining {
+        cuts[axis].side = cuts[axis].side.min(lanes);
+        lanes /= cuts[axis].side;
+    }
+    // An array with no elements is one piece.
+    let shape = if x.size() == 0 { Shape::new() } else { x.shape().into() };
+    Grid { shape, cuts }
+}
+
+/// The statistic of each group of `batch` within `region`, with its axes as in the result.
+fn summarise(
+    op: &GroupOp,
+    inputs: &[&Dense],
+    membership: &Membership,
+    batch: &Batch<'_>,
+    region: &Region,
+) -> Result<Dense> {
+    let windows = batch.groups.iter().flat_map(|&group| membership.windows(group, op.reach));
+    let mut positions = Dense::empty(DType::I64, &[batch.groups.len(), batch.size])?;
+    for (cell, position) in positions.cells_mut::<i64>()?.iter_mut().zip(windows.flatten()) {
+        *cell = position as i64;
+    }
+    let (arrays, ranks) = inputs.split_at(op.statistic.arrays());
+    let gather = |x: &&Dense| take(&part(x, region)?, &positions, op.axis);
+    let blocks = arrays.iter().map(gather).collect::<Result<Vec<_>>>()?;
+
+    // In a block the groups take the place of the labelled axis, and their members follow.
+    let reduced = op.statistic.axes();
+    let moved = |axis: usize| axis + usize::from(axis >= op.axis);
+    let axes: AxisSet =
+        (0..region.len()).filter(|&axis| reduced.contains(axis)).map(moved).collect();
+    let inputs: Vec<&Dense> = blocks.iter().chain(ranks.iter().copied()).collect();
+    let values = apply_one(&op.statistic.over(axes).op(), &inputs)?;
+
+    let first = op.group_axis(region.len(), values.shape().len());
+    let before = (0..op.axis).filter(|&axis| !reduced.contains(axis)).count();
+    let mut order: Shape = (0..values.shape().len()).collect();
+    order[first..=first + before].rotate_right(1);
+    rearrange(&values, &Rearrange::Permute(order))
+}
+
+/// Writes the `values` of these groups, which were found in `region` of the input.
+fn write(
+    op: &GroupOp,
+    result: &mut Dense,
+    groups: &[usize],
+    region: &Region,
+    values: &Dense,
+) -> Result<()> {
+    let axis = op.group_axis(region.len(), result.shape().len());
+    let leading = result.shape()[..=axis].iter().map(|&len| Span::between(0, len));
+    let remaining = (0..region.len()).filter(|&axis| !op.statistic.axes().contains(axis));
+    let place: Region = leading.chain(remaining.map(|axis| region[axis])).collect();
+    let layout = place.picks().apply(result.layout())?;
+    let groups: Vec<i64> = groups.iter().map(|&group| group as i64).collect();
+    let groups = Dense::from_slice(&groups, &[groups.len()])?;
+    assign(result, &layout, Some(&MoveOp::Gather { axis }), &[&groups], values)
+}
+
+pub(crate) fn demand(op: &GroupOp, dtypes: &[DType]) -> Demand {
+    /// A position is held as a label, as a member, and as an index of the block that it is gathered to.
+    const POSITION_BYTES: usize = 32;
+    /// A group has a start, a size, and a place in the order of sizes, whose sort needs as much again.
+    const GROUP_BYTES: usize = 32;
+    let window = op.reach.saturating_mul(2).saturating_add(1);
+    let single = Demand::of(&op.statistic.op(), dtypes);
+    let gathered: usize = dtypes.iter().take(op.statistic.arrays()).map(|dtype| dtype.size()).sum();
+    Demand {
+        lane_scratch: (single.element_scratch() + gathered).saturating_mul(window),
+        label_scratch: POSITION_BYTES.saturating_mul(window),
+        fixed_scratch: op.groups * GROUP_BYTES,
+        input_time: (single.input_time + 1.0) * window as f64,
+        is_costly: true,
+        ..Demand::default()
+    }
+}

@@ -1,0 +1,120 @@
+//! Grouped statistics that read only the rows of their groups, and weighted quantiles of long lanes.
+
+use nthdim_core::op::{
+    self, Fractions, Func, GroupOp, Op, OrderOp, OrderStatistic, QuantileMethod, Reduction,
+    SelectOp,
+};
+use nthdim_core::shape::AxisSet;
+use nthdim_core::{DType, Result, bail};
+
+use super::build::{reduce, running_sum};
+use crate::plan::{Groups, Planner};
+use crate::tile_op::Rule;
+use crate::{TileOp, Value};
+
+/// Each estimate of a tile walks the members of its groups, so a longer axis is not cut by groups.
+const LONGEST_CUT_AXIS: usize = 1 << 18;
+/// Rows of fewer elements than this are not worth reading one by one.
+const SHORTEST_ROW: usize = 16;
+
+/// The statistic in a form that can be cut along its groups, if its labels are at hand.
+pub fn groups(op: GroupOp, inputs: &[Value], plain: &Value) -> Result<Option<Value>> {
+    let (labels, inputs) = inputs.split_last().expect("the labels are an input");
+    let Rule::Array(labels) = Rule::of(labels.kind()) else { return Ok(None) };
+    if labels.size() > LONGEST_CUT_AXIS || inputs[0].size() / labels.size() < SHORTEST_ROW {
+        return Ok(None);
+    }
+    let labels = nthdim_cpu::compose::to_native(labels.clone())?;
+    let groups = Groups::new(op, &labels).map_err(|error| error.within(Op::Group(op).name()))?;
+    Ok(Some(plain.computed_by(TileOp::Groups(groups), inputs)))
+}
+
+impl Planner<'_> {
+    /// Interpolated quantiles of weighted lanes that do not fit in memory, by the kernel's own formula:
+    /// the mean of the sorted elements within a window of their cumulative weights.
+    pub(super) fn weighted(
+        &self,
+        op: SelectOp,
+        inputs: &[Value],
+        plain: &Value,
+    ) -> Result<Option<Value>> {
+        let whole = Op::Order(OrderOp::Weighted(op));
+        let x = &inputs[0];
+        let OrderStatistic::Quantile { fractions, method: QuantileMethod::Linear, skip_missing } =
+            op.statistic
+        else {
+            return Ok(None);
+        };
+        if self.fits(&whole, op.axes.count(x.shape()), x.dtype()) {
+            return Ok(None);
+        }
+        let map = Value::map;
+        let number = |number: f64| Value::scalar(number);
+        let weights = inputs[1].cast(DType::F64)?;
+        self.check_weights(&whole, &weights, inputs.get(2), fractions)?;
+
+        let rows = x.as_rows(op.axes)?;
+        let last = rows.shape().len() - 1;
+        let weights =
+            map(Func::Where, &[&x.is_present()?, &weights, &number(0.0)?])?.as_rows(op.axes)?;
+        let sorted = self.keep(&self.sort_by(&rows, Some(&weights), last, false)?)?;
+        let values = sorted[0].cast(DType::F64)?;
+        let weights = &sorted[1];
+        // The sum of each lane, with its last axis kept.
+        let sum = |x: &Value| {
+            let axis = x.shape().len() - 1;
+            let sums = self.apply(reduce(Reduction::Sum, AxisSet::single(axis)), &[x])?;
+            sums.reshaped(&op::replaced(x.shape(), axis, 1, &[1]))
+        };
+        let shares = map(Func::Divide, &[weights, &sum(weights)?])?;
+        let through = self.apply(running_sum(last), &[&shares])?;
+        // The width of a window is one over Kish's effective sample size.
+        let width = sum(&map(Func::Multiply, &[&shares, &shares])?)?;
+
+        let q = inputs.get(2).map_or_else(|| number(0.5), |q| q.cast(DType::F64))?;
+        let q = map(
+            Func::Divide,
+            &[&q, &number(if fractions == Fractions::Percentile { 100.0 } else { 1.0 })?],
+        )?;
+        let q = q.reshaped(&[&[q.size()][..], &vec![1; last + 1]].concat())?;
+        let low = map(Func::Multiply, &[&q, &map(Func::Subtract, &[&number(1.0)?, &width])?])?;
+        let high = map(Func::Add, &[&low, &width])?;
+        let start = map(Func::Maximum, &[&map(Func::Subtract, &[&through, &shares])?, &low])?;
+        let overlap = map(Func::Subtract, &[&map(Func::Minimum, &[&through, &high])?, &start])?;
+        let is_inside = map(Func::Greater, &[&overlap, &number(0.0)?])?;
+        let inside = |x: &Value| sum(&map(Func::Where, &[&is_inside, x, &number(0.0)?])?);
+        let mut means = map(
+            Func::Divide,
+            &[&inside(&map(Func::Multiply, &[&values, &overlap])?)?, &inside(&overlap)?],
+        )?;
+        if !skip_missing {
+            let len = values.shape()[last];
+            let is_complete = values.between(last, len - 1, len)?.is_present()?;
+            means = map(Func::Where, &[&is_complete, &means, &number(f64::NAN)?])?;
+        }
+        means.cast(plain.dtype())?.reshaped(plain.shape()).map(Some)
+    }
+
+    /// Refuses the weights and the fractions that the kernel would refuse.
+    fn check_weights(
+        &self,
+        op: &Op,
+        weights: &Value,
+        q: Option<&Value>,
+        fractions: Fractions,
+    ) -> Result<()> {
+        let all_within = |x: &Value, limit: f64| {
+            let from_zero = Value::map(Func::GreaterEqual, &[x, &Value::scalar(0.0)?])?;
+            let to_limit = Value::map(Func::LessEqual, &[x, &Value::scalar(limit)?])?;
+            let both = Value::map(Func::LogicalAnd, &[&from_zero, &to_limit])?;
+            self.number(&self.total(Reduction::All, &both)?).map(|all| all != Some(0))
+        };
+        let whole = if fractions == Fractions::Percentile { 100.0 } else { 1.0 };
+        if !q.map_or(Ok(true), |q| all_within(q, whole))? {
+            bail!(Value, "{}: q must be from 0 to {whole}", op.name());
+        } else if !all_within(weights, f64::MAX)? {
+            bail!(Value, "{}: weights must be finite and not negative", op.name());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+"""Statistics by group and with weights, against a loop over the groups, NumPy and xarray."""
+
+import nthdim as nd
+import numpy as np
+import pytest
+import xarray as xr
+from arrays import choose, scrambled
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+Q = [0, 0.1, 0.5, 0.93, 1]
+STATISTICS = {
+    "nanquantile": {"q": Q},
+    "quantile": {"q": 0.3, "method": "nearest"},
+    "median": {},
+    "nanmean": {},
+    "sum": {},
+    "nanstd": {"ddof": 1},
+    "count_nonzero": {},
+    "nanmax": {},
+}
+
+
+@pytest.fixture(params=["in memory", "streamed"])
+def place(request, tmp_path):
+    """Gives an ndarray as it is, or stored in random chunks under a tiny budget."""
+    rng, names = np.random.default_rng(0), iter(range(999))
+
+    def stored(values):
+        chunks = [int(rng.integers(length // 6, length + 1)) or 1 for length in values.shape]
+        return nd.save(tmp_path / f"{next(names)}.zarr", values, chunks=chunks)
+
+    with nd.options(memory="400kB"):
+        yield stored if request.param == "streamed" else lambda x: scrambled(rng, x)
+
+
+def values(rng, shape, dtype="f8"):
+    x = rng.integers(0, 30, shape).astype(dtype)
+    if x.dtype.kind == "f":
+        x += rng.random(shape) * (rng.random(shape) < 0.5)
+        x[rng.random(shape) < 0.02] = np.nan
+    return x
+
+
+def by_loop(name, x, axes, labels, groups, window=1, **keywords):
+    lanes = np.moveaxis(x, axes, range(-len(axes), 0))
+    lanes = lanes.reshape(*lanes.shape[: -len(axes)], -1)
+    results = []
+    for group in range(groups):
+        members = np.flatnonzero(labels == group)[:, None] + np.arange(window) - window // 2
+        members = members[(members >= 0) & (members < labels.size)]
+        results.append(np.asarray(getattr(nd, name)(lanes[..., members], axis=-1, **keywords)))
+    return np.stack(results, np.ndim(keywords.get("q", 0)))
+
+
+def close(ours, expected, note=""):
+    ours = np.asarray(ours)
+    assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype), note
+    np.testing.assert_allclose(
+        ours, expected, rtol=1e-5 if ours.itemsize < 8 else 1e-11, err_msg=note
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_groups_equal_a_loop(place, seed):
+    rng = np.random.default_rng(seed)
+    shape = choose(rng, [(300,), (90, 40), (60, 9, 31), (5, 70, 6, 8)])
+    axes = tuple(map(int, rng.permutation(len(shape))[: rng.integers(1, 3)]))
+    name = list(STATISTICS)[seed % len(STATISTICS)]
+    x = values(rng, shape, choose(rng, ["f4", "f8", "i2", "u1"]))
+    groups = int(rng.integers(1, 6 if name in ("nanmax", "quantile") else 40))
+    reduced = [shape[axis] for axis in axes]
+    labels = rng.integers(-1, groups, reduced).astype(choose(rng, ["i1", "i8"]))
+    if rng.random() < 0.3:
+        labels = np.sort(labels, axis=None).reshape(reduced)
+    labels.flat[:groups] = np.arange(groups)[: labels.size]
+    if len(axes) == 2 and rng.random() < 0.4 and name not in ("nanmax", "quantile"):
+        labels[...] = labels[:, :1]
+    keywords = {**STATISTICS[name], "groups": groups}
+    if len(axes) == 1:
+        keywords["window"] = choose(rng, [1, 3, 5])
+    by = place(labels) if rng.random() < 0.2 else labels
+    ours = getattr(nd, name)(place(x), axis=axes, by=by, **keywords)
+    close(ours, by_loop(name, x, axes, labels, **keywords), f"{name} {shape} {axes} {keywords}")
+
+
+def test_the_groups_go_to_the_largest_label_and_may_be_empty(place):
+    x = place(np.array([[1.0, 2], [3, 4], [5, 6], [8, 9]]))
+    by = [3, 0, -1, 0]
+    nothing = [np.nan, np.nan]
+    close(nd.median(x, 0, by=by), np.array([[5.5, 6.5], nothing, nothing, [1, 2]]))
+    close(
+        nd.sum(x, 0, by=by, keepdims=True), np.array([[[11.0, 13]], [[0, 0]], [[0, 0]], [[1, 2]]])
+    )
+    assert nd.mean(x, 0, by=[-1] * 4).shape == (0, 2)
+    assert nd.mean(x[:0], 0, by=[], groups=3).shape == (3, 2)
+    with pytest.raises(ValueError, match="no elements"):
+        np.asarray(nd.max(x, 0, by=by))
+
+
+@pytest.mark.parametrize(("period", "window"), [(12, 1), (365, 5), (None, 1)])
+def test_maps_are_grouped_in_about_one_read_with_no_spill(tmp_path, period, window):
+    days = np.arange(365 * 6)
+    x = np.random.default_rng(0).random((len(days), 90, 80), dtype="f4")
+    labels = days // 30 if period is None else days % 365 * period // 365
+    stored = nd.save(tmp_path / "x.zarr", x, chunks=(2, 90, 80))
+    with nd.options(memory=x.nbytes // 2):
+        result = nd.quantile(stored, 0.9, axis=0, by=labels, window=window)
+        passes, read = nd.explain(result).splitlines()[-1].split(", ")[:2]
+        assert passes == "1 pass" and float(read.split()[0]) < 1.4 * x.nbytes / 1e6
+        close(result, by_loop("quantile", x, (0,), labels, labels.max() + 1, window, q=0.9))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_weighted_quantiles_equal_xarray_and_numpy(place, seed):
+    rng = np.random.default_rng(seed)
+    shape, axes = choose(rng, [((9000,), (0,)), ((50, 7, 6), (0,)), ((3, 80, 60), (1, 2))])
+    x = values(rng, shape, choose(rng, ["f8", "i4"]))
+    reduced = [shape[axis] for axis in axes]
+    weights = rng.random(choose(rng, [shape, reduced])) ** 4
+    weights[rng.random(weights.shape) < 0.1] = 0
+    dims = [f"dim_{axis}" for axis in axes]
+    labelled = xr.DataArray(weights, dims=None if weights.shape == shape else dims)
+    for skipna, ours in (True, nd.nanquantile), (False, nd.quantile):
+        theirs = xr.DataArray(x).weighted(labelled).quantile(Q, dim=dims, skipna=skipna)
+        found = np.asarray(ours(place(x), Q, axes, weights=weights))
+        np.testing.assert_allclose(found, theirs, rtol=1e-9, atol=1e-9)
+    with nd.options(memory="10MB"):
+        for function in np.nanquantile, np.quantile:
+            keywords = {"method": "inverted_cdf", "weights": rng.integers(1, 9, shape)}
+            expected = function(x, Q, axes, **keywords)
+            close(function(nd.asarray(place(x)), Q, axes, **keywords), expected)
+
+
+def test_equal_weights_change_nothing_and_groups_take_weights(place):
+    rng = np.random.default_rng(0)
+    x, weights, labels = values(rng, (80, 30)), rng.random(80), rng.integers(0, 4, 80)
+    close(nd.nanpercentile(place(x), [5, 50], 0, weights=1e-200), np.nanpercentile(x, [5, 50], 0))
+    for name in "nanmedian", "nanmean", "mean":
+        function = getattr(nd, name)
+        each = [function(x[labels == g], 0, weights=weights[labels == g]) for g in range(4)]
+        close(
+            function(place(x), 0, by=labels, weights=weights),
+            np.stack([np.asarray(e) for e in each]),
+        )
+    expected = xr.DataArray(x).weighted(xr.DataArray(weights, dims="dim_0")).mean("dim_0")
+    close(nd.nanmean(place(x), 0, weights=weights), expected.values)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({"by": [0, 1]}, ValueError, r"labels have shape \(2,\)"),
+        ({"by": [0.0, 1, 2]}, TypeError, "labels must be integers"),
+        ({"by": [0, 1, 10**15]}, ValueError, "more than the limit"),
+        ({"by": [0, 1, 2], "groups": 2}, ValueError, "label 2 is not below"),
+        ({"by": [0, 1, 2], "groups": -2}, ValueError, "negative"),
+        ({"by": [0, 1, 2], "window": 2}, ValueError, "must be odd"),
+        ({"window": 3}, ValueError, "need labels"),
+        ({"weights": [1, -1, 1]}, ValueError, "not negative"),
+        ({"weights": [1, np.nan, 1]}, ValueError, "must be finite"),
+        ({"weights": [1, 1]}, ValueError, "do not suit"),
+        ({"weights": [0, 0, 0], "method": "inverted_cdf"}, ValueError, "all zero"),
+        ({"weights": [1, 1, 1], "method": "hazen"}, ValueError, "linear or inverted_cdf"),
+        ({"weight": [1, 1, 1]}, TypeError, "unexpected keyword argument 'weight'"),
+    ],
+)
+def test_mistakes_are_named(place, keywords, error, message):
+    with pytest.raises(error, match=message):
+        np.asarray(nd.quantile(place(np.ones((3, 20))), 0.5, 0, **keywords))
