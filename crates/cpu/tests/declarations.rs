@@ -256,7 +256,9 @@ fn check_access(rng: &mut Rng, Case { op, inputs }: &Case) {
         }
         let found = numbers(&part(tile, &region.within(&hull)).unwrap());
         let expected = numbers(&part(whole, &region).unwrap());
-        let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= 1e-9 * b.abs().max(1.0);
+        let is_close = |(a, b): (&f64, &f64)| {
+            (a - b).abs() <= 1e-9 * b.abs().max(1.0) || (a.is_nan() && b.is_nan())
+        };
         assert!(found.iter().zip(&expected).all(is_close), "{op:?} in {region:?}");
     }
 }

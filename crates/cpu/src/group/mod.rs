@@ -21,6 +21,8 @@ use crate::compose::{apply_one, assign, part, rearrange, take};
 const BLOCK_ELEMENTS: usize = 128 << 10;
 /// It has at least this many lanes if the array does, so that rows of it fill a few cache lines.
 const LEAST_LANES: usize = 64;
+/// A result counts as this many elements of a block, so that tiny groups make no large block of results.
+const RESULT_ELEMENTS: usize = 4;
 
 /// Groups that have one size, and the pieces that the remaining axes are cut into for them.
 struct Batch<'a> {
@@ -41,13 +43,15 @@ pub(crate) fn run(op: &GroupOp, inputs: &[&Dense], output: &Output) -> Result<De
     let mut by_size: Vec<usize> = (0..op.groups).collect();
     by_size.sort_by_key(|&group| sizes[group]);
 
+    let results: usize = inputs[op.statistic.arrays()..].iter().map(|q| q.size()).product();
     let mut batches = Vec::new();
     for alike in by_size.chunk_by(|&a, &b| sizes[a] == sizes[b]) {
         let size = sizes[alike[0]];
-        let pieces = pieces(op, inputs[0], size);
+        let room = size.max(RESULT_ELEMENTS * results);
+        let pieces = pieces(op, inputs[0], room);
         let each =
             pieces.cuts.iter().map(|cut| cut.side).product::<usize>() / pieces.cuts[op.axis].side;
-        let abreast = (BLOCK_ELEMENTS / each.saturating_mul(size).max(1)).max(1);
+        let abreast = (BLOCK_ELEMENTS / each.saturating_mul(room).max(1)).max(1);
         batches.extend(alike.chunks(abreast).map(|groups| Batch {
             groups,
             size,
