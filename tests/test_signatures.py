@@ -33,7 +33,9 @@ for name in sys.argv.pop().split():
     sys.modules[f"nthdim.{name}"] = nthdim._native
 sys.exit(stubtest.main())
 """
-ALLOWED = """
+ALLOWED = r"""
+# Its base class is xarray's, which mypy does not follow.
+nthdim._xarray.chunk_manager.ChunkManager
 # Python has this name from 3.12 on.
 (nthdim._array.Array.__buffer__)?
 # It takes one argument or three, which a single signature cannot say.

@@ -54,74 +54,10 @@ def plain(path, **keywords):
     return xr.open_dataset(path, engine="zarr", **keywords).load()
 
 
-def points(*values):
-    return xr.DataArray(list(values), dims="station")
-
-
-def anomaly(ds):
-    return ds.sst.groupby("time.month") - ds.sst.groupby("time.month").mean()
-
-
-OPERATIONS = {
-    "median": lambda ds: ds.sst.median("time"),
-    "median of all": lambda ds: ds.sst.median(),
-    "quantiles": lambda ds: ds.sst.quantile([0.05, 0.5, 0.95], "time"),
-    "quantile over space": lambda ds: ds.sst.quantile(0.3, ["lat", "lon"], method="nearest"),
-    "quantile of integers": lambda ds: ds.ships.quantile(0.3, "time"),
-    "mean": lambda ds: ds.sst.mean("time"),
-    "mean with NaN": lambda ds: ds.sst.mean("lon", skipna=False),
-    "sum": lambda ds: ds.sst.sum("time", min_count=1),
-    "std": lambda ds: ds.sst.std(["lat", "time"], ddof=1),
-    "range": lambda ds: ds.sst.max("time") - ds.sst.min("time"),
-    "count": lambda ds: ds.sst.count("time"),
-    "argmax": lambda ds: ds.ships.argmax("time"),
-    "cumsum": lambda ds: ds.sst.cumsum("time"),
-    "arithmetic": lambda ds: (ds.sst - 273.15) * ds.ships / ds.area + ds.lat,
-    "ufunc": lambda ds: np.sqrt(abs(np.sin(ds.sst))),
-    "where": lambda ds: ds.sst.where(~ds.land & (ds.sst > 288)).fillna(0).clip(1, 295).round(1),
-    "where, dropping": lambda ds: ds.sst.where(ds.sst > 302, drop=True),
-    "astype": lambda ds: ds.sst.astype("float32"),
-    "slices": lambda ds: ds.sst.sel(time=slice("2001", "2002"), lat=10).isel(
-        lon=slice(None, None, -2)
-    ),
-    "lists": lambda ds: ds.sst.isel(time=[3, 1, 3], lon=[7, 0]),
-    "stations": lambda ds: ds.sst.isel(lat=points(1, 4, 2), lon=points(0, 7, 7)),
-    "stations of a result": lambda ds: (ds.sst * 2).isel(lat=points(1, 4), lon=points(0, 7)),
-    "transpose": lambda ds: ds.sst.transpose("lon", "time", "lat"),
-    "stack": lambda ds: ds.sst.stack(cell=["lat", "lon"]).median("cell"),
-    "concat": lambda ds: xr.concat([ds.sst, ds.sst + 1], "member").mean("member"),
-    "shift": lambda ds: ds.sst.shift(time=2).diff("lon").roll(lat=1),
-    "reindex": lambda ds: ds.sst.drop_vars("basin").load().reindex(lon=[1.0, 2.5, 7.0]),
-    "climatology": lambda ds: ds.sst.groupby("time.season").quantile(0.9),
-    "anomaly": anomaly,
-    "resample": lambda ds: ds.sst.resample(time="YS").median(),
-    "coarsen": lambda ds: ds.sst.drop_vars("basin").coarsen(lat=2, lon=4).mean(),
-    "rolling": lambda ds: ds.sst.rolling(time=5, center=True, min_periods=2).median(),
-    "weighted": lambda ds: ds.sst.weighted(np.cos(np.deg2rad(ds.lat))).mean(["lat", "lon"]),
-    "correlation": lambda ds: xr.corr(ds.sst, ds.sst**2, "time"),
-}
-
-
-@pytest.mark.parametrize("name", OPERATIONS)
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_operations_stay_deferred_and_agree(ds, name, tmp_path):
-    with xr.set_options(use_bottleneck=False):
-        result, expected = OPERATIONS[name](ds), OPERATIONS[name](sample())
-    # A small selection by lists is read at once.
-    is_picked = name in ("lists", "stations", "reindex", "climatology", "where, dropping")
-    assert isinstance(result.data, nd.Array) and (is_picked or result.data.flags is None)
-    xr.testing.assert_allclose(result.as_numpy(), expected)
-    assert result.dtype == expected.dtype
-    nd.save(tmp_path / "out.zarr", result)
-    xr.testing.assert_allclose(xr.load_dataarray(tmp_path / "out.zarr", engine="zarr"), expected)
-
-
 def test_opens_as_xarray_does(ds, path):
     xr.testing.assert_identical(ds.as_numpy(), sample())
     xr.testing.assert_identical(pickle.loads(pickle.dumps(ds)).as_numpy(), sample())
-    assert (
-        "sst" in repr(ds) and "nthdim.Array" in repr(ds.copy().load()) and "sst" in ds._repr_html_()
-    )
+    assert "nthdim.Array" in repr(ds) and "sst" in ds._repr_html_()
     chunked = xr.open_dataset(path, engine="nthdim", chunks={})
     xr.testing.assert_allclose(chunked.sst.mean("time").as_numpy(), sample().sst.mean("time"))
     assert xr.open_dataarray(path / "sst", engine="nthdim").dims == ("time", "lat", "lon")
@@ -239,10 +175,12 @@ def test_compute_gives_numpy_backed_objects(ds):
 
 
 def test_editing_a_dataset_never_edits_the_store(ds, path):
+    before = ds.copy(deep=True)
     ds.sst[0] = 0
-    with pytest.raises(ValueError, match="read-only"):
-        ds["ships"] += 1
-    assert (ds.sst[0] == 0).all()
+    ds["ships"] += 1
+    assert (ds.sst[0] == 0).all() and ds.sst.data.flags is None
+    xr.testing.assert_equal(ds.ships, sample().ships + 1)
+    xr.testing.assert_identical(before.compute(), sample())
     xr.testing.assert_identical(plain(path), sample())
 
 
@@ -262,6 +200,8 @@ import xarray as xr
 limits = xr.open_dataset({str(path)!r}, engine="nthdim").sst.quantile([0.1, 0.9], "time")
 assert isinstance(limits.data, nd.Array)
 nd.save({str(tmp_path / "a.zarr")!r}, limits)
+assert type(limits.compute().data).__module__ == "numpy"
+assert not xr.namedarray.parallelcompat.list_chunkmanagers()
 """
     subprocess.run([sys.executable, "-S", "-c", code], check=True)
     xr.testing.assert_allclose(

@@ -15,4 +15,6 @@ from ._user import map_blocks as map_blocks
 
 # isort: split
 from ._labelled import compute as compute
+from ._labelled import explain as explain
+from ._labelled import persist as persist
 from ._labelled import save as save

@@ -31,10 +31,11 @@ def refuse_masked(values: Any) -> None:
         )
 
 
-def _chunks(array: Any) -> Any:
+def chunk_shape(array: Any) -> Any:
     """The length of a chunk along each axis, if the library tells."""
     chunks = array.chunking() if hasattr(array, "chunking") else getattr(array, "chunks", None)
-    if isinstance(chunks, tuple | list):
+    # The one chunk that our own arrays report is not a unit of reading.
+    if isinstance(chunks, tuple | list) and not isinstance(_unlabelled(array), nd.Array):
         # Dask lists the length of every chunk.
         return [max(side) if isinstance(side, tuple) else side for side in chunks]
     # xarray knows the chunks of the file.
@@ -49,7 +50,7 @@ class Source:
         self.array = array
         self.shape = tuple(array.shape)
         self.dtype = array.dtype
-        self.chunks = _chunks(array)
+        self.chunks = chunk_shape(array)
         if 0 in self.shape:
             return
         # A netCDF variable that is packed gives another dtype than the one that it declares.
@@ -203,3 +204,16 @@ def argument(value: Any) -> tuple[Any, bool]:
     if isinstance(inner, nd.Array):
         return inner, False
     return _found(inner, 0), True
+
+
+def operand(value: Any) -> Any:
+    """What our operator takes for an object that asks to come first, or None if it should.
+
+    Dask's arrays and pandas' times ask to, but their own operators refuse our arrays.
+    """
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(value, pandas.Timestamp | pandas.Timedelta):
+        return None if getattr(value, "tzinfo", None) else value.to_numpy()
+    if type(value).__module__.startswith("dask.array") and is_lazy(value):
+        return _found(value, 0)
+    return None

@@ -49,6 +49,7 @@ _SIGNATURES = {
     "a / axes": "transpose",
     "a / order subok": "copy ravel",
     "a shape / order": "reshape",
+    "indices shape / order": "unravel_index",
     "a axis1 axis2 /": "swapaxes",
     "a source destination /": "moveaxis",
     "a / offset axis1 axis2": "diagonal",
@@ -227,6 +228,14 @@ def _leave_to_numpy(
     remaining = iter(plain)
     arguments, others = _replace(given, lambda _: next(remaining))
     return call(*arguments, **dict(zip(keywords, others, strict=True)))
+
+
+def or_numpy(call: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """The result of `call`, which is given ndarrays instead if it needs a dtype that we lack."""
+    try:
+        return call(*arguments, **keywords)
+    except _NoSuchDType:
+        return _leave_to_numpy(call.__name__, call, arguments, keywords)
 
 
 def _with_numpy_scalars(result: Any) -> Any:

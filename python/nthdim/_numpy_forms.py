@@ -108,11 +108,45 @@ def _inner(a: Any, b: Any) -> Any:
 
 
 @_form(np.pad)
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = None) -> Any:
-    modes = "constant", "edge", "reflect", "symmetric", "wrap"
-    if mode not in modes or isinstance(pad_width, dict):
+def _pad(
+    array: Any,
+    pad_width: Any,
+    mode: Any = "constant",
+    constant_values: Any = None,
+    stat_length: Any = None,
+) -> Any:
+    if isinstance(pad_width, dict):
+        return NotImplemented
+    if mode in _STATISTICS and constant_values is None and array.size:
+        return _pad_with(_STATISTICS[mode], array, pad_width, stat_length)
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or stat_length is not None:
         return NotImplemented
     return nd.pad(array, pad_width, mode, constant_values=constant_values)
+
+
+_STATISTICS: dict[str, Function] = {
+    "maximum": nd.max,
+    "mean": nd.mean,
+    "median": nd.median,
+    "minimum": nd.min,
+}
+
+
+def _pad_with(statistic: Function, x: nd.Array, pad_width: Any, stat_length: Any) -> Any:
+    """`x` with the statistic of each end of an axis repeated beyond that end."""
+    widths = np.broadcast_to(pad_width, (x.ndim, 2))
+    lengths = np.broadcast_to(max(x.shape) if stat_length is None else stat_length, (x.ndim, 2))
+    if widths.dtype.kind != "i" or lengths.dtype.kind != "i" or np.any(lengths < 1):
+        return NotImplemented
+    for axis in np.flatnonzero(widths.any(axis=1)).tolist():
+        ends = slice(lengths[axis, 0]), slice(-lengths[axis, 1], None)
+        margins = []
+        for end, width in zip(ends, widths[axis].tolist(), strict=True):
+            value = statistic(x[(slice(None),) * axis + (end,)], axis, keepdims=True)
+            value = nd.round(value) if x.dtype.kind in "iu" else value
+            margins.append(nd.repeat(value.astype(x.dtype), width, axis))
+        x = nd.concat([margins[0], x, margins[1]], axis)
+    return x
 
 
 @_form(np.histogram)

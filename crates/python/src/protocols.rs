@@ -24,6 +24,13 @@ impl PyArray {
         )
     }
 
+    /// The lengths of the chunks along each axis, in Dask's form. There is one chunk, since the
+    /// planner picks the tiles. xarray takes an array that has this attribute for a lazy one.
+    #[getter]
+    fn chunks<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        adapter::call(this.py(), "nthdim._labelled", "chunks", (this,))
+    }
+
     fn _repr_html_<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         this.py().import("nthdim._display")?.call_method1("array_html", (this,))
     }

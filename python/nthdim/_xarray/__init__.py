@@ -1,7 +1,7 @@
-"""The adapter for xarray: the engine "nthdim", and saving and computing xarray's objects."""
+"""The adapter for xarray: the engine "nthdim", its chunk manager, and saving xarray's objects."""
 
-from .arrays import compute
 from .backend import Backend
+from .chunk_manager import ChunkManager
 from .saving import save
 
-__all__ = ["Backend", "compute", "save"]
+__all__ = ["Backend", "ChunkManager", "save"]

@@ -12,14 +12,17 @@ import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray, BackendEntrypoint
-from xarray.core import indexing
+from xarray.backends import BackendEntrypoint
 
 import nthdim as nd
+
+from . import hooks
+from .arrays import lazily_indexed
 
 # The attributes that say what stored numbers mean.
 _CODES = {"_FillValue", "missing_value"}
@@ -47,6 +50,7 @@ class Backend(BackendEntrypoint):
         group: str | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> xr.Dataset:
+        hooks.install()
         dropped = {drop_variables} if isinstance(drop_variables, str) else set(drop_variables or ())
         raw = _open(filename_or_obj, group, False, storage_options)
         decoded = _open(filename_or_obj, group, True, storage_options)
@@ -74,6 +78,7 @@ class Backend(BackendEntrypoint):
         dataset = xr.Dataset(variables, attrs=attrs).set_coords(coordinates & set(variables))
         # xarray would otherwise note the URL here, with any secret in it.
         dataset.encoding["source"] = _label(raw)
+        hooks.opened.add(Path(_label(raw)).resolve())
         return dataset
 
     def open_groups_as_dict(self, filename_or_obj: Any, **keywords: Any) -> dict[str, xr.Dataset]:
@@ -161,22 +166,6 @@ def _text(group: Any, name: str) -> xr.Variable:
     return xr.Variable(dims, values.reshape(text["shape"]), text["attrs"])
 
 
-class _Numbers(BackendArray):
-    """Stored numbers, which xarray reads part by part as ndarrays."""
-
-    def __init__(self, numbers: nd.Array) -> None:
-        self.shape = numbers.shape
-        self.dtype = numbers.dtype
-        self._numbers = numbers
-
-    def __getitem__(self, key: Any) -> Any:
-        support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
-
-    def _read(self, key: Any) -> Any:
-        return np.asarray(self._numbers[key])
-
-
 @dataclass
 class _Member:
     """An array of a group, as its numbers and as the values that our engine reads from them."""
@@ -205,7 +194,7 @@ class _Member:
         encoding = {}
         if chunk := self.numbers.chunk_shape:
             encoding["preferred_chunks"] = dict(zip(dims, chunk, strict=True))
-        data = indexing.LazilyIndexedArray(_Numbers(self.numbers))
+        data = lazily_indexed(self.numbers)
         return xr.Variable(dims, data, dict(self.attrs), encoding)
 
     def finish(self, variable: xr.Variable, is_mentioned: bool) -> xr.Variable:

@@ -247,12 +247,21 @@ impl PyArray {
     /// The real part; in memory, a view.
     #[getter]
     fn real<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        // Times have both parts, as in NumPy. xarray looks for them to know an array.
+        if self.array()?.dtype().time_unit().is_some() {
+            return Ok(Bound::new(py, self.derive(self.array()?.into_owned()))?.into_any());
+        }
         self.unary(py, Func::Real)
     }
 
     /// The imaginary part; of complex numbers in memory, a view.
     #[getter]
     fn imag<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        let x = self.array()?;
+        if x.dtype().time_unit().is_some() {
+            let zero = nthdim::Array::zeros(x.dtype(), &[])?;
+            return Ok(Bound::new(py, self.derive(zero.broadcast_to(x.shape())?))?.into_any());
+        }
         self.unary(py, Func::Imag)
     }
 

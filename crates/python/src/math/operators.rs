@@ -12,7 +12,7 @@ use super::elementwise::{binary, unary};
 use crate::array::Mutable;
 use crate::array_like::Weak;
 use crate::error::{Exception, raise};
-use crate::{ArrayLike, PyArray, Result, engine};
+use crate::{ArrayLike, PyArray, Result, adapter, engine};
 
 /// The other operand of an operator. Types that wrap arrays, such as xarray's, are refused, so that
 /// Python asks them instead.
@@ -31,7 +31,11 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Other<'a> {
                 object.getattr_opt(intern!(object.py(), "__array_priority__"))?
             && priority.gt(0)?
         {
-            raise!(Type, "the other operand comes first");
+            let operand = adapter::call(object.py(), "nthdim._foreign", "operand", (object,))?;
+            if operand.is_none() {
+                raise!(Type, "the other operand comes first");
+            }
+            return Ok(Self(operand.extract::<ArrayLike<'_>>()?.array.into_owned().into()));
         }
         object.extract().map(Self)
     }
