@@ -111,7 +111,7 @@ class _MemoryMap(Source):
 
 
 def source(array: Any) -> Source:
-    """The body of `nthdim.wrap`."""
+    """What reads the parts of `array` for `nthdim.wrap`."""
     if not _has_slicing(array):
         raise TypeError(f"wrap: a {type(array).__name__} lacks shape, dtype or slicing")
     return _memory_map(array) or Source(array)
@@ -177,7 +177,8 @@ def _found(value: Any, depth: int) -> Any:
     if is_lazy(value):
         if any(math.isnan(length) for length in value.shape):
             value = value.copy().compute_chunk_sizes()
-        return nd.wrap(value)
+        # As a bare source it has no dims or attributes, like one that is small enough to be loaded.
+        return nd.wrap(source(value))
     if hasattr(value, "__array__"):
         value = np.asanyarray(value)
         refuse_masked(value)

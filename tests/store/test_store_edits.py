@@ -168,7 +168,7 @@ def test_keys_that_other_stores_get_wrong(home):
             stored[key]
         with pytest.raises(IndexError):
             stored[key] = 0
-    with pytest.raises(ValueError, match="broadcast"):
+    with pytest.raises(ValueError, match="cannot assign shape"):
         stored[0] = [1, 2]
     same(stored, model)
 

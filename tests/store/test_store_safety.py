@@ -144,6 +144,58 @@ def test_a_value_that_has_a_name_is_assigned_as_it_is():
     assert stored.tolist() == [4, 2]
 
 
+def meanwhile(stored, key, value, operand):
+    """Has another writer assign `value`, and returns `operand`."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(stored.__setitem__, key, value).result()
+    return operand
+
+
+@pytest.mark.parametrize("dtype", ["i2", ">i4", "f4", "m8[s]"])
+@pytest.mark.parametrize("key", [1, -2, [1], [0, 1, 1], np.array([False, True, False])])
+def test_an_operator_is_applied_to_what_another_writer_left(key, dtype):
+    expected = np.array([1, 2, 3], dtype)
+    stored = nd.save(None, expected)
+    stored[key] *= meanwhile(stored, 1, expected[2], 5)
+    expected[1] = expected[2]
+    expected[key] *= 5
+    same(stored, expected)
+
+
+def test_a_product_of_matrices_is_applied_to_what_another_writer_left():
+    stored = nd.save(None, [[1, 2], [3, 4]])
+    stored[[0]] @= meanwhile(stored, (0, 0), 7, [[0, 1], [1, 0]])
+    assert stored.tolist() == [[2, 7], [3, 4]]
+
+
+def test_an_update_that_cannot_be_repeated_is_an_error():
+    stored, key = nd.save(None, [1, 2]), [0]
+    value = stored[key]
+    value += 1
+    value *= meanwhile(stored, 0, 10, 3)
+    with pytest.raises(ValueError, match="another writer"):
+        stored[key] = value
+    assert stored.tolist() == [10, 2]
+
+
+def test_an_update_too_large_to_read_at_once_notices_another_writer():
+    stored, rows = nd.create(None, (64, 4096), "i8", chunks=(8, -1)), list(range(64))
+    with nd.options(memory="8MB"):
+        with pytest.raises(ValueError, match="has changed"):
+            stored[rows] += meanwhile(stored, (0, 0), 20, 1)
+        stored[rows] += 1
+    assert stored[0, :2].tolist() == [21, 1]
+
+
+def test_a_threads_own_write_is_overwritten_as_in_numpy(path):
+    stored = nd.save(path, [1, 2])
+    value = stored[0]
+    nd.open(path, "r+")[0] = 100
+    value += 1
+    stored[0] = value
+    assert stored.tolist() == [2, 2]
+
+
 def test_a_read_never_sees_half_a_commit(home):
     stored, done = nd.create(home, (16, 2000), "i4", chunks=(1, 2000)), threading.Event()
 
@@ -329,9 +381,9 @@ def test_a_truncated_chunk_is_named_on_partial_reads(tmp_path, kept, writer):
         ({"storage_transformers": [{"name": "x"}]}, "storage_transformers"),
         ({"novelty": {"must_understand": True}}, "novelty"),
         ({"attributes": {"scale_factor": "two"}}, "scale_factor"),
-        ({"attributes": {"add_offset": None}}, "add_offset"),
+        ({"attributes": {"add_offset": {}}}, "add_offset"),
         ({"attributes": {"add_offset": np.nan}}, "add_offset"),
-        ({"attributes": {"missing_value": "n/a"}}, "missing_value"),
+        ({"attributes": {"missing_value": "9 or so"}}, "missing_value"),
         ('{"shape": [', "invalid JSON"),
         pytest.param("[" * 100_000, "invalid JSON", id="deep"),
     ],

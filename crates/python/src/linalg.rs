@@ -272,6 +272,10 @@ impl PyArray {
     fn __imatmul__(&self, py: Python<'_>, other: ArrayLike<'_>) -> Result<()> {
         let mut x = self.target()?;
         engine::run(py, engine::elements([&x, &other]), || {
+            if let Some(origin) = self.origin() {
+                let other = Array::clone(&other);
+                origin.record(&x, move |x| x.matmul(&other)?.astype(x.dtype()))?;
+            }
             let product = x.matmul(&other)?;
             x.check_receives(product.dtype(), product.known_shape()?)?;
             x.assign(&[], &product)

@@ -7,7 +7,7 @@ use nthdim_core::{Dense, ErrorKind, Result};
 
 use crate::backend::fault::failing;
 use crate::backend::folder::STAGING;
-use crate::{Access, Member, Mode, Settings, Stored, Values};
+use crate::{Access, Destination, Member, Mode, Settings, Stored};
 
 /// The shape, values and attributes of each array.
 type Contents = BTreeMap<String, (Vec<usize>, Vec<i32>, String)>;
@@ -23,7 +23,19 @@ fn save(path: &Path, values: &Dense) -> Result<()> {
     let sides = |side| (!is_npy).then(|| vec![side; values.shape().len()]);
     let settings =
         Settings { mode: Mode::Replace, chunks: sides(2), blocks: sides(1), ..Settings::default() };
-    crate::save(Some(path), Values::Memory(values), &settings).map(drop)
+    Destination::Path(path).save(values, &settings).map(drop)
+}
+
+fn assign(array: &Stored, values: &Dense) -> Result<()> {
+    let mut edit = array.begin_edit()?;
+    edit.assign()?.write_all(values)?;
+    edit.commit().map(drop)
+}
+
+fn insert(array: &Stored, index: Option<isize>, values: &Dense) -> Result<()> {
+    let mut edit = array.begin_edit()?;
+    edit.insert(index, 0, values.shape())?.write_all(values)?;
+    edit.commit().map(drop)
 }
 
 fn array(path: &Path) -> Result<Stored> {
@@ -52,18 +64,12 @@ fn contents(path: &Path) -> Contents {
 const EDITS: [(&str, Commit); 10] = [
     ("write one chunk", |path| {
         let cell = array(path)?.select(|view| view.window(&[1, 1], &[1, 1]))?;
-        cell.assign(Values::Memory(&counting(&[], -1)))
+        assign(&cell, &counting(&[], -1))
     }),
-    ("write all", |path| array(path)?.assign(Values::Memory(&counting(&[5, 2], 100)))),
-    ("append", |path| {
-        array(path)?.insert(None, Values::Memory(&counting(&[2, 2], 50)), 0).map(drop)
-    }),
-    ("insert aligned", |path| {
-        array(path)?.insert(Some(0), Values::Memory(&counting(&[2, 2], 50)), 0).map(drop)
-    }),
-    ("insert", |path| {
-        array(path)?.insert(Some(1), Values::Memory(&counting(&[1, 2], 50)), 0).map(drop)
-    }),
+    ("write all", |path| assign(&array(path)?, &counting(&[5, 2], 100))),
+    ("append", |path| insert(&array(path)?, None, &counting(&[2, 2], 50))),
+    ("insert aligned", |path| insert(&array(path)?, Some(0), &counting(&[2, 2], 50))),
+    ("insert", |path| insert(&array(path)?, Some(1), &counting(&[1, 2], 50))),
     ("delete aligned", |path| array(path)?.delete(0, Some(2), 0).map(drop)),
     ("resize", |path| array(path)?.resize(&[3, 3], Some(&[1, 0])).map(drop)),
     ("replace by a lower rank", |path| save(path, &counting(&[3], 7))),
@@ -167,7 +173,7 @@ fn interrupt_group(name: &str) {
     interrupt("transaction", name, &prepare, &|root| {
         let a = array(&root.join("a"))?;
         let transaction = a.transaction()?;
-        a.insert(Some(0), Values::Memory(&counting(&[2, 2], 50)), 0)?;
+        insert(&a, Some(0), &counting(&[2, 2], 50))?;
         crate::remove(&root.join("b"))?;
         save(&root.join("deep/d"), &counting(&[3], 9))?;
         transaction.commit()
@@ -201,7 +207,7 @@ fn compaction_is_wholly_old_or_wholly_new() {
         let values: Vec<i32> =
             (0..50_000i32).map(|n| n.wrapping_mul(n).wrapping_mul(0x2545_f491)).collect();
         let values = Dense::from_slice(&values, &[values.len()]).unwrap();
-        crate::save(Some(root), Values::Memory(&values), &Settings::default()).unwrap();
+        Destination::Path(root).save(&values, &Settings::default()).unwrap();
         assert!(root.metadata().unwrap().len() > 100_000);
     };
     interrupt("compact", "a.zip", &noise, &|root| {

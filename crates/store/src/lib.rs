@@ -7,7 +7,11 @@
 //!   to them in transactions.
 //! - [`zarr`] turns those bytes into blocks of numbers, and [`cf`] turns numbers into values.
 //! - [`mod@array`] has [`Stored`], the handle that users hold, and [`Reader`], one commit of it.
+//!   A reader gets its elements from a [`Source`], which Zarr and wrapped arrays both are.
 //! - [`mod@write`] creates arrays and writes values to them.
+//!
+//! The store computes nothing. Whoever has values begins a [`NewArray`] or an [`Edit`], opens what they
+//! are computed from, pushes blocks to the [`ArrayWriter`] that it hands out, and commits.
 
 #![deny(unsafe_code)]
 #![allow(rustdoc::private_intra_doc_links)]
@@ -23,21 +27,25 @@ mod scratch;
 mod write;
 mod zarr;
 
+pub use self::array::descriptor::ReaderDescriptor;
 pub use self::array::group::{Axis, Group, Member, open};
 pub use self::array::handle::Access;
 pub use self::array::info::Info;
-pub use self::array::reader::{Grain, Reader, Source};
+pub use self::array::reader::Reader;
+pub use self::array::source::{ReadCost, Source};
 pub use self::array::stored::Stored;
-pub use self::array::ticket::Ticket;
-pub use self::array::view::{Points, View};
+pub use self::array::subset::{Points, Subset};
 pub use self::backend::transaction::Transaction;
 pub use self::backend::url::{StorageOptions, label};
+pub use self::backend::watch::EditWatch;
 pub use self::cf::{Times, attributes};
 pub use self::write::create::{
-    Mode, Settings, create, create_group, remove, save, save_group, update_group,
+    DefinedArray, Destination, Incoming, Mode, NewArray, Settings, create, create_group,
+    create_group_with, remove, update_group,
 };
-pub use self::write::delegate::{Delegate, Delegation, StagedChunk};
-pub use self::write::feed::{Funnel, Pending, Stream, Streamer, Values, Write};
+pub use self::write::edit::Edit;
+pub use self::write::staging::{ChunkStager, StagedChunk};
+pub use self::write::writer::{ArrayWriter, WriteGeometry};
 pub use self::zarr::chunking::Compression;
 pub use self::zarr::chunks::with_budget;
 pub use self::zarr::meta::dtype::parse_dtype;

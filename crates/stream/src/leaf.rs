@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nthdim_core::op::Output;
 use nthdim_core::{Cut, Cuts, Dense, Region, Result, bail};
 use nthdim_cpu::compose;
-use nthdim_store::{Reader, Stored, Ticket};
+use nthdim_store::{Reader, ReaderDescriptor, Stored};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::times;
@@ -37,7 +37,7 @@ pub(crate) enum Elements {
     Memory(Dense),
     Spilled(Arc<Spill>),
     /// A stored array that another process has described. It is opened for each read.
-    Described(Arc<Ticket>),
+    Described(Arc<ReaderDescriptor>),
     /// Nowhere that can be read: the result is only foreseen, or has gone to a store.
     Absent,
     // The variants that cannot be sent have to come last, since they are sent by number.
@@ -107,16 +107,16 @@ impl Blocks {
     }
 
     fn of(reader: &Reader) -> Self {
-        let grain = reader.grain();
-        let cut = |(&side, &lead)| Cut { side, lead };
+        let cost = reader.read_cost();
         Self {
-            cuts: grain.block.iter().zip(&grain.lead).map(cut).collect(),
-            element_bytes: grain.element_bytes,
-            byte_time: grain.slowness,
-            block_time: if grain.is_distant { times::REMOTE_BLOCK } else { times::LOCAL_BLOCK },
-            region_time: if grain.is_distant { times::REMOTE_REGION } else { times::LOCAL_REGION },
-            scratch: grain.scratch,
-            copies: grain.copies,
+            cuts: reader.blocks(),
+            element_bytes: cost.element_bytes,
+            // No time at all would mean that it is in memory.
+            byte_time: cost.decode_time.max(1.0),
+            block_time: if cost.is_remote { times::REMOTE_BLOCK } else { times::LOCAL_BLOCK },
+            region_time: if cost.is_remote { times::REMOTE_REGION } else { times::LOCAL_REGION },
+            scratch: cost.scratch,
+            copies: cost.copies,
             ..Self::default()
         }
     }
@@ -172,7 +172,7 @@ impl Leaf {
         compose::to_native(match &self.elements {
             Elements::Memory(dense) => compose::part(dense, region)?,
             Elements::Spilled(spill) => spill.read(region)?,
-            Elements::Described(ticket) => read(&ticket.open()?.pinned().caching(0))?,
+            Elements::Described(descriptor) => read(&descriptor.open()?.caching(0))?,
             Elements::Closed { stored, stamp } => read(&checked(stored.reader()?, shape, *stamp)?)?,
             Elements::Open(reader) => read(reader)?,
             Elements::Absent => unreachable!("a result that is not kept is never read"),
@@ -183,8 +183,8 @@ impl Leaf {
     /// cannot be called from several threads.
     pub(crate) fn is_confined(&self) -> bool {
         match &self.elements {
-            Elements::Closed { stored, .. } => stored.is_wrapped(),
-            Elements::Open(reader) => reader.is_wrapped(),
+            Elements::Closed { stored, .. } => !stored.is_parallel(),
+            Elements::Open(reader) => !reader.is_parallel(),
             Elements::Memory(_)
             | Elements::Spilled(_)
             | Elements::Described(_)
@@ -192,10 +192,16 @@ impl Leaf {
         }
     }
 
+    /// Fails if it is a stored array that was described to other processes, and has changed since.
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        let Elements::Described(descriptor) = &self.elements else { return Ok(()) };
+        descriptor.check_unchanged()
+    }
+
     /// Its elements as another process can reach them, if one can. The whole has this shape.
     pub(crate) fn portable(&self, shape: &[usize]) -> Result<Option<Elements>> {
         let described =
-            |reader: &Reader| Ok(reader.ticket()?.map(Arc::new).map(Elements::Described));
+            |reader: &Reader| Ok(reader.descriptor()?.map(Arc::new).map(Elements::Described));
         match &self.elements {
             Elements::Closed { stored, stamp } => {
                 described(&checked(stored.reader()?, shape, *stamp)?)
@@ -237,6 +243,7 @@ fn value(identity: Option<u64>, reader: &Reader, elements: Elements) -> Value {
 /// A stored array as it is now, which is an error to compute on once it has changed.
 pub fn as_it_is(stored: &Stored) -> Result<Value> {
     let reader = stored.reader()?;
+    reader.check_shape(stored)?;
     let stamp = reader.stamp()?;
     let identity = identity((stored.identity(), reader.view(), stamp));
     Ok(value(identity, &reader, Elements::Closed { stored: stored.clone(), stamp }))

@@ -27,7 +27,7 @@ use nthdim_core::{Dense, Result};
 pub use self::leaf::Leaf;
 use self::plan::{Forecast, Limits, Planner};
 pub use self::run::{Executor, ProgressBar, run_task, set_progress_bars};
-use self::run::{StoreWriter, SweepRunner};
+use self::run::{StoreTarget, SweepRunner};
 pub use self::save::{save, suitable_chunks};
 pub use self::tile_op::TileOp;
 
@@ -68,7 +68,7 @@ fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn carry_out<R>(
     plan: &Plan,
     resources: Resources<'_>,
-    store: Option<StoreWriter<'_>>,
+    store: Option<StoreTarget<'_>>,
     finish: impl Fn(&Planner<'_>, &[Value]) -> Result<R>,
 ) -> Result<R> {
     let limits = resources.limits();

@@ -2,16 +2,16 @@
 
 use std::sync::Mutex;
 
-use nthdim_core::{Cut, Dense, Result, Shape};
-use nthdim_store::{Funnel, Write};
+use nthdim_core::{Cuts, Result, Shape};
+use nthdim_store::ArrayWriter;
 
 use crate::plan::{Forecast, Planner, TargetChunks, grain_of};
-use crate::run::StoreWriter;
-use crate::{Plan, Resources, Value, carry_out, hold, keep};
+use crate::run::StoreTarget;
+use crate::{Plan, Resources, Value, carry_out, keep};
 
 /// A default chunk and the tile that it is part of may take up this share of the budget.
 const CHUNK_SHARE: usize = 8;
-/// Smaller chunks make too many files, and the allowance has room for this.
+/// Smaller chunks make too many files. This fits in what a process may use beyond its budget.
 const LEAST_CHUNK: usize = 2 << 20;
 
 /// Chunks for a new array of `value` that suit it better than the `usual` ones, if there are any.
@@ -46,40 +46,33 @@ pub fn suitable_chunks(value: &Value, usual: &[usize], budget: usize) -> Result<
     Ok(Some(chunk))
 }
 
-/// Hands every block of the one result of `plan` to `write`. Its stored arrays have been pinned.
-pub fn save(
-    mut plan: Plan,
-    resources: Resources<'_>,
-    funnel: &Funnel<'_>,
-    write: Write<'_>,
-) -> Result<()> {
-    let delegation = resources.executor.and(funnel.delegation.as_ref());
-    if resources.executor.is_some() && delegation.is_none() && plan.steps.len() > 1 {
+/// Hands every block of the one result of `plan` to `writer`. Its stored arrays have been pinned.
+pub fn save(mut plan: Plan, resources: Resources<'_>, writer: &ArrayWriter<'_>) -> Result<()> {
+    let geometry = writer.geometry();
+    // The store refuses a list of chunks that takes more than half, unless it is negligible.
+    let budget = resources.budget - geometry.bookkeeping.min(resources.budget / 2);
+    let resources = Resources { budget, ..resources };
+    let stager = resources.executor.and_then(|_| writer.stager());
+    if resources.executor.is_some() && stager.is_none() && plan.steps.len() > 1 {
         // Workers cannot write there, but they can still do the computing.
         plan = Plan::new(&keep(&plan, resources)?)?;
     }
     // A worker holds all the chunks of a tile until it stages them.
-    let staged = delegation.map_or(0, |_| plan.output(plan.results[0]).dtype.size());
-    let target = |sides: &[usize]| {
-        let cut = |(&side, &lead): (&usize, &usize)| Cut { side, lead: lead % side };
-        TargetChunks {
-            cuts: sides.iter().zip(&funnel.lead).map(cut).collect(),
-            scratch: funnel.scratch,
-            element_scratch: funnel.element_scratch + staged,
-        }
+    let staged = if stager.is_some() { plan.output(plan.results[0]).dtype.size() } else { 0 };
+    let cells = |cuts: &Cuts| TargetChunks {
+        cuts: cuts.clone(),
+        scratch: geometry.scratch,
+        element_scratch: geometry.element_scratch + staged,
     };
-    let chunks = target(&funnel.chunk);
+    let chunks = cells(&geometry.chunks);
     let in_chunks = |planner: &Planner<'_>, values: &[Value]| planner.save(&values[0], &chunks);
     if Forecast::new(&plan, resources.limits(), in_chunks).is_ok() {
-        return carry_out(&plan, resources, Some(StoreWriter { write, delegation }), in_chunks);
+        let target = StoreTarget { writer, stager: stager.as_ref(), turn: None };
+        return carry_out(&plan, resources, Some(target), in_chunks);
     }
     // A chunk does not fit in memory before it is compressed, so it is written in parts, one at a time.
-    let turn = Mutex::new(());
-    let write = &|start: &[usize], values: &Dense| {
-        let _alone = hold(&turn);
-        write(start, values)
-    };
-    let blocks = target(&funnel.block);
+    let blocks = cells(&geometry.blocks);
     let in_blocks = |planner: &Planner<'_>, values: &[Value]| planner.save(&values[0], &blocks);
-    carry_out(&plan, resources, Some(StoreWriter { write, delegation: None }), in_blocks)
+    let target = StoreTarget { writer, stager: None, turn: Some(&Mutex::default()) };
+    carry_out(&plan, resources, Some(target), in_blocks)
 }

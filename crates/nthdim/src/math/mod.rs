@@ -126,6 +126,7 @@ impl Array {
     pub fn update<'a>(&mut self, func: Func, other: impl IntoOperand<'a>) -> Result<()> {
         // No other writer may come between reading a stored array and writing it.
         let transaction = self.as_stored().map(|stored| stored.transaction()).transpose()?;
+        self.refresh()?;
         self.update_with(func, other.into_operand()?)?;
         transaction.map_or(Ok(()), |transaction| transaction.commit())
     }

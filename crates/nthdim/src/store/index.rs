@@ -4,7 +4,7 @@ use nthdim_core::index::Picks;
 use nthdim_core::op::{self, Input};
 use nthdim_core::{DType, Dense, Rearrange, Result, Shape, bail, shape};
 use nthdim_cpu::moves;
-use nthdim_store::{Points, Stored, View};
+use nthdim_store::{Points, Stored, Subset};
 
 use crate::graph::Deferred;
 use crate::index::{Lookup, LookupKind, Selection};
@@ -13,7 +13,9 @@ use crate::{Array, Options};
 
 /// What the store spends on each point, beside its coordinates.
 const POINT_BYTES: usize = 48;
+/// So many points are always written as points, however small the array is.
 const FEW_POINTS: usize = 1 << 20;
+/// A key with arrays that selects more bytes than this gives a deferred result.
 const MOST_READ_AT_ONCE: usize = 64 << 20;
 
 /// Resolves a key against a shape.
@@ -22,7 +24,11 @@ pub type Resolve<'a> = &'a dyn Fn(&[usize]) -> Result<Selection>;
 /// The live view that `change` makes, if it is one that a store can express.
 pub fn rearranged(stored: &Stored, change: &Rearrange) -> Result<Array> {
     match change {
-        Rearrange::Pick(picks) => stored.select(|view| view.pick(picks)).map(Array::from),
+        Rearrange::Pick(picks) => {
+            let reader = stored.reader()?;
+            reader.check_shape(stored)?;
+            Ok(reader.live(reader.view().pick(picks)?).into())
+        }
         Rearrange::Permute(order) => stored.select(|view| view.permute(order)).map(Array::from),
         _ => Ok(Deferred::read_only(leaf::as_it_is(stored)?).rearrange(change)?.into()),
     }
@@ -65,8 +71,7 @@ pub fn write(stored: &Stored, resolve: Resolve<'_>, values: &Array) -> Result<()
     let reader = stored.reader()?;
     let Selection { picks, lookup } = resolve(reader.view().shape())?;
     let view = reader.view().pick(&picks)?;
-    let assign =
-        |values: &Array| values.with_values(|values| reader.live(view.clone()).assign(values));
+    let assign = |values: &Array| super::write::assign(&reader.live(view.clone()), values);
     match lookup {
         None => assign(values)?,
         Some(lookup) if is_masking(&lookup, values, &view, stored.dtype()) => {
@@ -95,7 +100,7 @@ pub fn write(stored: &Stored, resolve: Resolve<'_>, values: &Array) -> Result<()
                         Rearrange::Reshape(scattered.view.selected_shape(Some(&scattered.points)));
                     let rows = Array::from(values.with_layout(fitted)?).rearrange(&rows)?;
                     let (target, rows) = (reader.live(scattered.view), rows.dense()?);
-                    super::within_budget(|| target.assign_points(&scattered.points, &rows))?;
+                    super::write::within_budget(|| target.assign_points(&scattered.points, &rows))?;
                 }
                 None => {
                     if Array::is_too_large(stored.dtype(), view.shape()) {
@@ -122,7 +127,7 @@ fn bytes(shape: &[usize], dtype: DType) -> usize {
 }
 
 /// Whether one value is written through a mask that is best streamed with the array.
-fn is_masking(lookup: &Lookup, values: &Array, view: &View, dtype: DType) -> bool {
+fn is_masking(lookup: &Lookup, values: &Array, view: &Subset, dtype: DType) -> bool {
     let (mask, most) = (&lookup.arrays[0], Options::in_force().budget() / 8);
     let is_dense =
         |mask: &Dense| moves::count_true(mask).is_ok_and(|count| count > most / POINT_BYTES);
@@ -143,14 +148,14 @@ impl Lookup {
 }
 
 /// The same lookup, on a copy of `view`.
-fn in_memory(view: &View, lookup: Lookup) -> Selection {
+fn in_memory(view: &Subset, lookup: Lookup) -> Selection {
     let picks = Picks(view.shape().iter().map(|&len| nthdim_core::index::Pick::all(len)).collect());
     Selection { picks, lookup: Some(lookup) }
 }
 
 /// A lookup as the store takes it.
 struct Scattered {
-    view: View,
+    view: Subset,
     points: Points,
     /// The shape of the result, in which the points make up the axes in `spread`.
     shape: Shape,
@@ -159,7 +164,7 @@ struct Scattered {
 
 impl Scattered {
     /// `None` if the list of points would take more memory than `most`, or than a copy of the whole view.
-    fn new(view: &View, lookup: &Lookup, dtype: DType, most: usize) -> Result<Option<Self>> {
+    fn new(view: &Subset, lookup: &Lookup, dtype: DType, most: usize) -> Result<Option<Self>> {
         let view = match &lookup.order {
             Some(Rearrange::Permute(order)) => view.permute(order)?,
             _ => view.clone(),

@@ -7,7 +7,7 @@ use nthdim_core::op::Op;
 pub(crate) use nthdim_stream::leaf;
 use nthdim_stream::{NodeKind, Plan, Value};
 
-pub(crate) use self::save::{Pending, stream_stored};
+pub(crate) use self::save::OpenValues;
 use crate::{Array, Options, graph};
 
 /// Work that could be streamed is done whole if it takes up no more bytes than this, since planning

@@ -1,64 +1,125 @@
-//! Streaming an array into a store.
+//! Pushing the values of an array to a store's writer.
 
-use nthdim_core::{DType, Rearrange, Result, Shape};
-use nthdim_store::{Funnel, Reader, Stream, Write};
+use nthdim_core::index::{Pick, Picks};
+
+use nthdim_core::{ByteOrder, Dense, Layout, Rearrange, Result, Shape};
+use nthdim_store::{ArrayWriter, Incoming, NewArray, Reader, Stored};
 use nthdim_stream::{Plan, Value};
 
 use super::{has_gpu, is_small, leaf};
+use crate::array::State;
 use crate::{Array, Options, graph};
 
-/// A deferred array that is about to be saved, and the options for that.
-pub(crate) struct Pending(pub Value, pub Options);
-
-/// An array whose sources are pinned, and whose lengths are known.
-struct Opened(Value, Options);
-
-pub(crate) fn stream_stored(reader: Reader) -> Box<dyn Stream> {
-    Box::new(Opened(leaf::opened(reader), Options::in_force()))
+/// The values of an array as they were when it was opened, with every length known.
+///
+/// The target's lock must be held before they are opened, and they must be written or dropped before it
+/// is committed. Waiting for either while holding a reader could deadlock with another writer.
+pub(crate) enum OpenValues {
+    Memory(Dense),
+    Stored(Reader, ByteOrder),
+    /// A deferred array whose sources are pinned, and the options for computing it.
+    Deferred(Value, Options),
 }
 
-impl nthdim_store::Pending for Pending {
-    fn dtype(&self) -> DType {
-        self.0.dtype()
+impl OpenValues {
+    pub fn new(array: &Array) -> Result<Self> {
+        match &array.state {
+            State::Stored(stored) => Ok(Self::Stored(stored.reader()?, stored.byte_order())),
+            State::Deferred(deferred) if !graph::is_tracing() => {
+                let options = graph::options_for(&[array]).unwrap_or_default();
+                let options = options.or(&Options::defaults());
+                Ok(Self::Deferred(pinned(&deferred.value(), &options)?, options))
+            }
+            State::Memory(_) | State::Deferred(_) | State::Device(_) => {
+                Ok(Self::Memory(array.dense()?.into_owned()))
+            }
+        }
     }
 
-    fn open(&self) -> Result<Box<dyn Stream>> {
-        let mut plan = Plan::new(std::slice::from_ref(&self.0))?;
-        let value = if has_gpu(&plan) {
-            Array::from(super::compute(plan)?[0].dense()?.into_owned()).live_value()
-        } else if !self.0.output().is_known() {
-            self.1.scope(|| super::keep(plan))?.swap_remove(0)
-        } else {
-            leaf::pin_all(&mut plan)?;
-            plan.values().swap_remove(0)
+    pub fn describe(&self) -> Incoming<'_> {
+        match self {
+            Self::Memory(dense) => dense.into(),
+            Self::Stored(reader, byte_order) => Incoming {
+                shape: reader.view().shape(),
+                dtype: reader.dtype(),
+                byte_order: *byte_order,
+                original: Some(reader),
+            },
+            Self::Deferred(value, _) => Incoming {
+                shape: value.shape(),
+                dtype: value.dtype(),
+                byte_order: ByteOrder::NATIVE,
+                original: None,
+            },
+        }
+    }
+
+    /// Makes them the contents of `new`, and commits it.
+    pub fn save(self, new: NewArray<'_>) -> Result<Stored> {
+        let chunks = self.chunks_for(&new)?;
+        let array = new.define(self.describe(), chunks.as_deref())?;
+        self.write(array.writer()?)?;
+        array.commit()
+    }
+
+    /// Chunks that suit the order in which they are computed better than the default ones, if any do.
+    fn chunks_for(&self, new: &NewArray<'_>) -> Result<Option<Shape>> {
+        let (value, budget) = match self {
+            Self::Memory(_) => return Ok(None),
+            Self::Stored(reader, _) => (leaf::opened(reader.clone()), Options::in_force().budget()),
+            Self::Deferred(value, options) => (value.clone(), options.budget()),
         };
-        Ok(Box::new(Opened(value, self.1.clone())))
-    }
-}
-
-impl Stream for Opened {
-    fn shape(&self) -> &[usize] {
-        self.0.shape()
+        let Some(usual) = new.default_chunks(self.describe())? else { return Ok(None) };
+        nthdim_stream::suitable_chunks(&value, &usual, budget)
     }
 
-    fn rearrange(&mut self, change: Rearrange) -> Result<()> {
-        self.0.view(change).map(|view| self.0 = view)
-    }
-
-    fn chunks(&self, usual: &[usize]) -> Result<Option<Shape>> {
-        nthdim_stream::suitable_chunks(&self.0, usual, self.1.budget())
-    }
-
-    fn pour(&self, funnel: &Funnel<'_>, write: Write<'_>) -> Result<()> {
-        let Self(value, options) = self;
-        let plan = Plan::new(std::slice::from_ref(value))?;
+    /// Writes them all, broadcast as in an assignment.
+    pub fn write(self, mut writer: ArrayWriter<'_>) -> Result<()> {
+        let (value, options) = match self {
+            Self::Memory(dense) => return writer.write_all(&dense),
+            Self::Stored(reader, _) => {
+                (leaf::opened(writer.copy_from(reader)), Options::in_force())
+            }
+            Self::Deferred(value, options) => (value, options),
+        };
+        let plan = Plan::new(&[fitted(value, writer.shape())?])?;
+        if writer.shape().contains(&0) {
+            return Ok(());
+        }
         let _untraced = graph::suspend();
         options.scope(|| {
-            if is_small(plan.footprint().peak, options) {
+            if is_small(plan.footprint().peak, &options) {
                 let whole = graph::run(&plan, &[])?.swap_remove(0);
-                return write(&Shape::from_elem(0, whole.ndim()), &*whole.dense()?);
+                return writer.write(&Shape::from_elem(0, whole.ndim()), &*whole.dense()?);
             }
-            nthdim_stream::save(plan, options.resources(), funnel, write)
+            nthdim_stream::save(plan, options.resources(), &writer)
         })
     }
+}
+
+/// `value` with its sources pinned. It is computed first if it is on a GPU or a length is unknown.
+fn pinned(value: &Value, options: &Options) -> Result<Value> {
+    let values = std::slice::from_ref(value);
+    graph::check_untraced(values)?;
+    let mut plan = Plan::new(values)?;
+    if has_gpu(&plan) {
+        Ok(Array::from(super::compute(plan)?[0].dense()?.into_owned()).live_value())
+    } else if !value.output().is_known() {
+        Ok(options.scope(|| super::keep(plan))?.swap_remove(0))
+    } else {
+        leaf::pin_all(&mut plan)?;
+        Ok(plan.values().swap_remove(0))
+    }
+}
+
+/// `value` broadcast to `shape`, without the extra leading axes of length 1 that an assignment allows.
+fn fitted(mut value: Value, shape: &[usize]) -> Result<Value> {
+    if value.shape() == shape {
+        return Ok(value);
+    }
+    nthdim_cpu::moves::fitted(&Layout::contiguous(value.shape())?, shape)?;
+    while value.shape().len() > shape.len() {
+        value = value.view(Rearrange::Pick(Picks::along(0, Pick::At(0), value.shape())))?;
+    }
+    value.view(Rearrange::Broadcast(shape.into()))
 }

@@ -2,6 +2,7 @@
 
 mod devices;
 mod order;
+mod sources;
 mod streams;
 mod tensors;
 mod views;

@@ -132,7 +132,7 @@ impl PyArray {
     }
 
     fn __bool__(&self, py: Python<'_>) -> Result<bool> {
-        let x = &self.array;
+        let x = &*self.refreshed()?;
         if x.size() != 1 {
             let shape = Tuple(x.known_shape()?);
             raise!(

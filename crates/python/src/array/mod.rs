@@ -6,6 +6,7 @@ mod pickle;
 mod scalar;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use nthdim::Array;
@@ -19,6 +20,7 @@ pub(crate) use self::scalar::Mutable;
 use crate::args::{DeviceName, Order};
 use crate::dtype::Descr;
 use crate::error::raise;
+use crate::store::Origin;
 use crate::{Result, engine, ndarray};
 
 /// An N-dimensional array. `nthdim.asarray` and the creation functions make one.
@@ -28,6 +30,8 @@ pub(crate) struct PyArray {
     /// Whether it is immutable and hashable: see [`scalar`].
     is_scalar: bool,
     is_hashed: AtomicBool,
+    /// Where it was read, if it is a copy of elements of a writable stored array.
+    origin: Option<Arc<Origin>>,
 }
 
 impl From<Array> for PyArray {
@@ -38,7 +42,7 @@ impl From<Array> for PyArray {
             // SAFETY: as with NumPy, Python code answers for races on the arrays that it holds.
             unsafe { dense.alias() };
         }
-        Self { array, is_scalar: false, is_hashed: false.into() }
+        Self { array, is_scalar: false, is_hashed: false.into(), origin: None }
     }
 }
 
@@ -52,10 +56,44 @@ impl PyArray {
     /// The array. Writing to a clone of it writes in place, except that a scalar gives a copy.
     #[inline]
     pub fn array(&self) -> Result<Cow<'_, Array>> {
-        Ok(match self.is_scalar {
-            true => Cow::Owned(self.array.detached()?),
-            false => Cow::Borrowed(&self.array),
-        })
+        if self.is_scalar { Ok(Cow::Owned(self.array.detached()?)) } else { self.refreshed() }
+    }
+
+    /// The array itself, and if it is a whole stored one, with the shape that it has now.
+    #[inline]
+    fn refreshed(&self) -> Result<Cow<'_, Array>> {
+        let mut array = Cow::Borrowed(&self.array);
+        if array.as_stored().is_some_and(|stored| !stored.is_view()) {
+            array.to_mut().refresh()?;
+        }
+        Ok(array)
+    }
+
+    /// As [`PyArray::array`] without a look at the store, for work that finds the shape by itself.
+    #[inline]
+    pub fn unrefreshed(&self) -> Result<Cow<'_, Array>> {
+        // A traced function works with the shape that it is given.
+        match self.is_scalar || (self.array.as_stored().is_some() && nthdim::graph::is_tracing()) {
+            true => self.array(),
+            false => Ok(Cow::Borrowed(&self.array)),
+        }
+    }
+
+    /// The array as it is held, to find out where its elements are.
+    #[inline]
+    pub fn held(&self) -> &Array {
+        &self.array
+    }
+
+    #[inline]
+    pub fn origin(&self) -> Option<&Arc<Origin>> {
+        self.origin.as_ref()
+    }
+
+    #[inline]
+    pub fn with_origin(mut self, origin: Option<Origin>) -> Self {
+        self.origin = origin.map(Arc::new);
+        self
     }
 }
 
@@ -70,7 +108,7 @@ impl PyArray {
     /// The length of each axis; `None` for one of a deferred array that depends on the data.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
-        Ok(PyTuple::new(py, self.array.lengths().iter().copied())?)
+        Ok(PyTuple::new(py, self.refreshed()?.lengths().iter().copied())?)
     }
 
     /// The number of axes.
@@ -82,7 +120,7 @@ impl PyArray {
     /// The number of elements.
     #[getter]
     fn size(&self) -> Result<Option<usize>> {
-        let x = &self.array;
+        let x = &*self.refreshed()?;
         Ok(x.has_known_shape().then(|| x.size()))
     }
 
@@ -142,7 +180,7 @@ impl PyArray {
     /// A deep copy: row-major, or laid out as NumPy's `order` says.
     #[pyo3(signature = (order=Order::C), text_signature = "($self, order='C')")]
     fn copy(&self, py: Python<'_>, order: Order) -> Result<Self> {
-        let x = &self.array;
+        let x = &*self.refreshed()?;
         let copy = || match order.axes(x) {
             Some(axes) => {
                 let places: Strides = (0..x.ndim() as isize).collect();

@@ -6,6 +6,7 @@
 //! The one exception is `x[mask] = value`. The standard allows that on every array, and SciPy does it
 //! to the results of reductions. So it works until the scalar is first hashed.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use nthdim::Array;
@@ -14,13 +15,14 @@ use pyo3::prelude::*;
 use super::PyArray;
 use crate::Result;
 use crate::error::{Exception, raise};
+use crate::store::Origin;
 
 impl PyArray {
     /// What a computation gave: a scalar, if it has rank 0.
     #[inline]
     pub fn result(array: Array) -> Self {
         match array.ndim() == 0 && array.as_stored().is_none() {
-            true => Self { array, is_scalar: true, is_hashed: false.into() },
+            true => Self { array, is_scalar: true, is_hashed: false.into(), origin: None },
             false => array.into(),
         }
     }
@@ -48,7 +50,7 @@ impl PyArray {
         if self.is_scalar {
             raise!(Type, "a scalar cannot be changed; its copy() is an array that can");
         }
-        Ok(self.array.clone())
+        Ok(self.refreshed()?.into_owned())
     }
 
     /// As [`PyArray::target`], for assigning through a mask.
@@ -62,14 +64,21 @@ impl PyArray {
 }
 
 /// The left side of an operator such as `+=`. A scalar is refused, so that Python turns to `+`.
-pub(crate) struct Mutable(pub Array);
+pub(crate) struct Mutable {
+    pub array: Array,
+    pub origin: Option<Arc<Origin>>,
+}
 
 impl TryFrom<&Bound<'_, PyArray>> for Mutable {
     type Error = Exception;
 
     #[inline]
     fn try_from(array: &Bound<'_, PyArray>) -> Result<Self> {
-        array.get().target().map(Self)
+        let this = array.get();
+        if let Some(origin) = this.origin().filter(|_| this.is_scalar) {
+            origin.refuse();
+        }
+        Ok(Self { array: this.target()?, origin: this.origin.clone() })
     }
 }
 

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use super::key::ParsedKey;
 use crate::args::Ints;
 use crate::error::raise;
+use crate::store::Update;
 use crate::{ArrayLike, PyArray, Result, add_functions, engine};
 
 /// Runs `work`, which writes `values` to `target` in place.
@@ -25,17 +26,21 @@ fn write(
 
 #[pymethods]
 impl PyArray {
-    fn __setitem__(&self, key: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> Result<()> {
-        // It has written its own result.
-        if values.is_exact_instance_of::<crate::store::AugmentedTarget>() {
-            return Ok(());
-        }
+    fn __setitem__(
+        slf: &Bound<'_, Self>,
+        key: &Bound<'_, PyAny>,
+        values: &Bound<'_, PyAny>,
+    ) -> Result<()> {
         let mut parsed = ParsedKey::default();
         parsed.read(key)?;
         let is_mask = matches!(&parsed.arrays[..], [mask] if mask.dtype() == DType::Bool);
-        let x = if is_mask { self.target_of_mask()? } else { self.target()? };
+        let x = if is_mask { slf.get().target_of_mask()? } else { slf.get().target()? };
         let elements = parsed.elements(&x);
-        write(x, values, elements, |x, values| x.assign(&parsed.keys(), values))
+        let update = Update::ended_by(slf, key, values);
+        write(x, values, elements, |x, values| match &update {
+            Some(update) => update.assign(x, &parsed.keys(), values),
+            None => x.assign(&parsed.keys(), values),
+        })
     }
 
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> Result<()> {

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 pub(crate) use self::assign::target;
 use self::key::{ParsedKey, basic};
 use crate::error::raise;
-use crate::store::AugmentedTarget;
+use crate::store::Origin;
 use crate::{ArrayLike, PyArray, Result, engine};
 
 /// What a basic key picks: a view, or one element as a scalar.
@@ -29,7 +29,7 @@ fn pick(py: Python<'_>, x: &Array, key: &[Index]) -> Result<PyArray> {
 impl PyArray {
     #[inline]
     fn select(&self, py: Python<'_>, key: &Bound<'_, PyAny>) -> Result<Self> {
-        let x = self.array()?;
+        let x = self.unrefreshed()?;
         if let Some(index) = basic(key.as_borrowed())? {
             return pick(py, &x, &[index]);
         }
@@ -45,11 +45,10 @@ impl PyArray {
 
 #[pymethods]
 impl PyArray {
-    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        match AugmentedTarget::of(&*self.array()?, key)? {
-            Some(target) => Ok(target),
-            None => Ok(Bound::new(key.py(), self.select(key.py(), key)?)?.into_any()),
-        }
+    fn __getitem__(slf: &Bound<'_, Self>, key: &Bound<'_, PyAny>) -> Result<Self> {
+        let value = slf.get().select(key.py(), key)?;
+        let origin = Origin::of(slf, key, &value);
+        Ok(value.with_origin(origin))
     }
 
     fn __len__(&self) -> Result<usize> {
@@ -97,7 +96,7 @@ impl Rows {
         if index >= self.len {
             return Ok(None);
         }
-        pick(py, &*self.array.get().array()?, &[index.into()]).map(Some)
+        pick(py, &*self.array.get().unrefreshed()?, &[index.into()]).map(Some)
     }
 }
 

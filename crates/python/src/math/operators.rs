@@ -2,7 +2,10 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "in the slots that PyO3 generates inside a macro")]
 
-use nthdim::math::Func;
+use std::borrow::Cow;
+
+use nthdim::Array;
+use nthdim::math::{self, Func, Operand};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
@@ -56,12 +59,19 @@ impl PyArray {
         reflected: bool,
     ) -> Result<Object<'py>> {
         let this = self.array()?;
-        let (this, other) = ((&*this, None), other.0.parts());
         if reflected {
-            binary(py, func, other, this, None)
-        } else {
-            binary(py, func, this, other, None)
+            return binary(py, func, other.0.parts(), (&this, None), None);
         }
+        let Some(origin) = self.origin().and_then(|origin| origin.pass_on(py)) else {
+            return binary(py, func, (&this, None), other.0.parts(), None);
+        };
+        let operand = owned_operand(&other.0);
+        let operator = move |x: &Array| math::apply(func, &mut [x.into(), operand()]);
+        let result = engine::compute(py, &[&this, &other.0], || {
+            let result = operator(&this)?;
+            origin.record(&this, operator).map(|()| result)
+        })?;
+        result.with_origin(Some(origin)).object(py)
     }
 
     fn divmod<'py>(
@@ -75,13 +85,25 @@ impl PyArray {
     }
 }
 
-fn in_place(
-    py: Python<'_>,
-    func: Func,
-    Mutable(mut x): Mutable,
-    other: &ArrayLike<'_>,
-) -> Result<()> {
-    engine::run(py, engine::elements([&x, other]), || x.update(func, other.as_operand()))
+/// Gives `other` as an operand, as often as it is called.
+fn owned_operand(other: &ArrayLike<'_>) -> impl Fn() -> Operand<'static> + Send + Sync + use<> {
+    let (array, weak) = other.parts();
+    let array = array.clone();
+    move || Operand::new(Cow::Owned(array.clone()), weak)
+}
+
+fn in_place(py: Python<'_>, func: Func, this: Mutable, other: &ArrayLike<'_>) -> Result<()> {
+    let Mutable { array: mut x, origin } = this;
+    engine::run(py, engine::elements([&x, other]), || {
+        if let Some(origin) = &origin {
+            let operand = owned_operand(other);
+            origin.record(&x, move |x| {
+                let mut updated = x.copy()?;
+                updated.update(func, operand()).map(|()| updated)
+            })?;
+        }
+        x.update(func, other.as_operand())
+    })
 }
 
 fn refuse_modulus(modulus: Option<Bound<'_, PyAny>>) -> Result<()> {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use nthdim::store::{self, Contents, Dataset, Member, Placement, Span, Text, TextKind, Variable};
+use nthdim::store::{
+    self, Contents, Dataset, DimRange, Member, Placement, Text, TextKind, Variable,
+};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PySlice};
@@ -73,15 +75,15 @@ impl GivenVariable<'_> {
     }
 }
 
-fn span(given: &Object<'_>) -> Result<Span> {
+fn span(given: &Object<'_>) -> Result<DimRange> {
     if given.extract::<&str>().is_ok_and(|text| text == "auto") {
-        return Ok(Span::ByLabels);
+        return Ok(DimRange::ByLabels);
     }
     let field = |name| given.getattr(name)?.extract::<Option<isize>>();
     if !given.is_instance_of::<PySlice>() || field("step")?.is_some_and(|step| step != 1) {
         raise!(Value, "save: a region is \"auto\" or a slice without a step, not {given}");
     }
-    Ok(Span::Slice { start: field("start")?, stop: field("stop")? })
+    Ok(DimRange::Slice { start: field("start")?, stop: field("stop")? })
 }
 
 fn placement(

@@ -16,7 +16,7 @@ use crate::{PyArray, Result};
 impl PyArray {
     fn stored(&self, attribute: &str) -> Result<Stored> {
         let missing = || PyAttributeError::new_err(format!("only a stored array has {attribute}"));
-        Ok(self.array()?.as_stored().cloned().ok_or_else(missing)?)
+        Ok(self.unrefreshed()?.as_stored().cloned().ok_or_else(missing)?)
     }
 }
 
@@ -32,7 +32,8 @@ impl PyArray {
         newshape: Ints,
         start: Option<Ints>,
     ) -> Result<Bound<'py, PyTuple>> {
-        let (x, shape) = (self.array()?, newshape.lengths()?);
+        let mut x = self.unrefreshed()?.into_owned();
+        let shape = newshape.lengths()?;
         let start = start.map(|start| start.lengths()).transpose()?;
         tuple(py, &wait(py, || x.resize(&shape, start.as_deref()))?)
     }
@@ -40,7 +41,8 @@ impl PyArray {
     /// Adds `values` to the end of an axis of a stored array, and returns the new shape.
     #[pyo3(signature = (values, axis=0))]
     fn append<'py>(&self, values: &Bound<'py, PyAny>, axis: isize) -> Result<Bound<'py, PyTuple>> {
-        let (py, x) = (values.py(), self.array()?);
+        let py = values.py();
+        let mut x = self.unrefreshed()?.into_owned();
         let values = values_for(&x, values.as_borrowed())?;
         tuple(py, &wait(py, || x.append(&values, axis))?)
     }
@@ -53,7 +55,8 @@ impl PyArray {
         values: &Bound<'py, PyAny>,
         axis: isize,
     ) -> Result<Bound<'py, PyTuple>> {
-        let (py, x) = (values.py(), self.array()?);
+        let py = values.py();
+        let mut x = self.unrefreshed()?.into_owned();
         let values = values_for(&x, values.as_borrowed())?;
         tuple(py, &wait(py, || x.insert(index, &values, axis))?)
     }
@@ -67,7 +70,7 @@ impl PyArray {
         stop: Option<isize>,
         axis: isize,
     ) -> Result<Bound<'py, PyTuple>> {
-        let x = self.array()?;
+        let mut x = self.unrefreshed()?.into_owned();
         tuple(py, &wait(py, || x.delete(start, stop, axis))?)
     }
 

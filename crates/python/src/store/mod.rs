@@ -1,6 +1,5 @@
 //! Stored arrays and groups.
 
-mod augmented;
 mod dataset;
 mod functions;
 mod methods;
@@ -9,6 +8,7 @@ mod pickle;
 mod settings;
 mod task;
 mod transaction;
+mod update;
 mod values;
 mod wrap;
 
@@ -17,11 +17,11 @@ use nthdim::store::Member;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-pub(crate) use self::augmented::AugmentedTarget;
 use self::functions::{_run_command, create, create_group, open, remove, save};
 use self::node::Node;
 pub(crate) use self::pickle::reopening;
 use self::settings::storage;
+pub(crate) use self::update::{Origin, Update};
 pub(crate) use self::values::values_for;
 use crate::{PyArray, Result, add_functions, engine};
 

@@ -40,7 +40,7 @@ pub(super) fn settings(
 }
 
 /// A length for each axis, or one for all of them. None and -1 stand for the whole axis.
-fn sides(value: &Bound<'_, PyAny>, lengths: &[Option<usize>]) -> Result<Vec<usize>> {
+pub(super) fn sides(value: &Bound<'_, PyAny>, lengths: &[Option<usize>]) -> Result<Vec<usize>> {
     let given: Vec<Option<isize>> = match value.try_iter() {
         Ok(items) => {
             items.take(lengths.len() + 1).map(|item| item?.extract()).collect::<PyResult<_>>()?

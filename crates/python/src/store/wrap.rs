@@ -1,29 +1,35 @@
 //! Arrays of other libraries as stored arrays.
 
-use nthdim::store::Source;
+use nthdim::store::{Attributes, Dense, Region, Source, Span};
 use nthdim::{Array, ByteOrder, DType, Error, ErrorKind};
-use nthdim_core::{Dense, Shape};
+use nthdim_core::Shape;
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyTuple};
 
+use super::settings::{attributes_from_python, sides};
 use crate::args::Ints;
 use crate::dtype::Descr;
-use crate::{PyArray, Result, adapter, engine, ndarray};
+use crate::{PyArray, Result, adapter, ndarray};
 
 struct Wrapped {
     /// A `nthdim._foreign.Source`.
     source: Py<PyAny>,
     shape: Shape,
     dtype: Descr,
-    block: Option<Shape>,
+    /// Whether the user chose the dtype, so that what is read is converted to it.
+    converts: bool,
+    block: Option<Vec<usize>>,
+    dims: Vec<Option<String>>,
+    attrs: Attributes,
+    is_parallel: bool,
 }
 
 impl Wrapped {
-    fn slice(&self, py: Python<'_>, ranges: &[(usize, usize, usize)]) -> Result<Dense> {
-        let slice = |&(start, step, len): &(usize, usize, usize)| {
-            PySlice::new(py, start as isize, (start + (len - 1) * step + 1) as isize, step as isize)
+    fn slice(&self, py: Python<'_>, region: &Region) -> Result<Dense> {
+        let slice = |span: &Span| {
+            PySlice::new(py, span.start as isize, span.end() as isize, span.step as isize)
         };
-        let key = PyTuple::new(py, ranges.iter().map(slice))?;
+        let key = PyTuple::new(py, region.iter().map(slice))?;
         ndarray::from_numpy(adapter::call_method(self.source.bind(py), "read", (key,))?.cast()?)
     }
 }
@@ -33,39 +39,80 @@ impl Source for Wrapped {
         &self.shape
     }
 
-    fn dtype(&self) -> (DType, ByteOrder) {
-        (self.dtype.dtype, self.dtype.byte_order)
+    fn dtype(&self) -> DType {
+        self.dtype.dtype
     }
 
-    fn block_shape(&self) -> Option<&[usize]> {
-        self.block.as_deref()
+    fn read(&self, region: &Region) -> nthdim::Result<Dense> {
+        let caused = |exception| Error::caused_by(ErrorKind::Io, PyErr::from(exception));
+        let values = Python::try_attach(|py| self.slice(py, region).map_err(caused))
+            .unwrap_or_else(|| Err(Error::new(ErrorKind::Io, "Python is exiting")))?;
+        if self.converts && values.dtype() != self.dtype() {
+            return nthdim_cpu::cast(&nthdim_cpu::compose::to_native(values)?, self.dtype());
+        }
+        Ok(values)
     }
 
-    fn read(&self, ranges: &[(usize, usize, usize)]) -> nthdim::Result<Dense> {
-        let read = Python::try_attach(|py| {
-            self.slice(py, ranges).map_err(|exception| {
-                // Printing the exception could run Python code, and the caller gets it anyway.
-                engine::raise_later(exception.into());
-                Error::new(ErrorKind::Io, "the wrapped source raised an exception")
-            })
-        });
-        read.unwrap_or_else(|| Err(Error::new(ErrorKind::Io, "Python is exiting")))
+    fn byte_order(&self) -> ByteOrder {
+        self.dtype.byte_order
+    }
+
+    fn dims(&self) -> Vec<Option<String>> {
+        self.dims.clone()
+    }
+
+    fn attrs(&self) -> Attributes {
+        self.attrs.clone()
+    }
+
+    fn is_parallel(&self) -> bool {
+        self.is_parallel
+    }
+
+    fn block_shape(&self) -> Option<Vec<usize>> {
+        self.block.clone()
     }
 }
 
 /// A read-only stored array over anything with `shape`, `dtype` and slicing.
 ///
 /// That may be an h5py dataset, a netCDF variable or a Dask array. Each part is read from it when
-/// it is needed, so `save(path, wrap(source))` converts it in bounded memory.
+/// it is needed, so `save(path, wrap(source))` converts it in bounded memory. It shows the dims and
+/// attributes of the source.
 ///
-/// Masked cells read as NaN or NaT, so integers that may be masked read as floats.
+/// `chunks` is the shape of the pieces that are best read whole, if the source does not tell or tells
+/// wrongly. `dtype` is what its parts are converted to. Without one, masked cells read as NaN or NaT,
+/// so integers that may be masked read as floats.
+///
+/// >>> part = nd.wrap(np.arange(6).reshape(2, 3), chunks=(1, -1), dtype="float32")
+/// >>> part.chunk_shape, part[1].tolist()
+/// ((1, 3), [3.0, 4.0, 5.0])
 #[pyfunction]
-pub(super) fn wrap(source: Bound<'_, PyAny>) -> Result<PyArray> {
-    let source = adapter::call(source.py(), "nthdim._foreign", "source", (source,))?;
+#[pyo3(signature = (source, chunks=None, dtype=None))]
+pub(super) fn wrap(
+    source: Bound<'_, PyAny>,
+    chunks: Option<Bound<'_, PyAny>>,
+    dtype: Option<Descr>,
+) -> Result<PyArray> {
+    let converts = dtype.is_some();
+    let description = adapter::call(source.py(), "nthdim._wrapping", "describe", (source, dtype))?;
+    let source = description.getattr("source")?;
     let lengths = |name| source.getattr(name)?.extract::<Ints>()?.lengths();
     let shape = lengths("shape")?;
-    let block =
-        lengths("chunks").ok().filter(|block| block.len() == shape.len() && !block.contains(&0));
-    let dtype = source.getattr("dtype")?.extract()?;
-    Ok(Array::wrap(Wrapped { source: source.unbind(), shape, dtype, block })?.into())
+    let block = match chunks {
+        Some(chunks) => Some(sides(&chunks, &Vec::from_iter(shape.iter().copied().map(Some)))?),
+        None => (lengths("chunks").ok().map(|block| block.to_vec()))
+            .filter(|block| block.len() == shape.len() && !block.contains(&0)),
+    };
+    let wrapped = Wrapped {
+        shape,
+        dtype: source.getattr("dtype")?.extract()?,
+        converts,
+        block,
+        dims: description.getattr("dims")?.extract()?,
+        attrs: attributes_from_python(&description.getattr("attrs")?)?,
+        is_parallel: description.getattr("is_parallel")?.extract()?,
+        source: source.unbind(),
+    };
+    Ok(Array::wrap(wrapped)?.into())
 }

@@ -24,8 +24,8 @@ pub enum Member {
 pub fn open(path: &Path, access: Access) -> Result<Member> {
     let place = Place::find(path, access.writable).map_err(|error| error.within(label(path)))?;
     // Finishing what a dead writer left makes the store readable to other programs again.
-    if access.writable && place.store.home.is_abandoned() {
-        place.blame(|| place.store.home.write().map(drop))?;
+    if access.writable && place.store.backend.is_abandoned() {
+        place.with_label(|| place.store.backend.write().map(drop))?;
     }
     open_place(&place, access)
 }
@@ -36,7 +36,7 @@ fn node(snapshot: &dyn Snapshot, place: &Place) -> Result<Node> {
 }
 
 fn open_place(place: &Place, access: Access) -> Result<Member> {
-    place.blame(|| {
+    place.with_label(|| {
         let snapshot = place.store.snapshot(access.writable)?;
         let node = node(&*snapshot, place)?;
         if access.writable {
@@ -81,7 +81,7 @@ impl fmt::Debug for Group {
 
 impl Group {
     fn look<R>(&self, look: impl FnOnce(&dyn Snapshot) -> Result<R>) -> Result<R> {
-        self.place.blame(|| look(&*self.place.store.snapshot(self.access.writable)?))
+        self.place.with_label(|| look(&*self.place.store.snapshot(self.access.writable)?))
     }
 
     /// Where it is, for messages.
@@ -96,7 +96,7 @@ impl Group {
 
     /// What it takes beside [`Group::path`] to open it, if it is at a URL.
     pub fn storage_options(&self) -> Option<&StorageOptions> {
-        self.place.store.home.storage_options()
+        self.place.store.backend.storage_options()
     }
 
     /// How it was opened, which is also how it opens its members.
@@ -113,7 +113,7 @@ impl Group {
     /// The axes of a member, whatever it holds; `None` for a group.
     pub fn axes(&self, name: &str) -> Result<Option<Vec<Axis>>> {
         let member = self.place.member(name)?;
-        member.blame(|| {
+        member.with_label(|| {
             let node = node(&*member.store.snapshot(self.access.writable)?, &member)?;
             node.is_array.then(|| axes(&node)).transpose()
         })
@@ -142,7 +142,7 @@ impl Group {
 
     /// Opens a member.
     pub fn get(&self, name: &str) -> Result<Member> {
-        open_place(&self.place.blame(|| self.place.member(name))?, self.access)
+        open_place(&self.place.with_label(|| self.place.member(name))?, self.access)
     }
 
     /// Its attributes.
@@ -153,7 +153,7 @@ impl Group {
     /// Changes the attributes, as one commit.
     pub fn update_attrs(&self, change: impl FnOnce(&mut Object)) -> Result<()> {
         let transaction = self.transaction()?;
-        self.place.blame(|| {
+        self.place.with_label(|| {
             let Node { mut document, mut attributes, version, .. } =
                 node(transaction.state(), &self.place)?;
             meta::check_writable(version)?;
@@ -166,6 +166,7 @@ impl Group {
 
     /// Begins a transaction on the whole store that the group is in.
     pub fn transaction(&self) -> Result<Transaction> {
-        self.place.blame(|| self.access.check_writable().and_then(|()| self.place.store.begin()))
+        self.place
+            .with_label(|| self.access.check_writable().and_then(|()| self.place.store.begin()))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use nthdim_core::{ByteOrder, DType, Result, Shape, bail, error};
+use nthdim_core::{ByteOrder, DType, Result, bail, error};
 use serde_json::json;
 
 use crate::Transaction;
@@ -11,7 +11,7 @@ use crate::backend::place::Place;
 use crate::backend::{Snapshot, hold};
 use crate::cf::{self, Conversion, Encoding};
 use crate::json::{self, Object};
-use crate::zarr::chunks::Chunks;
+
 use crate::zarr::meta::{self, Documents, EPOCH, Meta, Node, V3};
 
 /// How an array or a group is opened.
@@ -43,17 +43,16 @@ impl Access {
     }
 }
 
-/// An array as of one commit.
-pub struct State {
+/// The metadata of an array as of one commit.
+pub struct ArrayState {
     documents: Documents,
+    /// A random token that changes whenever cells move, so that a view can tell that it is outdated.
     pub epoch: Option<Vec<u8>>,
     pub meta: Meta,
     pub encoding: Encoding,
-    /// Where its handle keeps its shape.
-    shape_index: usize,
 }
 
-impl State {
+impl ArrayState {
     fn new(
         snapshot: &dyn Snapshot,
         prefix: &str,
@@ -75,17 +74,13 @@ impl State {
             Encoding::undecoded(meta.dtype, meta.byte_order, &attributes)
         };
         encoding.conversion = conversion;
-        Ok(Self { documents, epoch, meta, encoding, shape_index: 0 })
+        Ok(Self { documents, epoch, meta, encoding })
     }
 
     /// The attributes that describe the encoding, and the others.
     pub fn attributes(&self) -> (Object, Object) {
         let is_hidden = |(name, _): &(String, _)| self.encoding.attributes.contains(&name.as_str());
         self.meta.attributes.clone().into_iter().partition(is_hidden)
-    }
-
-    pub fn chunks<'a>(&'a self, snapshot: &'a dyn Snapshot, prefix: &'a str) -> Chunks<'a> {
-        Chunks { snapshot, prefix, meta: &self.meta, cache: 0 }
     }
 }
 
@@ -110,6 +105,7 @@ fn describe(snapshot: &dyn Snapshot, prefix: &str) -> Result<(Documents, Option<
     Ok((documents, meta::read_bytes(snapshot, &format!("{prefix}{EPOCH}"))?))
 }
 
+/// What all the clones and views of one open array share.
 pub struct Handle {
     pub place: Place,
     writable: bool,
@@ -117,9 +113,7 @@ pub struct Handle {
     pub dtype: DType,
     pub byte_order: ByteOrder,
     /// The state that was last seen.
-    known: Mutex<Arc<State>>,
-    /// Every shape that was seen, since a caller may still hold on to it.
-    shapes: boxcar::Vec<Shape>,
+    known: Mutex<Arc<ArrayState>>,
 }
 
 impl Handle {
@@ -135,14 +129,14 @@ impl Handle {
         conversion: Conversion,
     ) -> Result<Arc<Self>> {
         let described = describe(snapshot, &place.prefix)?;
-        let state = State::new(snapshot, &place.prefix, described, access.decode, conversion)?;
+        let state = ArrayState::new(snapshot, &place.prefix, described, access.decode, conversion)?;
         Ok(Arc::new(Self {
             place,
             writable: access.writable,
             decode: access.decode.into(),
             dtype: state.encoding.dtype,
             byte_order: state.encoding.byte_order,
-            shapes: boxcar::vec![state.meta.shape.clone()],
+
             known: Mutex::new(Arc::new(state)),
         }))
     }
@@ -155,27 +149,24 @@ impl Handle {
         self.place.store.snapshot(self.writable)
     }
 
-    pub fn last_seen(&self) -> Arc<State> {
+    pub fn last_seen(&self) -> Arc<ArrayState> {
         hold(&self.known).clone()
     }
 
-    /// The shape now, or as it was last seen if the array cannot be read.
-    ///
-    /// This never waits for a writer, so callers may hold locks of their own, such as Python's.
-    pub fn shape(&self) -> &[usize] {
-        let state = self.place.store.glance(self.writable).and_then(|now| self.state(&*now));
-        &self.shapes[state.unwrap_or_else(|_| self.last_seen()).shape_index]
+    /// The array as it is now. This never waits for a writer.
+    pub fn glance(&self) -> Result<Arc<ArrayState>> {
+        self.place.with_label(|| self.state(&*self.place.store.glance(self.writable)?))
     }
 
     /// The array as it is in `snapshot`.
-    pub fn state(&self, snapshot: &dyn Snapshot) -> Result<Arc<State>> {
+    pub fn state(&self, snapshot: &dyn Snapshot) -> Result<Arc<ArrayState>> {
         let (last, described) = (self.last_seen(), describe(snapshot, &self.place.prefix)?);
         if (&last.documents, &last.epoch) == (&described.0, &described.1) {
             return Ok(last);
         }
         let decode = self.access().decode;
         let conversion = last.encoding.conversion;
-        let mut state = State::new(snapshot, &self.place.prefix, described, decode, conversion)?;
+        let state = ArrayState::new(snapshot, &self.place.prefix, described, decode, conversion)?;
         let (Encoding { dtype, byte_order, .. }, shape) = (&state.encoding, &state.meta.shape);
         if (*dtype, *byte_order, shape.len())
             != (self.dtype, self.byte_order, last.meta.shape.len())
@@ -186,11 +177,6 @@ impl Handle {
                 shape.len()
             );
         }
-        state.shape_index = if last.meta.shape == *shape {
-            last.shape_index
-        } else {
-            self.shapes.push(shape.clone())
-        };
         let state = Arc::new(state);
         *hold(&self.known) = state.clone();
         Ok(state)
@@ -198,15 +184,25 @@ impl Handle {
 
     pub fn begin(&self) -> Result<Transaction> {
         self.access().check_writable()?;
+        self.place.note_edit();
         self.place.store.begin()
     }
 
+    /// Begins a transaction, and returns it with the state that it starts from.
+    pub fn begin_edit(&self) -> Result<(Transaction, Arc<ArrayState>)> {
+        let transaction = self.begin()?;
+        let state = self.state(transaction.state())?;
+        meta::check_writable(state.meta.version)?;
+        Ok((transaction, state))
+    }
+
     /// Runs `change` on the present state, as one commit.
-    pub fn edit<R>(&self, change: impl FnOnce(&Transaction, Arc<State>) -> Result<R>) -> Result<R> {
-        self.place.blame(|| {
-            let transaction = self.begin()?;
-            let state = self.state(transaction.state())?;
-            meta::check_writable(state.meta.version)?;
+    pub fn edit<R>(
+        &self,
+        change: impl FnOnce(&Transaction, Arc<ArrayState>) -> Result<R>,
+    ) -> Result<R> {
+        self.place.with_label(|| {
+            let (transaction, state) = self.begin_edit()?;
             let result = change(&transaction, state)?;
             transaction.commit()?;
             Ok(result)
@@ -243,7 +239,7 @@ impl Handle {
     }
 }
 
-/// Ends the life of every view of the array at `prefix`.
+/// Gives the array at `prefix` a new epoch, after which its views are an error to use.
 pub fn advance_epoch(transaction: &Transaction, prefix: &str) {
     let epoch = json!({"epoch": format!("{:016x}", crate::random())});
     transaction.put(prefix, EPOCH, epoch.to_string().into_bytes());

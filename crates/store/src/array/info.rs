@@ -6,8 +6,8 @@ use nthdim_core::shape::Tuple;
 use nthdim_core::{DType, Result, Shape};
 
 use crate::Stored;
-use crate::array::reader::Opened;
-use crate::backend::place::Kind;
+use crate::array::stored::Origin;
+use crate::backend::place::BackendKind;
 use crate::json::{self, Object};
 
 /// How an array is stored. It prints as a table.
@@ -46,13 +46,13 @@ impl Stored {
     /// The shapes of a chunk and of a block of the whole array, if it has such.
     pub fn grid(&self) -> Result<Option<(Shape, Shape)>> {
         let reader = self.reader()?;
-        Ok(match &*reader.opened {
-            Opened::Zarr { handle, .. } if handle.place.kind == Kind::Npy => None,
-            Opened::Zarr { state, .. } => {
-                Some((state.meta.chunk.clone(), state.meta.block().into()))
+        Ok(match &self.origin {
+            Origin::Zarr(handle) if handle.place.kind == BackendKind::Npy => None,
+            Origin::Zarr(_) => {
+                reader.state().map(|state| (state.meta.chunk.clone(), state.meta.block().into()))
             }
-            Opened::Foreign(source) => {
-                source.block_shape().map(|block| (block.into(), block.into()))
+            Origin::Wrapped(source) => {
+                source.block_shape().map(|block| (block[..].into(), block.into()))
             }
         })
     }
@@ -60,7 +60,8 @@ impl Stored {
     /// Describes the whole array. This visits every chunk, to add up their sizes.
     pub fn info(&self) -> Result<Info> {
         let (chunks, blocks) = self.grid()?.unzip();
-        let (reader, dtype) = (Self { window: None, ..self.clone() }.reader()?, self.dtype());
+        let reader = self.whole().reader()?;
+        let dtype = self.dtype();
         let mut info = Info {
             location: self.label().into(),
             format: "wrapped".into(),
@@ -76,16 +77,17 @@ impl Stored {
             checksums: false,
             stored_bytes: None,
         };
-        let Opened::Zarr { handle, snapshot, state } = &*reader.opened else { return Ok(info) };
-        let (meta, place) = (&state.meta, &handle.place);
+        let Some(zarr) = reader.zarr() else { return Ok(Info { attrs: reader.attrs(), ..info }) };
+        let meta = &zarr.state.meta;
+        let place = &zarr.handle.place;
         info.format = match place.kind {
-            Kind::Npy => return Ok(Info { format: ".npy".into(), ..info }),
-            Kind::Memory => format!("Zarr v{}, in memory", meta.version),
-            Kind::Folder => format!("Zarr v{}, folder", meta.version),
-            Kind::Remote => format!("Zarr v{}, remote", meta.version),
-            Kind::Zip => format!("Zarr v{}, single file", meta.version),
+            BackendKind::Npy => return Ok(Info { format: ".npy".into(), ..info }),
+            BackendKind::Memory => format!("Zarr v{}, in memory", meta.version),
+            BackendKind::Folder => format!("Zarr v{}, folder", meta.version),
+            BackendKind::Remote => format!("Zarr v{}, remote", meta.version),
+            BackendKind::Zip => format!("Zarr v{}, single file", meta.version),
         };
-        (info.packing, info.attrs) = state.attributes();
+        (info.packing, info.attrs) = zarr.state.attributes();
         info.packing.shift_remove(crate::cf::SEEN_AS);
         if let Some(code) = info.packing.get_mut("_FillValue").filter(|code| code.is_string())
             && let Some(float) = crate::zarr::meta::dtype::attribute_float(code)
@@ -98,7 +100,7 @@ impl Stored {
         };
         info.codecs = meta.codecs().iter().filter_map(json::named).map(describe).collect();
         (info.storage_dtype, info.checksums) = (meta.dtype, meta.chain.has_checksum());
-        info.stored_bytes = place.blame(|| state.chunks(&**snapshot, &place.prefix).footprint())?;
+        info.stored_bytes = place.with_label(|| zarr.chunks().footprint())?;
         Ok(info)
     }
 }

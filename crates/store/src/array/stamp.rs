@@ -2,22 +2,21 @@
 //!
 //! Each chunk has a version that changes with its bytes, whoever writes them. A stamp is a digest of the
 //! versions of all the chunks that a view reaches. Locks keep our own writers from changing an array
-//! while it is read, but not other tools, so a long computation also [pins](Reader::pinned) them.
+//! while it is read, but not other tools, so a long computation also [pins](crate::Reader::pinned) them.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use nthdim_core::{Result, Shape, bail, parallel};
+use nthdim_core::{Region, Result, Shape, Span, bail, parallel};
 
-use crate::array::handle::State;
-use crate::array::reader::Opened;
-use crate::backend::place::{Kind, Place};
+use crate::array::handle::ArrayState;
+use crate::array::zarr_source::ZarrSource;
+use crate::backend::place::{BackendKind, Place};
 use crate::backend::{Blob, Snapshot};
 use crate::zarr::meta::V3;
 use crate::zarr::selection::unravel;
-use crate::{Reader, View};
 
 /// With more places for chunks than this, the array is listed, since most may never have been written.
 const MOST_PROBED: usize = 1 << 16;
@@ -40,25 +39,21 @@ struct Version {
 }
 
 /// The chunks that a view reaches.
-struct Reach {
+struct ChunkRange {
     place: Place,
-    state: Arc<State>,
+    state: Arc<ArrayState>,
     /// Their positions along each axis of the grid of chunks.
     ranges: Vec<Range<usize>>,
 }
 
-impl Reach {
-    fn new(place: &Place, state: &Arc<State>, view: &View) -> Self {
-        let mut ends: Vec<_> = view.origin.iter().map(|&at| [at; 2]).collect();
-        for (walk, &len) in view.axes.iter().zip(view.shape()) {
-            if let Some((axis, step)) = *walk {
-                ends[axis][usize::from(step > 0)] =
-                    view.origin[axis].wrapping_add_signed(step * (len.max(1) as isize - 1));
-            }
-        }
-        let along = |(&[low, high], side): (&[usize; 2], &usize)| low / side..high / side + 1;
-        let ranges = ends.iter().zip(&state.meta.chunk).map(along).collect();
-        Self { place: place.clone(), state: state.clone(), ranges }
+impl ChunkRange {
+    fn new(zarr: &ZarrSource, region: &Region) -> Self {
+        let along = |(span, side): (&Span, &usize)| {
+            let last = span.start + span.len.saturating_sub(1) * span.step;
+            span.start / side..last / side + 1
+        };
+        let ranges = region.iter().zip(&zarr.state.meta.chunk).map(along).collect();
+        Self { place: zarr.handle.place.clone(), state: zarr.state.clone(), ranges }
     }
 
     fn contains(&self, key: &str) -> bool {
@@ -102,31 +97,24 @@ impl Reach {
 
 /// A snapshot that refuses a chunk which is not what it was when the first one was asked for.
 pub struct Pinned {
-    opened: Arc<Opened>,
-    reach: Reach,
+    unpinned: Arc<dyn Snapshot>,
+    reach: ChunkRange,
     /// In the order of their keys.
     versions: OnceLock<Result<Vec<Version>>>,
 }
 
 impl Pinned {
-    fn unpinned(&self) -> &dyn Snapshot {
-        match &*self.opened {
-            Opened::Zarr { snapshot, .. } => &**snapshot,
-            Opened::Foreign(_) => unreachable!("a wrapped array is never pinned"),
-        }
-    }
-
     /// Whether all the chunks lie in one file, whose version stands for them.
     fn is_one_file(&self) -> bool {
-        self.reach.place.kind == Kind::Npy
+        self.reach.place.kind == BackendKind::Npy
     }
 
     fn versions(&self) -> Result<&[Version]> {
         let look = || {
             if !self.is_one_file() {
-                return self.reach.versions(self.unpinned());
+                return self.reach.versions(&*self.unpinned);
             }
-            let number = self.unpinned().version(V3)?;
+            let number = self.unpinned.version(V3)?;
             Ok(Vec::from_iter(number.map(|number| Version { key: digest(V3), number })))
         };
         self.versions.get_or_init(look).as_deref().map_err(Clone::clone)
@@ -147,9 +135,9 @@ impl Snapshot for Pinned {
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         // The other threads may be waiting here for these very versions, so they cannot help.
         parallel::with_threads(1, || self.versions())?;
-        let blob = self.unpinned().get(key)?;
+        let blob = self.unpinned.get(key)?;
         if self.is_one_file() {
-            self.check(V3, self.unpinned().version(V3)?)?;
+            self.check(V3, self.unpinned.version(V3)?)?;
         } else if self.reach.contains(key) {
             self.check(key, blob.as_ref().map(Blob::version).transpose()?)?;
         }
@@ -157,16 +145,16 @@ impl Snapshot for Pinned {
     }
 
     fn keys(&self, prefix: &str) -> Result<Vec<String>> {
-        self.unpinned().keys(prefix)
+        self.unpinned.keys(prefix)
     }
 
     fn generation(&self, prefix: &str) -> Result<u64> {
         self.get(V3)?;
-        self.unpinned().generation(prefix)
+        self.unpinned.generation(prefix)
     }
 
     fn folders(&self, prefix: &str) -> Result<BTreeSet<String>> {
-        self.unpinned().folders(prefix)
+        self.unpinned.folders(prefix)
     }
 
     fn pinned(&self) -> Option<&Pinned> {
@@ -174,38 +162,31 @@ impl Snapshot for Pinned {
     }
 }
 
-impl Reader {
-    /// A number that changes when its elements do; `None` for a wrapped array.
-    pub fn stamp(&self) -> Result<Option<u64>> {
-        let Opened::Zarr { handle, snapshot, state } = &*self.opened else { return Ok(None) };
+impl ZarrSource {
+    /// A number that changes when the elements of `region` do.
+    pub fn stamp(&self, region: &Region) -> Result<u64> {
+        let Self { handle, snapshot, state, .. } = self;
         let place = &handle.place;
-        let reach = Reach::new(place, state, self.view());
-        let chunks = place.blame(|| match snapshot.pinned() {
+        let reach = ChunkRange::new(self, region);
+        let chunks = place.with_label(|| match snapshot.pinned() {
             // A `.npy` file has one version, and an array in object storage is only ever replaced.
-            _ if matches!(place.kind, Kind::Npy | Kind::Remote) => {
+            _ if matches!(place.kind, BackendKind::Npy | BackendKind::Remote) => {
                 snapshot.generation(&place.prefix)
             }
             Some(pinned) if pinned.reach.ranges == reach.ranges => pinned.versions().map(digest),
             _ => reach.versions(&**snapshot).map(digest),
         })?;
         let encoding = crate::json::document(&state.attributes().0);
-        Ok(Some(digest((chunks, &state.epoch, encoding, state.meta.fill.bytes()))))
+        Ok(digest((chunks, &state.epoch, encoding, state.meta.fill.bytes())))
     }
 
-    /// The same, but all its reads and stamps are of one state, or fail if another tool has changed it.
-    ///
-    /// That state is the one at the first of them. It takes 16 bytes for each chunk in the view.
-    #[must_use]
-    pub fn pinned(self) -> Self {
-        let Opened::Zarr { handle, state, .. } = &*self.opened else { return self };
-        // The snapshots of the other homes never change, or check each read themselves.
-        if !matches!(handle.place.kind, Kind::Folder | Kind::Npy) {
-            return self;
+    /// Has it refuse any chunk of `region` that changes after the first read or stamp.
+    pub fn pin(&mut self, region: &Region) {
+        // The snapshots of the other backends never change, or check each read themselves.
+        if matches!(self.handle.place.kind, BackendKind::Folder | BackendKind::Npy) {
+            let reach = ChunkRange::new(self, region);
+            let unpinned = self.snapshot.clone();
+            self.snapshot = Arc::new(Pinned { unpinned, reach, versions: OnceLock::new() });
         }
-        let reach = Reach::new(&handle.place, state, self.view());
-        let pinned = Pinned { opened: self.opened.clone(), reach, versions: OnceLock::new() };
-        let snapshot = Box::new(pinned);
-        let opened = Opened::Zarr { handle: handle.clone(), snapshot, state: state.clone() };
-        Self { opened: opened.into(), ..self }
     }
 }

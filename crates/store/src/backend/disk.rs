@@ -1,4 +1,4 @@
-//! What the homes on disk share: syncs, renames, and the versions of files.
+//! What the backends on disk share: syncs, renames, and the versions of files.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -13,7 +13,8 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use super::fault;
 use crate::array::stamp::digest;
 
-/// Syncs wait for the disk, which merges those that arrive together.
+/// The most threads that sync files at once. They only wait for the disk, which merges the syncs that
+/// arrive together.
 const SYNC_THREADS: usize = 16;
 const SYNCS_PER_THREAD: usize = 4;
 

@@ -9,7 +9,7 @@ use super::{Blob, Snapshot, first_folders, folder, under};
 use crate::array::stamp::digest;
 
 /// The new value of each key that changes, or `None` to delete it.
-pub type Edits = BTreeMap<String, Option<Value>>;
+pub type Edits = BTreeMap<String, Option<EntryValue>>;
 
 /// A commit with edits on top of it, the latest last.
 pub struct Edited<'a> {
@@ -19,7 +19,7 @@ pub struct Edited<'a> {
 
 impl Edited<'_> {
     /// The latest edit of `key`.
-    pub fn edit(&self, key: &str) -> Option<&Option<Value>> {
+    pub fn edit(&self, key: &str) -> Option<&Option<EntryValue>> {
         self.layers.iter().rev().find_map(|layer| layer.get(key))
     }
 
@@ -31,7 +31,7 @@ impl Edited<'_> {
 impl Snapshot for Edited<'_> {
     fn version(&self, key: &str) -> Result<Option<u64>> {
         match self.edit(key) {
-            Some(Some(Value::Committed(key))) => self.committed.version(key),
+            Some(Some(EntryValue::Committed(key))) => self.committed.version(key),
             Some(_) => self.get(key)?.map(|blob| blob.version()).transpose(),
             None => self.committed.version(key),
         }
@@ -69,7 +69,7 @@ pub struct Changes {
 
 /// Bytes that a writer can commit.
 #[derive(Clone)]
-pub enum Value {
+pub enum EntryValue {
     /// What this key holds in the last commit.
     Committed(String),
     /// Bytes that were staged for this key.
@@ -78,7 +78,7 @@ pub enum Value {
     Staged(Arc<folder::Staged>),
 }
 
-impl Value {
+impl EntryValue {
     pub fn in_memory(bytes: Vec<u8>) -> Self {
         Self::Held(String::new(), Blob::from(bytes))
     }

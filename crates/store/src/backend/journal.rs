@@ -224,3 +224,27 @@ fn put(root: &Dir, key: &str, staged: &str) -> Result<()> {
     step()?;
     Ok(root.rename(staged, root, key)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A link from `t` to `T` stands in for a file system that ignores case.
+    #[test]
+    fn names_that_lead_to_one_folder_are_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Dir::from_std_file(std::fs::File::open(folder.path()).unwrap());
+        let check = |names: [&str; 2]| {
+            let put = |name| (format!("{name}/zarr.json"), format!("{STAGING}/{name}"));
+            Journal { puts: names.map(put).into(), ..Journal::default() }.check_names(&root)
+        };
+        root.create_dir("T").unwrap();
+        root.create_dir("u").unwrap();
+        if !root.exists("t") {
+            root.symlink("T", "t").unwrap();
+        }
+        check(["T", "u"]).unwrap();
+        let error = check(["T", "t"]).unwrap_err();
+        assert!(error.to_string().contains("does not tell the names T and t apart"), "{error}");
+    }
+}

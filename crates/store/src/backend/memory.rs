@@ -1,4 +1,4 @@
-//! A home in memory.
+//! A backend in memory.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use nthdim_core::{Result, error};
 
-use super::{Blob, Changes, Home, Snapshot, Value, Writer, hold, lock, under};
+use super::{Backend, Blob, Changes, EntryValue, Snapshot, Writer, hold, lock, under};
 
 type Entries = Arc<BTreeMap<String, Blob>>;
 
@@ -19,7 +19,7 @@ struct Shared {
     has_writer: AtomicBool,
 }
 
-impl Home for Memory {
+impl Backend for Memory {
     fn read(&self) -> Result<Box<dyn Snapshot>> {
         Ok(Box::new(hold(&self.0.entries).clone()))
     }
@@ -53,15 +53,15 @@ impl Snapshot for MemoryWriter {
 }
 
 impl Writer for MemoryWriter {
-    fn stage(&self, _: &str, parts: &[&[u8]]) -> Result<Value> {
+    fn stage(&self, _: &str, parts: &[&[u8]]) -> Result<EntryValue> {
         let (mut bytes, len) = (Vec::new(), parts.iter().map(|part| part.len()).sum());
         bytes.try_reserve_exact(len).map_err(|_| error!(Memory, "cannot allocate {len} bytes"))?;
         parts.iter().for_each(|part| bytes.extend_from_slice(part));
-        Ok(Value::in_memory(bytes))
+        Ok(EntryValue::in_memory(bytes))
     }
 
     fn commit(&self, changes: Changes) -> Result<()> {
-        let opened = |(key, value): (String, Option<Value>)| {
+        let opened = |(key, value): (String, Option<EntryValue>)| {
             Ok((key, value.map(|value| value.open(self)).transpose()?))
         };
         let blobs = changes.edits.into_iter().map(opened).collect::<Result<Vec<_>>>()?;

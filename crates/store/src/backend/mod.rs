@@ -1,4 +1,4 @@
-//! The homes of arrays: maps from keys to bytes that change all at once or not at all.
+//! The backends of arrays: maps from keys to bytes that change all at once or not at all.
 
 mod blob;
 pub mod disk;
@@ -15,6 +15,7 @@ pub mod object;
 pub mod place;
 pub mod transaction;
 pub mod url;
+pub mod watch;
 pub mod zip;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,15 +25,15 @@ use nthdim_core::{Result, bail};
 
 pub use self::blob::Blob;
 pub use self::disk::sync_parent;
-pub use self::edits::{Changes, Edited, Edits, Value};
+pub use self::edits::{Changes, Edited, Edits, EntryValue};
 use crate::array::stamp::{Pinned, digest};
 
 /// A place that holds keys.
-pub trait Home: Send + Sync {
+pub trait Backend: Send + Sync {
     /// The last commit. Later ones do not show in it.
     fn read(&self) -> Result<Box<dyn Snapshot>>;
 
-    /// As [`Home::read`] without ever waiting, so that two keys may be of different commits.
+    /// As [`Backend::read`] without ever waiting, so that two keys may be of different commits.
     fn glance(&self) -> Result<Box<dyn Snapshot>> {
         self.read()
     }
@@ -40,7 +41,7 @@ pub trait Home: Send + Sync {
     /// Waits to become the only writer. Readers carry on meanwhile.
     fn write(&self) -> Result<Box<dyn Writer>>;
 
-    /// Whether a writer died and left work, which the next call of [`Home::write`] clears up.
+    /// Whether a writer died and left work, which the next call of [`Backend::write`] clears up.
     fn is_abandoned(&self) -> bool {
         false
     }
@@ -51,14 +52,14 @@ pub trait Home: Send + Sync {
     }
 }
 
-/// One state of a home. A `prefix` is empty or ends in a slash.
+/// One state of a backend. A `prefix` is empty or ends in a slash.
 pub trait Snapshot: Send + Sync {
     fn get(&self, key: &str) -> Result<Option<Blob>>;
 
     /// Every key that starts with `prefix`.
     fn keys(&self, prefix: &str) -> Result<Vec<String>>;
 
-    /// Shows `visit` the same keys, without holding them all if the home allows.
+    /// Shows `visit` the same keys, without holding them all if the backend allows.
     fn for_each_key(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
         self.keys(prefix)?.iter().try_for_each(|key| visit(key))
     }
@@ -90,13 +91,13 @@ pub trait Snapshot: Send + Sync {
     }
 }
 
-/// The only writer of a home. As a snapshot it shows the last commit.
+/// The only writer of a backend. As a snapshot it shows the last commit.
 pub trait Writer: Snapshot {
     /// Puts the concatenated `parts` aside, most likely to be committed under `key`.
-    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value>;
+    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<EntryValue>;
 
     /// Takes over a file that another process has staged under this name.
-    fn adopt(&self, _name: String) -> Result<Value> {
+    fn adopt(&self, _name: String) -> Result<EntryValue> {
         bail!(Value, "only a folder can be written by other processes")
     }
 

@@ -14,20 +14,21 @@ use super::disk::{file_version, parent_of};
 use super::draft::{self, Draft};
 use super::fault::step;
 use super::lock::Lock;
-use super::{Blob, Changes, Edited, Home, Snapshot, Value, Writer, hold};
+use super::{Backend, Blob, Changes, Edited, EntryValue, Snapshot, Writer, hold};
 use crate::cf::{SEEN_AS, seen_as};
-use crate::write::feed::{self, Funnel};
+
 use crate::zarr::chunking::slab;
 use crate::zarr::chunks::Chunks;
 use crate::zarr::meta::dtype::{from_numpy, to_numpy};
 use crate::zarr::meta::{self, Cell, EPOCH, Meta, Node, V3};
 use crate::zarr::selection::unravel;
-use crate::{View, ffi, json};
+use crate::{Subset, ffi, json};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER: usize = 1 << 20;
 /// The size of the chunks that the file is shown to have. Each is one run of its bytes.
 const CHUNK_BYTES: usize = 256 << 10;
+/// A commit copies the array to its new file in slabs of this many bytes.
 const WRITTEN_AT_ONCE: usize = 4 << 20;
 
 #[derive(Clone)]
@@ -162,7 +163,7 @@ impl Snapshot for Contents {
     }
 }
 
-impl Home for Npy {
+impl Backend for Npy {
     fn read(&self) -> Result<Box<dyn Snapshot>> {
         Ok(Box::new(self.contents(File::open(&self.path)?.into())?))
     }
@@ -171,7 +172,7 @@ impl Home for Npy {
         let lock = Lock::current(&self.path)?.ok_or_else(|| error!(NotFound, "it was removed"))?;
         draft::clear_abandoned(&self.path);
         Ok(Box::new(NpyWriter {
-            home: self.clone(),
+            backend: self.clone(),
             old: self.contents(lock.file.clone())?,
             staged: tempfile::tempfile_in(parent_of(&self.path))?.into(),
             staged_len: AtomicU64::new(0),
@@ -181,7 +182,7 @@ impl Home for Npy {
 }
 
 struct NpyWriter {
-    home: Npy,
+    backend: Npy,
     old: Contents,
     staged: Arc<File>,
     staged_len: AtomicU64,
@@ -207,13 +208,13 @@ impl Snapshot for NpyWriter {
 }
 
 impl Writer for NpyWriter {
-    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {
+    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<EntryValue> {
         let bytes = parts.concat();
         let start = self.staged_len.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         step()?;
         self.staged.write_all_at(&bytes, start)?;
         let blob = Blob::File { file: self.staged.clone(), start, len: bytes.len(), crc32: None };
-        Ok(Value::Held(key.into(), blob))
+        Ok(EntryValue::Held(key.into(), blob))
     }
 
     fn commit(&self, changes: Changes) -> Result<()> {
@@ -225,74 +226,88 @@ impl Writer for NpyWriter {
         }
         let seen =
             meta.attributes.get(SEEN_AS).and_then(|seen| from_numpy(seen["dtype"].as_str()?));
-        let dtype = seen.unwrap_or((meta.dtype, ByteOrder::NATIVE));
-        let (chunks, view) =
-            (Chunks { snapshot, prefix: "", meta: &meta, cache: 0 }, View::whole(&meta.shape));
-        let pour = |_: &Funnel, write: feed::Write<'_>| {
-            view.tiles(&slab(&meta.shape, WRITTEN_AT_ONCE / meta.dtype.size())).try_for_each(
-                |(start, shape)| {
-                    nthdim_core::parallel::check_interrupt()?;
-                    write(&start, &chunks.read(&view.window(&start, &shape)?, None)?)
-                },
-            )
-        };
+        let (dtype, order) = seen.unwrap_or((meta.dtype, ByteOrder::NATIVE));
         let epoch = meta::read_bytes(snapshot, EPOCH)?;
-        write(&self.home.path, true, dtype, &meta.shape, pour)?;
+        let chunks = Chunks { snapshot, prefix: "", meta: &meta, cache: 0 };
+        let whole = Subset::whole(&meta.shape);
+        let file = NewNpy::create(&self.backend.path, dtype, order, &meta.shape)?;
+        let tiles = whole.tiles(&slab(&meta.shape, WRITTEN_AT_ONCE / dtype.size()));
+        for (start, shape) in tiles.filter(|(_, shape)| !shape.contains(&0)) {
+            nthdim_core::parallel::check_interrupt()?;
+            file.write(&start, &chunks.read(&whole.window(&start, &shape)?, None)?)?;
+        }
+        file.publish(true)?;
         if epoch != self.old.epoch {
-            *hold(&self.home.epoch) = epoch;
+            *hold(&self.backend.epoch) = epoch;
         }
         Ok(())
     }
 }
 
-/// Has `pour` write a whole file, and only then puts it at `path`.
-pub fn write(
-    path: &Path,
-    replace: bool,
-    (dtype, order): (DType, ByteOrder),
-    shape: &[usize],
-    pour: impl FnOnce(&Funnel, feed::Write<'_>) -> Result<()>,
-) -> Result<()> {
-    if dtype == DType::BF16 {
-        bail!(Type, "a .npy file cannot hold {dtype}");
+/// A file that is written block by block under a hidden name.
+pub struct NewNpy {
+    file: Draft,
+    dtype: DType,
+    order: ByteOrder,
+    layout: Layout,
+    header_len: usize,
+}
+
+impl NewNpy {
+    /// Writes the header of a file that is to be at `path`.
+    pub fn create(path: &Path, dtype: DType, order: ByteOrder, shape: &[usize]) -> Result<Self> {
+        /// The bytes of the magic string, the version and the length of the text.
+        const PREAMBLE: usize = 10;
+        /// NumPy begins the elements at a multiple of this.
+        const ALIGNMENT: usize = 64;
+        if dtype == DType::BF16 {
+            bail!(Type, "a .npy file cannot hold {dtype}");
+        }
+        let descr = to_numpy(dtype, order);
+        let text =
+            format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {}, }}", Tuple(shape));
+        let header_len = (PREAMBLE + text.len() + 1).next_multiple_of(ALIGNMENT);
+        let len = header_len - PREAMBLE;
+        let text = format!("{text:<0$}\n", len - 1);
+        let file = Draft::new(path)?;
+        file.as_file()
+            .write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())?;
+        Ok(Self { file, dtype, order, layout: Layout::contiguous(shape)?, header_len })
     }
-    let descr = to_numpy(dtype, order);
-    let text =
-        format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {}, }}", Tuple(shape));
-    let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
-    let text = format!("{text:<0$}\n", len - 1);
-    let file = Draft::new(path)?;
-    file.as_file()
-        .write_all(&[MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat())?;
-    let (whole, size) = (Layout::contiguous(shape)?, dtype.size());
-    let write = |start: &[usize], values: &Dense| {
-        let places = whole.window(start, values.shape())?.coalesced();
-        let rows = places.rank() - usize::from(places.strides().last() == Some(&1));
-        let (rows, values) =
-            (places.select_axes(0..rows)?, nthdim_cpu::to_byte_order(values, order)?);
+
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The shape of the blocks that are worth a write.
+    pub fn slab(&self) -> Shape {
+        slab(self.shape(), CHUNK_BYTES / self.dtype.size())
+    }
+
+    /// Writes the block that begins at `start`.
+    pub fn write(&self, start: &[usize], values: &Dense) -> Result<()> {
+        let size = self.dtype.size();
+        let places = self.layout.window(start, values.shape())?.coalesced();
+        let outer_axes = places.rank() - usize::from(places.strides().last() == Some(&1));
+        let rows = places.select_axes(0..outer_axes)?;
+        let values = nthdim_cpu::to_byte_order(values, self.order)?;
         let values = nthdim_cpu::contiguous(&values)?;
         let bytes =
             &values.cells::<u8>()[values.layout().offset() * size..][..values.size() * size];
         step()?;
         for (row, place) in bytes.chunks(bytes.len() / rows.size()).zip(rows.offsets()) {
-            file.as_file().write_all_at(row, (10 + len + place * size) as u64)?;
+            self.file.as_file().write_all_at(row, (self.header_len + place * size) as u64)?;
         }
-        ffi::start_writeback(file.as_file(), 0, 0);
+        ffi::start_writeback(self.file.as_file(), 0, 0);
         Ok(())
-    };
-    if whole.size() > 0 {
-        let (chunk, lead) = (slab(shape, CHUNK_BYTES / size), Shape::from_elem(0, shape.len()));
-        pour(
-            &Funnel {
-                block: chunk.clone(),
-                chunk,
-                lead,
-                scratch: 0,
-                element_scratch: size,
-                delegation: None,
-            },
-            &write,
-        )?;
     }
-    file.publish(replace)
+
+    /// Gives the file its name.
+    pub fn publish(self, replace: bool) -> Result<()> {
+        self.file.publish(replace)
+    }
 }

@@ -13,14 +13,14 @@ use crate::backend::npy::{self, Npy};
 use crate::backend::transaction::Store;
 use crate::backend::url::Url;
 use crate::backend::zip::Zip;
-use crate::backend::{Home, is_plain};
+use crate::backend::{Backend, is_plain};
 use crate::zarr::meta::{Documents, V2_ARRAY, V2_GROUP, V3};
 
 pub const MAX_NESTING: usize = 32;
 
 /// The kinds of store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum BackendKind {
     Memory,
     Folder,
     Zip,
@@ -34,7 +34,7 @@ pub enum Kind {
 #[derive(Clone)]
 pub struct Place {
     pub store: Arc<Store>,
-    pub kind: Kind,
+    pub kind: BackendKind,
     /// Empty at the root of the store, and otherwise ending in a slash.
     pub prefix: String,
     /// The path as the user gave it, for messages.
@@ -80,19 +80,19 @@ impl Located {
     }
 
     /// The kind of store that the existing part is, or is in.
-    pub fn kind(&self) -> Result<Option<Kind>> {
+    pub fn kind(&self) -> Result<Option<BackendKind>> {
         let metadata = self.existing.metadata()?;
         if metadata.is_dir() {
             let is_store = self.exists() || self.node().is_some();
-            return Ok(is_store.then_some(Kind::Folder));
+            return Ok(is_store.then_some(BackendKind::Folder));
         }
         let mut magic = Vec::new();
         if metadata.is_file() {
             File::open(&self.existing)?.take(npy::MAGIC.len() as u64).read_to_end(&mut magic)?;
         }
         Ok(match magic.starts_with(b"PK") {
-            true => Some(Kind::Zip),
-            false => (magic == npy::MAGIC).then_some(Kind::Npy),
+            true => Some(BackendKind::Zip),
+            false => (magic == npy::MAGIC).then_some(BackendKind::Npy),
         })
     }
 }
@@ -114,42 +114,52 @@ pub fn is_node(folder: &Path) -> bool {
 impl Place {
     pub fn in_memory() -> Self {
         let identity = format!("{:x}", crate::random()).into();
-        Self::at_root(Kind::Memory, identity, "<memory>".into())
+        Self::at_root(BackendKind::Memory, identity, "<memory>".into())
     }
 
-    pub fn at_root(kind: Kind, root: PathBuf, label: String) -> Self {
-        let home: Box<dyn Home> = match kind {
-            Kind::Memory => Box::new(Memory::default()),
-            Kind::Folder => Box::new(Folder(root.clone())),
-            Kind::Zip => Box::new(Zip::new(root.clone())),
-            Kind::Npy => Box::new(Npy::new(root.clone())),
-            Kind::Remote => unreachable!("it has no local root"),
+    pub fn at_root(kind: BackendKind, root: PathBuf, label: String) -> Self {
+        let backend: Box<dyn Backend> = match kind {
+            BackendKind::Memory => Box::new(Memory::default()),
+            BackendKind::Folder => Box::new(Folder(root.clone())),
+            BackendKind::Zip => Box::new(Zip::new(root.clone())),
+            BackendKind::Npy => Box::new(Npy::new(root.clone())),
+            BackendKind::Remote => unreachable!("it has no local root"),
         };
-        Self::in_home(home, kind, root, label)
+        Self::in_backend(backend, kind, root, label)
     }
 
-    fn in_home(home: Box<dyn Home>, kind: Kind, root: PathBuf, label: String) -> Self {
-        Self { store: Arc::new(Store { home, identity: root }), kind, prefix: String::new(), label }
+    fn in_backend(
+        backend: Box<dyn Backend>,
+        kind: BackendKind,
+        root: PathBuf,
+        label: String,
+    ) -> Self {
+        Self {
+            store: Arc::new(Store { backend, identity: root }),
+            kind,
+            prefix: String::new(),
+            label,
+        }
     }
 
     /// The place of `located` in a store of this kind that exists.
-    pub fn within(kind: Kind, located: &Located, label: String) -> Result<Self> {
+    pub fn within(kind: BackendKind, located: &Located, label: String) -> Result<Self> {
         let mut root = located.node().unwrap_or(&located.existing);
         while let Some(parent) =
-            root.parent().filter(|parent| kind == Kind::Folder && is_node(parent))
+            root.parent().filter(|parent| kind == BackendKind::Folder && is_node(parent))
         {
             root = parent;
         }
         let mut place = Self::at_root(kind, root.into(), label);
-        if kind == Kind::Zip {
+        if kind == BackendKind::Zip {
             place.prefix = place.wrapping_folder()?;
         }
         for name in located.path().strip_prefix(root).unwrap_or(&located.rest) {
             let name = name.to_str().ok_or_else(|| error!(Value, "{name:?} is not valid UTF-8"))?;
             // A user may spell out the folder that a zip wraps its contents in.
             if place.prefix.strip_suffix('/') != Some(name)
-                || kind != Kind::Zip
-                || !place.is_wrapped()?
+                || kind != BackendKind::Zip
+                || !place.has_wrapping_folder()?
             {
                 place.prefix = place.member(name)?.prefix;
             }
@@ -176,7 +186,8 @@ impl Place {
     pub fn at_url(url: Url<'_>, writable: bool) -> Result<Self> {
         let (objects, names) = crate::backend::object::Objects::around(url, writable)?;
         let identity = objects.url().into();
-        let root = Self::in_home(Box::new(objects), Kind::Remote, identity, String::new());
+        let root =
+            Self::in_backend(Box::new(objects), BackendKind::Remote, identity, String::new());
         let place = names.iter().try_fold(root, |place, name| place.member(name))?;
         Ok(Self { label: url.to_string(), ..place })
     }
@@ -186,14 +197,15 @@ impl Place {
         bail!(Value, "URLs need nthdim to be built with the feature \"object-store\"")
     }
 
-    fn is_wrapped(&self) -> Result<bool> {
+    /// Whether the root of a zip holds only a folder, and is no array or group itself.
+    fn has_wrapping_folder(&self) -> Result<bool> {
         Ok(Documents::read(&*self.store.snapshot(true)?, "")?.is_none())
     }
 
     /// The prefix of the one array or group in a zip that was made from outside its folder.
     fn wrapping_folder(&self) -> Result<String> {
         let mut nodes = Vec::new();
-        if self.is_wrapped()? {
+        if self.has_wrapping_folder()? {
             let snapshot = self.store.snapshot(true)?;
             for prefix in snapshot.folders("")?.into_iter().map(|name| name + "/") {
                 nodes.extend(Documents::read(&*snapshot, &prefix)?.map(|_| prefix));
@@ -216,15 +228,15 @@ impl Place {
 
     /// A path that opens it from any working directory.
     pub fn path(&self) -> Option<PathBuf> {
-        if self.kind == Kind::Remote {
+        if self.kind == BackendKind::Remote {
             return Some(self.label.clone().into());
         }
         let path = self.store.identity.join(&self.prefix).components().collect();
-        (self.kind != Kind::Memory).then_some(path)
+        (self.kind != BackendKind::Memory).then_some(path)
     }
 
     /// Puts the path in front of an error from `work`.
-    pub fn blame<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub fn with_label<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
         work().map_err(|error| error.within(&self.label))
     }
 }

@@ -11,23 +11,23 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard, Weak};
 
 use nthdim_core::{Result, bail};
 
-use crate::backend::{Blob, Edited, Edits, Home, Snapshot, Value, Writer, hold};
+use crate::backend::{Backend, Blob, Edited, Edits, EntryValue, Snapshot, Writer, hold};
 use crate::zarr::consolidate;
 
 thread_local! {
-    static OPEN: RefCell<Vec<Weak<Open>>> = const { RefCell::new(Vec::new()) };
+    static OPEN: RefCell<Vec<Weak<OpenTransaction>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A home, and a name that is the same for every handle to it.
+/// A backend, and a name that is the same for every handle to it.
 pub struct Store {
-    pub home: Box<dyn Home>,
+    pub backend: Box<dyn Backend>,
     pub identity: std::path::PathBuf,
 }
 
 impl Store {
     /// This thread's transaction on the store.
-    fn open(&self) -> Option<Arc<Open>> {
-        let is_ours = |open: &Arc<Open>| {
+    fn open(&self) -> Option<Arc<OpenTransaction>> {
+        let is_ours = |open: &Arc<OpenTransaction>| {
             open.identity == self.identity && open.process == std::process::id() && open.depth() > 0
         };
         OPEN.with_borrow(|all| all.iter().filter_map(Weak::upgrade).find(is_ours))
@@ -45,13 +45,13 @@ impl Store {
                 let depth = open.first_foreign_layer().map_or(depth, |first| depth.min(first));
                 Ok(Box::new(Layers { depth, open }))
             }
-            None => self.home.read(),
+            None => self.backend.read(),
         }
     }
 
     /// As [`Store::snapshot`] without ever waiting, for reading a single key.
     pub fn glance(&self, joins: bool) -> Result<Box<dyn Snapshot>> {
-        if joins && self.in_transaction() { self.snapshot(true) } else { self.home.glance() }
+        if joins && self.in_transaction() { self.snapshot(true) } else { self.backend.glance() }
     }
 
     pub fn begin(&self) -> Result<Transaction> {
@@ -64,12 +64,12 @@ impl Store {
             ),
             Some(open) => open,
             None => {
-                let open = Arc::new(Open {
+                let open = Arc::new(OpenTransaction {
                     layers: RwLock::default(),
                     shown: usize::MAX.into(),
                     touched: Mutex::default(),
                     owner: Mutex::default(),
-                    writer: self.home.write()?,
+                    writer: self.backend.write()?,
                     identity: self.identity.clone(),
                     process: std::process::id(),
                 });
@@ -86,7 +86,7 @@ impl Store {
 }
 
 /// A writer and its edits: one layer for each level of nesting.
-struct Open {
+struct OpenTransaction {
     layers: RwLock<Vec<Edits>>,
     /// The most layers that a new snapshot shows.
     shown: AtomicUsize,
@@ -104,7 +104,7 @@ struct Owner {
     is_running: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
-impl Open {
+impl OpenTransaction {
     /// The first layer that belongs to another task than the one that is running.
     fn first_foreign_layer(&self) -> Option<usize> {
         let owner = hold(&self.owner).clone()?;
@@ -123,7 +123,7 @@ impl Open {
 /// The state after the first `depth` layers. Deeper ones do not show, so that an assignment can
 /// read its own target as it was.
 struct Layers {
-    open: Arc<Open>,
+    open: Arc<OpenTransaction>,
     depth: usize,
 }
 
@@ -202,34 +202,31 @@ impl Transaction {
         &self.layers
     }
 
-    /// Runs `read` with these edits hidden from every handle that it reads through.
-    pub(crate) fn unseen<R>(&self, read: impl FnOnce() -> R) -> R {
+    /// Hides these edits from every handle that begins to read while the result lives.
+    pub(crate) fn hide_edits(&self) -> HiddenEdits<'_> {
         let shown = &self.layers.open.shown;
-        let before = shown.swap(self.layers.depth - 1, Ordering::Relaxed);
-        let result = read();
-        shown.store(before, Ordering::Relaxed);
-        result
+        HiddenEdits { shown, before: shown.swap(self.layers.depth - 1, Ordering::Relaxed) }
     }
 
-    pub(crate) fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {
+    pub(crate) fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<EntryValue> {
         self.layers.open.writer.stage(key, parts)
     }
 
-    pub(crate) fn adopt(&self, name: String) -> Result<Value> {
+    pub(crate) fn adopt(&self, name: String) -> Result<EntryValue> {
         self.layers.open.writer.adopt(name)
     }
 
     /// What `key`, which exists, holds now.
-    pub(crate) fn value(&self, key: &str) -> Option<Value> {
+    pub(crate) fn value(&self, key: &str) -> Option<EntryValue> {
         let edit = self.layers.with(|edited| edited.edit(key).cloned());
-        edit.unwrap_or_else(|| Some(Value::Committed(key.to_owned())))
+        edit.unwrap_or_else(|| Some(EntryValue::Committed(key.to_owned())))
     }
 
     /// Records edits to the array or group at `prefix`.
     pub(crate) fn apply(
         &self,
         prefix: &str,
-        edits: impl IntoIterator<Item = (String, Option<Value>)>,
+        edits: impl IntoIterator<Item = (String, Option<EntryValue>)>,
     ) {
         hold(&self.layers.open.touched).insert(prefix.to_owned());
         if let Some(layer) = self.layers.open.layers_mut().get_mut(self.layers.depth - 1) {
@@ -239,7 +236,7 @@ impl Transaction {
 
     /// Writes the small file `name` of the array or group at `prefix`.
     pub(crate) fn put(&self, prefix: &str, name: &str, bytes: Vec<u8>) {
-        self.apply(prefix, [(format!("{prefix}{name}"), Some(Value::in_memory(bytes)))]);
+        self.apply(prefix, [(format!("{prefix}{name}"), Some(EntryValue::in_memory(bytes)))]);
     }
 }
 
@@ -250,5 +247,17 @@ impl Drop for Transaction {
             open.layers_mut().truncate(depth - 1);
         }
         let _ended = hold(&open.owner).take_if(|owner| owner.first_layer >= depth - 1);
+    }
+}
+
+/// See [`Transaction::hide_edits`].
+pub struct HiddenEdits<'a> {
+    shown: &'a AtomicUsize,
+    before: usize,
+}
+
+impl Drop for HiddenEdits<'_> {
+    fn drop(&mut self) {
+        self.shown.store(self.before, Ordering::Relaxed);
     }
 }

@@ -7,7 +7,7 @@ use super::attributes::{self, IN_PACKED_UNITS, PACKING, TIME};
 use super::{Conversion, Encoding, SEEN_AS, Times};
 use crate::array::handle::Handle;
 use crate::json::Object;
-use crate::{Access, Group, Mode, Reader, Settings, Stored, Values};
+use crate::{Access, Destination, Group, Mode, Settings, Stored};
 
 impl Stored {
     fn with_encoding<R>(&self, work: impl FnOnce(&Encoding) -> Result<R>) -> Result<R> {
@@ -47,7 +47,7 @@ impl Stored {
 
     /// The dates or durations that it holds, on whichever calendar.
     pub fn times(&self) -> Result<Times> {
-        let reader = Reader { decodes: false, ..self.reader()? };
+        let reader = self.reader()?.undecoded();
         let numbers = reader.read(reader.view())?;
         let state = reader.state().ok_or_else(|| error!(Type, "a wrapped array has no units"))?;
         state.encoding.times_of(numbers).map_err(|error| error.within(self.label()))
@@ -57,7 +57,7 @@ impl Stored {
 impl Group {
     fn by_value(&self, name: &str, access: Access) -> Result<Stored> {
         let place = self.place.member(name)?;
-        place.blame(|| {
+        place.with_label(|| {
             let snapshot = place.store.snapshot(true)?;
             Ok(Handle::converting(place.clone(), &*snapshot, access, Conversion::ByValue)?.into())
         })
@@ -149,7 +149,7 @@ impl Group {
                 attrs: Some(attributes),
                 ..Settings::default()
             };
-            self.save(name, Values::Memory(&numbers), &settings)?;
+            Destination::Member(self, name).save(&numbers, &settings)?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Creating arrays, and writing values to them.
 
-pub mod assign;
 pub mod create;
-pub mod delegate;
-pub mod feed;
+pub mod edit;
+pub mod staging;
+pub mod target;
+pub mod writer;

@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 
 use crate::backend::folder::STAGING;
 use crate::backend::place::MAX_NESTING;
-use crate::backend::{Changes, Edited, Edits, Snapshot, Value, Writer, is_plain, under};
+use crate::backend::{Changes, Edited, Edits, EntryValue, Snapshot, Writer, is_plain, under};
 use crate::json::{self, Object};
 use crate::zarr::meta::{Node, V3};
 
@@ -161,7 +161,7 @@ pub fn complete(
         if bytes.len() > json::MAX_DOCUMENT {
             nthdim_core::bail!(Value, "{key} would be longer than the limit for metadata");
         }
-        edits.insert(key, Some(Value::in_memory(bytes)));
+        edits.insert(key, Some(EntryValue::in_memory(bytes)));
     }
     // A new group comes first too: paths find their store by climbing through groups.
     for key in touched.iter().filter(|_| needs_guards).map(|prefix| format!("{prefix}{V3}")) {

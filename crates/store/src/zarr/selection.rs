@@ -10,7 +10,7 @@ use nthdim_core::{Layout, Result, Shape, Strides};
 use smallvec::SmallVec;
 
 use crate::zarr::meta::Meta;
-use crate::{Points, View};
+use crate::{Points, Subset};
 
 /// The coordinates of the cell with this row-major index.
 pub fn unravel(mut index: usize, grid: &[usize]) -> Shape {
@@ -80,7 +80,12 @@ pub struct Selection {
 
 impl Selection {
     /// Pairs what `view` and `points` select, which is not empty, with the elements of `memory`.
-    pub fn new(meta: &Meta, view: &View, points: Option<&Points>, memory: &Layout) -> Result<Self> {
+    pub fn new(
+        meta: &Meta,
+        view: &Subset,
+        points: Option<&Points>,
+        memory: &Layout,
+    ) -> Result<Self> {
         let at = |&start: &usize| Run { start, step: 1, len: 1, stride: 0 };
         let mut runs: SmallVec<[Run; 4]> = view.origin.iter().map(at).collect();
         let (mut strides, mut offset) = (memory.strides().iter().copied(), memory.offset());

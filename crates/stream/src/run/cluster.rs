@@ -97,10 +97,10 @@ pub fn pass(
         .max((sweep.read / MOST_READ) as usize)
         .max(sent / MOST_SENT)
         .min(sweep.grid.count());
-    let job = postcard::to_stdvec(&(VERSION, ClusterJob { sweep, instructions, tasks }))
-        .map_err(garbled)?;
+    let job = ClusterJob { sweep, instructions, tasks };
+    let bytes = postcard::to_stdvec(&(VERSION, &job)).map_err(garbled)?;
     let mut done = 0;
-    executor.run(&job, tasks, &mut |outcome| {
+    executor.run(&bytes, tasks, &mut |outcome| {
         let replies = match postcard::from_bytes(outcome).map_err(garbled)? {
             Outcome::Done(replies) => replies,
             Outcome::Failed(kind, message) => return Err(Error::new(kind, message)),
@@ -111,5 +111,12 @@ pub fn pass(
         done += 1;
         progress.advance(done as f64 / tasks as f64);
         Ok(())
-    })
+    })?;
+    // A task only makes sure that it has the right array, and leaves the chunks to this one look.
+    for step in &job.sweep.plan.steps {
+        if let NodeKind::Extension(TileOp::Load(leaf)) = &step.kind {
+            leaf.check_unchanged()?;
+        }
+    }
+    Ok(())
 }

@@ -15,11 +15,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nthdim_core::op::Results;
 use nthdim_core::{Dense, MemoryCeiling, Region, Result, parallel};
 use nthdim_cpu::Ranking;
-use nthdim_store::{Delegation, Write};
 
 pub use self::cluster::Executor;
 use self::progress::Progress;
 pub use self::progress::{ProgressBar, set_progress_bars};
+pub use self::sinks::StoreTarget;
 use self::sinks::{Collector, FoldSink, MemorySink, SieveSink, SpillSink, StoreSink, in_memory};
 use self::work::Work;
 pub use self::worker::run_task;
@@ -28,17 +28,10 @@ use crate::spill::{self, Writer};
 use crate::tile_op::{Barrier, Rule};
 use crate::{Leaf, Resources};
 
-/// How the tiles that are to be saved reach the store: through this process, or else from workers.
-#[derive(Clone, Copy)]
-pub struct StoreWriter<'a> {
-    pub write: Write<'a>,
-    pub delegation: Option<&'a Delegation<'a>>,
-}
-
 /// Runs the sweeps of one computation.
 pub struct SweepRunner<'a> {
     resources: Resources<'a>,
-    store: Option<StoreWriter<'a>>,
+    store: Option<StoreTarget<'a>>,
     progress: Progress,
 }
 
@@ -59,7 +52,7 @@ fn assembled_array(sink: &Sink) -> Result<Option<Dense>> {
 
 impl<'a> SweepRunner<'a> {
     /// For a computation that is foreseen to take so many passes.
-    pub fn new(resources: Resources<'a>, store: Option<StoreWriter<'a>>, passes: usize) -> Self {
+    pub fn new(resources: Resources<'a>, store: Option<StoreTarget<'a>>, passes: usize) -> Self {
         Self { resources, store, progress: Progress::new(resources.progress, passes) }
     }
 
@@ -67,7 +60,7 @@ impl<'a> SweepRunner<'a> {
     fn executor(&self, sweep: &Sweep) -> Result<Option<&dyn Executor>> {
         let Some(executor) = self.resources.executor else { return Ok(None) };
         let saves = sweep.sinks.iter().any(|sink| sink.placement == Placement::Store);
-        let can_write = !saves || self.store.is_some_and(|store| store.delegation.is_some());
+        let can_write = !saves || self.store.is_some_and(|store| store.stager.is_some());
         let is_shared = sweep.is_pass() && can_write && cluster::portable(sweep)?.is_some();
         Ok(is_shared.then_some(executor))
     }
@@ -104,7 +97,7 @@ impl<'a> SweepRunner<'a> {
             }
             (None | Some(Barrier::Fences { .. } | Barrier::Append(_)), _) => {
                 let store = self.store.expect("only work that is being saved writes to a store");
-                Box::new(StoreSink::new(sink, store.write, store.delegation.filter(|_| is_remote)))
+                Box::new(StoreSink::new(sink, store, is_remote))
             }
         })
     }

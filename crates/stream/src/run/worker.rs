@@ -44,8 +44,8 @@ fn open_stored(plan: &mut Plan) -> Result<()> {
     let leaves: Vec<_> = leaves.collect();
     if leaves.len() <= KEPT_OPEN {
         for leaf in leaves {
-            if let Elements::Described(ticket) = &leaf.elements {
-                *leaf = leaf.through(Elements::Open(ticket.open()?.pinned().caching(0)));
+            if let Elements::Described(descriptor) = &leaf.elements {
+                *leaf = leaf.through(Elements::Open(descriptor.open()?.caching(0)));
             }
         }
     }
@@ -98,9 +98,9 @@ fn worker_sink<'a>(
             filter_lanes(sink, input, tile, &inputs[0], |lane| filters[lane].clone(), keep)?;
             Ok(replies)
         }),
-        Instruction::Stage(delegate) => replying(move |tile, inputs| {
+        Instruction::Stage(stager) => replying(move |tile, inputs| {
             let start = sink.cell(&tile.region).start();
-            Ok(vec![Reply::Chunks(delegate.write(&start, &inputs[0])?)])
+            Ok(vec![Reply::Chunks(stager.write(&start, &inputs[0])?)])
         }),
     })
 }

@@ -56,12 +56,12 @@ pub enum Placement {
     /// It goes after the end of this dimension.
     Append(String),
     /// It overwrites these parts of these dimensions.
-    Region(BTreeMap<String, Span>),
+    Region(BTreeMap<String, DimRange>),
 }
 
 /// A part of a dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Span {
+pub enum DimRange {
     /// Where the group has the dataset's labels.
     ByLabels,
     /// These positions, which count from the end if they are negative.

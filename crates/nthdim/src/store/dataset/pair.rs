@@ -1,12 +1,12 @@
 //! A variable beside the member of a group that has its name.
 
-use nthdim_core::{Result, bail};
+use nthdim_core::{Dense, Result, bail};
 use nthdim_store::attributes::{PACKING, TIME};
 use nthdim_store::{Axis, Times};
 
 use super::{Contents, Variable};
 use crate::Array;
-use crate::store::{Attributes, Group, Mode, Stored, Text};
+use crate::store::{Attributes, Group, Mode, Stored, Text, write};
 
 /// The values of a variable, with their axes in the order of the member's.
 pub enum Aligned {
@@ -24,6 +24,11 @@ pub struct Pair<'a> {
     pub dims: Vec<&'a str>,
     shape: Vec<usize>,
     pub values: Aligned,
+}
+
+/// Times and labels are compared and converted whole, so they must fit the memory budget.
+fn loaded(array: &Array) -> Result<Dense> {
+    Ok(array.compute_within_budget("comparing times or labels")?.dense()?.into_owned())
 }
 
 impl<'a> Pair<'a> {
@@ -54,7 +59,7 @@ impl<'a> Pair<'a> {
                 let axes = Vec::from_iter(order.iter().map(|&axis| axis as isize));
                 let array = array.permute_dims(&axes)?;
                 match Times::are_meant(array.dtype(), &description) {
-                    true => Aligned::Times(Times::from_values(&*array.dense()?, &description)?),
+                    true => Aligned::Times(Times::from_values(&loaded(&array)?, &description)?),
                     false => Aligned::Numbers(array),
                 }
             }
@@ -105,8 +110,8 @@ impl<'a> Pair<'a> {
             }
             Aligned::Numbers(given) => {
                 let member = self.member()?;
-                let given = Array::from(member.round_trip(&*given.dense()?)?).ravel()?;
-                let held = Array::from(member.load()?).ravel()?;
+                let given = Array::from(member.round_trip(&loaded(given)?)?).ravel()?;
+                let held = Array::from(loaded(&member.into())?).ravel()?;
                 let start = if len == 0 || len == held.size() {
                     Some(0)
                 } else {
@@ -131,10 +136,10 @@ impl<'a> Pair<'a> {
                 (member, values)
             }
         };
-        values.with_values(|values| match growing {
-            Some(axis) => member.insert(None, values, axis as isize).map(drop),
-            None => member.select(|view| view.window(start, &self.shape))?.assign(values),
-        })
+        match growing {
+            Some(axis) => write::insert(&member, None, &values, axis as isize).map(drop),
+            None => write::assign(&member.select(|view| view.window(start, &self.shape))?, &values),
+        }
     }
 
     fn write_text(&self, start: &[usize], text: &Text) -> Result<()> {

@@ -7,7 +7,7 @@ use nthdim_store::Axis;
 use nthdim_store::attributes::{self, TIME};
 
 use super::pair::{Aligned, Pair};
-use super::{Dataset, Placement, Span, Variable};
+use super::{Dataset, DimRange, Placement, Variable};
 use crate::store::{Attributes, Group, Mode};
 
 /// A position or a length for each of some dimensions.
@@ -151,9 +151,11 @@ fn starts(
             Placement::Region(spans) if spans.contains_key(dim) => {
                 let labels = pairs.iter().find(|pair| pair.is_index() && pair.name() == dim);
                 let start = match (spans[dim], labels) {
-                    (Span::Slice { start, stop }, _) => slice_start(dim, start, stop, held, len)?,
-                    (Span::ByLabels, None) => inherited.get(dim).copied().unwrap_or(0),
-                    (Span::ByLabels, Some(labels)) => match labels.find()? {
+                    (DimRange::Slice { start, stop }, _) => {
+                        slice_start(dim, start, stop, held, len)?
+                    }
+                    (DimRange::ByLabels, None) => inherited.get(dim).copied().unwrap_or(0),
+                    (DimRange::ByLabels, Some(labels)) => match labels.find()? {
                         Some(start) => start,
                         None => {
                             bail!(Value, "the store does not have these labels of {dim} in a row")

@@ -22,9 +22,10 @@ use crate::backend::disk::tolerate;
 use crate::backend::lock::{Lock, wait};
 
 const GATE: &str = ".nthdim/gate";
-/// Too short for a person to notice.
+/// How long the gate closes at first: too short for a person to notice.
 const FIRST_CLOSING: Duration = Duration::from_millis(20);
-/// A reader waits no longer than this: its own thread may hold the read that the writer waits for.
+/// The longest that the gate closes. It must open again, because the thread of a new reader may also
+/// hold the old read that the writer waits for.
 const LONGEST_CLOSING: Duration = Duration::from_secs(2);
 /// The gate stays open this many times as long as it was closed, unless readers keep a writer out.
 const OPEN_PER_CLOSED: u32 = 10;

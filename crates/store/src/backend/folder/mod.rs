@@ -1,4 +1,4 @@
-//! A home in a folder, with a file for each key.
+//! A backend in a folder, with a file for each key.
 //!
 //! A writer holds the [`staging`] folder for its whole transaction, which keeps out other writers
 //! only. It keeps readers out, by the [`gate`], just while it publishes. Every path is resolved
@@ -22,7 +22,7 @@ pub use self::staging::{STAGING, Staged, stage_durably};
 use self::writer::FolderWriter;
 pub use super::disk::found;
 use super::journal::Journal;
-use super::{Blob, Home, Snapshot, Writer, first_folders, under};
+use super::{Backend, Blob, Snapshot, Writer, first_folders, under};
 
 pub struct Folder(pub PathBuf);
 
@@ -32,7 +32,7 @@ impl Folder {
     }
 }
 
-impl Home for Folder {
+impl Backend for Folder {
     fn read(&self) -> Result<Box<dyn Snapshot>> {
         let root = self.open()?;
         let _admission = Some(gate::admit_reader(&root)?);

@@ -13,7 +13,7 @@ use crate::backend::disk::{found, sync_all};
 use crate::backend::fault::step;
 use crate::backend::journal::{JOURNAL, Journal};
 use crate::backend::lock::Lock;
-use crate::backend::{Blob, Changes, Snapshot, Value, Writer, unfinished};
+use crate::backend::{Blob, Changes, EntryValue, Snapshot, Writer, unfinished};
 
 pub struct FolderWriter {
     root: Arc<Dir>,
@@ -34,16 +34,16 @@ impl FolderWriter {
     }
 
     /// A staged file with this value that nothing else refers to, and whether it needs a sync.
-    fn own(&self, value: Value) -> Result<(String, bool)> {
+    fn own(&self, value: EntryValue) -> Result<(String, bool)> {
         let value = match value {
-            Value::Staged(staged) => match Arc::try_unwrap(staged) {
+            EntryValue::Staged(staged) => match Arc::try_unwrap(staged) {
                 Ok(staged) => return Ok((staged.into_name(), true)),
-                Err(shared) => Value::Staged(shared),
+                Err(shared) => EntryValue::Staged(shared),
             },
             value => value,
         };
         // Renaming would lose the source, and then the journal could not be replayed.
-        if let Value::Committed(key) = &value
+        if let EntryValue::Committed(key) = &value
             && !self.root.symlink_metadata(key)?.is_symlink()
         {
             let name = fresh_name();
@@ -115,12 +115,12 @@ impl Snapshot for FolderWriter {
 }
 
 impl Writer for FolderWriter {
-    fn stage(&self, _: &str, parts: &[&[u8]]) -> Result<Value> {
-        Ok(Value::Staged(Arc::new(Staged::create(&self.root, parts)?)))
+    fn stage(&self, _: &str, parts: &[&[u8]]) -> Result<EntryValue> {
+        Ok(EntryValue::Staged(Arc::new(Staged::create(&self.root, parts)?)))
     }
 
-    fn adopt(&self, name: String) -> Result<Value> {
-        Ok(Value::Staged(Arc::new(Staged::adopt(&self.root, name))))
+    fn adopt(&self, name: String) -> Result<EntryValue> {
+        Ok(EntryValue::Staged(Arc::new(Staged::adopt(&self.root, name))))
     }
 
     fn commit(&self, changes: Changes) -> Result<()> {

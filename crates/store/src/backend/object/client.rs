@@ -24,7 +24,7 @@ use super::transport::{Limit, Payload};
 use crate::backend::hold;
 use crate::zarr::codec;
 
-/// What one read keeps in flight, or waiting to be decoded.
+/// The most requests, and the most bytes, that one read has in flight or waiting to be decoded.
 const MOST_REQUESTS: usize = 64;
 const MOST_BYTES: usize = 64 << 20;
 const POLL_EVERY: Duration = Duration::from_millis(50);
@@ -92,7 +92,7 @@ impl<T> Drop for Task<T> {
 
 /// The bytes of an object that are wanted.
 #[derive(Clone)]
-pub enum Span {
+pub enum ByteRange {
     All,
     Between(Range<usize>),
     Last(usize),
@@ -100,7 +100,7 @@ pub enum Span {
 
 pub struct Request {
     pub key: String,
-    pub span: Span,
+    pub span: ByteRange,
     /// About how many bytes will come.
     pub expected: usize,
     /// More than this is damage.
@@ -199,9 +199,11 @@ impl Client {
         let (key, limit) = (&request.key, request.limit);
         let path = self.path(key)?;
         let range = match &request.span {
-            Span::All => None,
-            Span::Between(range) => Some(GetRange::Bounded(range.start as u64..range.end as u64)),
-            Span::Last(len) => Some(GetRange::Suffix(*len as u64)),
+            ByteRange::All => None,
+            ByteRange::Between(range) => {
+                Some(GetRange::Bounded(range.start as u64..range.end as u64))
+            }
+            ByteRange::Last(len) => Some(GetRange::Suffix(*len as u64)),
         };
         let is_partial = range.is_some();
         let ask = |range| {

@@ -19,7 +19,7 @@ use super::transport::{Connector, FIRST_PAUSE, RETRY_FOR};
 use crate::StorageOptions;
 use crate::backend::url::Url;
 
-/// With pauses that double, these outlast a quarter of a minute of refusals.
+/// How often a refused request is repeated. The pauses double, and add up to about 15 seconds.
 const RETRIES: usize = 6;
 /// The longest silence of a server. A whole request has no limit, since a link may be slow.
 const SILENCE: Duration = Duration::from_secs(60);

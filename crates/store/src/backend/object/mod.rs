@@ -1,4 +1,4 @@
-//! A home in object storage, or on a web server.
+//! A backend in object storage, or on a web server.
 //!
 //! A round trip takes a thousand times as long as a look at a file, so the metadata of an array is
 //! fetched once and kept. Each read of chunks asks for it again, alongside, and fails if it changed.
@@ -15,10 +15,10 @@ use futures_util::future::join3;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nthdim_core::{ErrorKind, Result, bail, error};
 
-pub use self::client::{Client, Fetched, Request, Span};
+pub use self::client::{ByteRange, Client, Fetched, Request};
 use self::config::{Config, Service};
 pub use self::writer::clear_unfinished;
-use super::{Blob, Home, Snapshot, Writer, first_folders, hold, is_plain};
+use super::{Backend, Blob, Snapshot, Writer, first_folders, hold, is_plain};
 use crate::StorageOptions;
 use crate::array::stamp::digest;
 use crate::backend::url::Url;
@@ -121,7 +121,7 @@ impl Objects {
     }
 }
 
-impl Home for Objects {
+impl Backend for Objects {
     fn read(&self) -> Result<Box<dyn Snapshot>> {
         Ok(Box::new(self.look(false)))
     }
@@ -135,7 +135,7 @@ impl Home for Objects {
     }
 }
 
-/// A look at the objects, in which each array or group keeps the metadata that it first showed.
+/// A snapshot of the objects. The metadata of each array or group is fixed when it is first read.
 pub struct Remote {
     objects: Objects,
     /// Whether it ignores what earlier looks found.
@@ -144,7 +144,12 @@ pub struct Remote {
 }
 
 fn document_request(prefix: &str, name: &str) -> Request {
-    Request { key: format!("{prefix}{name}"), span: Span::All, expected: 0, limit: MAX_DOCUMENT }
+    Request {
+        key: format!("{prefix}{name}"),
+        span: ByteRange::All,
+        expected: 0,
+        limit: MAX_DOCUMENT,
+    }
 }
 
 async fn fetch_document(client: &Client, prefix: &str, name: &str) -> Result<Option<Document>> {
@@ -298,7 +303,7 @@ fn split(key: &str) -> (&str, &str) {
 impl Snapshot for Remote {
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         match split(key) {
-            // Cells never move here.
+            // An array in object storage is never resized, so it has no epoch.
             (_, EPOCH) => Ok(None),
             (prefix, name) if DOCUMENTS.contains(&name) => {
                 Ok(self.node(prefix)?.get(name).map(|found| Blob::shared(found.bytes.clone())))
@@ -306,7 +311,7 @@ impl Snapshot for Remote {
             _ => {
                 let (key, limit) = (key.into(), MAX_ENCODED);
                 Ok(self
-                    .whole(Request { key, span: Span::All, expected: 0, limit })?
+                    .whole(Request { key, span: ByteRange::All, expected: 0, limit })?
                     .map(Blob::from))
             }
         }

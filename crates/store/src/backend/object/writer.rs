@@ -15,7 +15,7 @@ use object_store::PutMode;
 use super::client::Task;
 use super::transport::Payload;
 use super::{Client, DOCUMENTS, Remote, fetch_document, split};
-use crate::backend::{Blob, Changes, Snapshot, Value, Writer, hold, lock, unfinished};
+use crate::backend::{Blob, Changes, EntryValue, Snapshot, Writer, hold, lock, unfinished};
 use crate::zarr::consolidate::ancestors;
 use crate::zarr::meta::{V3, is_document};
 
@@ -45,14 +45,14 @@ fn claimed_by_another() -> Error {
 pub struct Upload {
     remote: Remote,
     process: u32,
-    /// What our claims hold.
+    /// The contents of this writer's claims, by which it knows them from another's.
     token: String,
     progress: Mutex<Progress>,
 }
 
 #[derive(Default)]
 struct Progress {
-    /// Prefixes.
+    /// The prefixes that this writer has claimed.
     claims: Vec<String>,
     /// The chunks that have been uploaded, or are on their way.
     chunks: BTreeSet<String>,
@@ -115,7 +115,7 @@ impl Upload {
         Self { remote, process: std::process::id(), token, progress: Mutex::default() }
     }
 
-    /// Its holder may be waiting for the network, so this waits in a way that Ctrl-C can end.
+    /// Locks the progress. Whoever holds it may be waiting for the network, so Ctrl-C can end this wait.
     fn progress(&self) -> Result<MutexGuard<'_, Progress>> {
         let mut held = None;
         lock::wait(|| {
@@ -173,7 +173,7 @@ impl Upload {
         })
     }
 
-    fn publish(&self, progress: &mut Progress, plan: Plan) -> Result<()> {
+    fn publish(&self, progress: &mut Progress, plan: CommitPlan) -> Result<()> {
         let client = self.remote.client()?;
         for key in plan.new.keys() {
             self.claim(progress, key)?;
@@ -193,7 +193,8 @@ impl Upload {
         for (key, bytes) in new {
             progress.documents.push(key.clone());
             if let Err(error) = put_if(&client, &key, bytes, PutMode::Create) {
-                // Metadata that lands later must find its chunks. If none does, the claim tells.
+                // The metadata may still arrive, so its chunks have to stay. If it never does, the
+                // claim that is left marks the save as unfinished.
                 if may_have_landed(&error) {
                     *progress = Progress::default();
                 }
@@ -220,14 +221,14 @@ impl Upload {
 
 /// The edits of a commit, by kind.
 #[derive(Default)]
-struct Plan {
+struct CommitPlan {
     chunks: BTreeSet<String>,
     new: BTreeMap<String, Vec<u8>>,
     changed: BTreeMap<String, Vec<u8>>,
     deleted: Vec<String>,
 }
 
-impl Plan {
+impl CommitPlan {
     /// Whether readers see it happen at one moment. Groups that follow their members do not count.
     fn is_atomic(&self) -> bool {
         let removed: Vec<_> = self.deleted.iter().filter(|key| is_document(key)).collect();
@@ -284,7 +285,7 @@ impl Snapshot for Upload {
 }
 
 impl Writer for Upload {
-    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {
+    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<EntryValue> {
         let payload = Payload::new(parts);
         let len = payload.0.content_length();
         let mut progress = self.progress()?;
@@ -297,17 +298,17 @@ impl Writer for Upload {
         let upload =
             |client: Client| async move { client.put(&target, payload, PutMode::Overwrite).await };
         progress.running.push_back((len, self.remote.client()?.start(upload)));
-        Ok(Value::Committed(key.into()))
+        Ok(EntryValue::Committed(key.into()))
     }
 
     fn commit(&self, changes: Changes) -> Result<()> {
-        let mut plan = Plan::default();
+        let mut plan = CommitPlan::default();
         for (key, value) in changes.edits {
             match value {
                 None if self.progress()?.owns(&key) => {}
                 None => plan.deleted.push(key),
-                Some(Value::Committed(from)) if from == key => drop(plan.chunks.insert(key)),
-                Some(Value::Held(_, Blob::Memory(bytes, _))) if is_document(&key) => {
+                Some(EntryValue::Committed(from)) if from == key => drop(plan.chunks.insert(key)),
+                Some(EntryValue::Held(_, Blob::Memory(bytes, _))) if is_document(&key) => {
                     match self.get(&key)? {
                         None => plan.new.insert(key, bytes.to_vec()),
                         Some(Blob::Memory(old, _)) if old == bytes => None,
@@ -325,7 +326,7 @@ impl Writer for Upload {
         let outcome = self.publish(&mut *self.progress()?, plan);
         let known = &self.remote.objects.known;
         touched.iter().for_each(|key| drop(hold(known).remove(split(key).0)));
-        // A handle tells its shape without waiting, so what it needs is fetched now.
+        // Refreshing a handle should not wait for the network, so the new metadata is fetched now.
         outcome.and_then(|()| self.remote.objects.look(true).learn(new).map_err(unfinished))
     }
 }

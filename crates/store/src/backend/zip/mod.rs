@@ -1,4 +1,4 @@
-//! A home in one zip file.
+//! A backend in one zip file.
 //!
 //! Committed bytes never change. A commit appends entries and a new directory, and then records the
 //! new length in a header at the start of the file, so readers need no lock. If the header is torn,
@@ -22,7 +22,7 @@ use self::records::{DEFLATED, STORED, damaged};
 use super::draft::{self, Draft};
 use super::fault::{self, step};
 use super::lock::Lock;
-use super::{Blob, Changes, Home, Snapshot, Value, Writer, hold};
+use super::{Backend, Blob, Changes, EntryValue, Snapshot, Writer, hold};
 use crate::array::stamp::digest;
 use crate::ffi;
 use crate::zarr::codec;
@@ -141,7 +141,7 @@ impl Zip {
     }
 }
 
-impl Home for Zip {
+impl Backend for Zip {
     fn read(&self) -> Result<Box<dyn Snapshot>> {
         Ok(Box::new(self.contents(File::open(&self.path)?.into())?))
     }
@@ -200,7 +200,7 @@ impl Snapshot for Contents {
     }
 }
 
-/// The growing end of a file.
+/// The end of a zip file, to which a commit appends its entries and its directory.
 struct Log {
     file: Arc<File>,
     end: AtomicU64,
@@ -242,8 +242,8 @@ impl Log {
     }
 
     /// The entry for a value, which is copied here unless it was staged here under this name.
-    fn entry(&self, key: &str, value: &Value, committed: &dyn Snapshot) -> Result<Entry> {
-        if let Value::Held(name, Blob::File { file, start, len, crc32: Some(crc32) }) = value
+    fn entry(&self, key: &str, value: &EntryValue, committed: &dyn Snapshot) -> Result<Entry> {
+        if let EntryValue::Held(name, Blob::File { file, start, len, crc32: Some(crc32) }) = value
             && name == key
             && Arc::ptr_eq(file, &self.file)
         {
@@ -255,7 +255,7 @@ impl Log {
         parallel::check_interrupt()?;
         let copy = value.open(committed)?.with_all(|bytes| self.append(key, &[bytes]));
         let copy = copy.map_err(|error| error.within(key))?;
-        self.entry(key, &Value::Held(key.to_owned(), copy), committed)
+        self.entry(key, &EntryValue::Held(key.to_owned(), copy), committed)
     }
 
     /// Ends the file with `directory`.
@@ -317,7 +317,7 @@ impl ZipWriter {
         let mut listing = Listing::default();
         for (key, entry) in self.old_entries().filter(|(key, _)| !changes.edits.contains_key(*key))
         {
-            let copy = || log.entry(key, &Value::Committed(key.to_owned()), self);
+            let copy = || log.entry(key, &EntryValue::Committed(key.to_owned()), self);
             listing.push(key, if has_old_entries { *entry } else { copy()? });
         }
         for (key, value) in &changes.edits {
@@ -359,8 +359,8 @@ impl ZipWriter {
         let mut end = self.log.end();
         for (key, value) in &changes.edits {
             let (len, is_copied) = match value {
-                Some(Value::Committed(from)) => (old_len(from), true),
-                Some(Value::Held(name, blob)) => (blob.len() as u64, name != key),
+                Some(EntryValue::Committed(from)) => (old_len(from), true),
+                Some(EntryValue::Held(name, blob)) => (blob.len() as u64, name != key),
                 _ => continue,
             };
             live += with_headers(key, len);
@@ -385,8 +385,8 @@ impl Snapshot for ZipWriter {
 }
 
 impl Writer for ZipWriter {
-    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<Value> {
-        Ok(Value::Held(key.to_owned(), self.log.append(key, parts)?))
+    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<EntryValue> {
+        Ok(EntryValue::Held(key.to_owned(), self.log.append(key, parts)?))
     }
 
     fn commit(&self, changes: Changes) -> Result<()> {

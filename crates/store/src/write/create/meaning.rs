@@ -7,18 +7,25 @@
 
 use nthdim_core::{ByteOrder, DType, Kind, Result, bail};
 
-use super::Settings;
-use crate::array::handle::State;
+use super::{Incoming, Settings};
+use crate::array::handle::ArrayState;
 use crate::cf::attributes::{self, FACTORS, IN_PACKED_UNITS, PACKING, TIME};
 use crate::cf::{Encoding, SEEN_AS, seen_as};
 use crate::json::Object;
 
-/// The stored array that is being saved.
+/// The Zarr array that is being saved.
 #[derive(Clone, Copy)]
 pub struct Original<'a> {
-    pub state: &'a State,
+    pub state: &'a ArrayState,
     /// Whether it gives its numbers, and not the values that they stand for.
     pub is_undecoded: bool,
+}
+
+impl<'a> Original<'a> {
+    pub fn of(incoming: Incoming<'a>) -> Option<Self> {
+        let zarr = incoming.original?.zarr()?;
+        Some(Self { state: &zarr.state, is_undecoded: !zarr.handle.access().decode })
+    }
 }
 
 pub struct Meaning {
@@ -33,12 +40,13 @@ pub struct Meaning {
 }
 
 impl Meaning {
-    pub fn new(
-        (dtype, order): (DType, ByteOrder),
-        original: Option<Original<'_>>,
-        settings: &Settings,
-    ) -> Result<Self> {
-        let shown = || original.map(|original| original.state.attributes().1);
+    pub fn new(incoming: Incoming<'_>, settings: &Settings) -> Result<Self> {
+        let Incoming { dtype, byte_order, .. } = incoming;
+        let original = Original::of(incoming);
+        let shown = || {
+            let attributes = incoming.original?.attrs();
+            Some(if original.is_some() { attributes } else { inert(attributes, dtype, settings) })
+        };
         let mut attributes = settings.attrs.clone().or_else(shown).unwrap_or_default();
         let stored = storage_dtype(dtype, original, settings);
         let mut packing = match &settings.packing {
@@ -68,7 +76,7 @@ impl Meaning {
         };
         let mut meaning = Self { attributes, writing, reading, is_described };
         if !is_described && settings.packing.is_none() {
-            meaning.read_back_as(dtype, order)?;
+            meaning.read_back_as(dtype, byte_order)?;
         }
         Ok(meaning)
     }
@@ -87,7 +95,23 @@ impl Meaning {
     }
 }
 
-fn storage_dtype(dtype: DType, original: Option<Original<'_>>, settings: &Settings) -> DType {
+/// The attributes of a wrapped source, without those that would be applied to its values when the
+/// copy is read. The source has applied them already, or its user has chosen not to.
+fn inert(mut attributes: Object, dtype: DType, settings: &Settings) -> Object {
+    let mut dropped = [&PACKING[..], &[SEEN_AS, "dtype"]].concat();
+    if attributes::rescales(&attributes) {
+        dropped.extend(IN_PACKED_UNITS);
+    }
+    dropped.extend(settings.packing.iter().flat_map(Object::keys).map(String::as_str));
+    attributes.retain(|name, _| !dropped.contains(&name.as_str()));
+    let reading = Encoding::new(dtype, ByteOrder::NATIVE, &attributes);
+    if dtype.time_unit().is_some() || !reading.is_ok_and(|reading| reading.is_identity()) {
+        attributes.retain(|name, _| !TIME.contains(&name.as_str()));
+    }
+    attributes
+}
+
+pub fn storage_dtype(dtype: DType, original: Option<Original<'_>>, settings: &Settings) -> DType {
     settings.storage_dtype.unwrap_or(match (&settings.packing, original) {
         (Some(packing), _) if dtype.time_unit().is_some() && packing.contains_key("units") => {
             DType::I64

@@ -4,7 +4,7 @@ use nthdim_core::{Result, parallel};
 
 use super::{Chunks, SMALLEST_TASK, memory};
 use crate::Transaction;
-use crate::backend::Value;
+use crate::backend::EntryValue;
 use crate::scratch::Scratch;
 
 /// What the header and the checksum of a block may add to its length.
@@ -43,7 +43,7 @@ impl Chunks<'_> {
         key: &str,
         estimate: Estimate,
         produce: &(dyn Fn(usize, &mut Scratch) -> Result<()> + Sync),
-    ) -> Result<Option<Value>> {
+    ) -> Result<Option<EntryValue>> {
         let count = self.blocks_in_chunk();
         let bytes = estimate.bytes.min(self.encoded_bound(count));
         memory::check_chunk(bytes)?;

@@ -9,10 +9,10 @@ use std::sync::Mutex;
 use nthdim_core::{ErrorKind, Result, bail, parallel};
 use object_store::UpdateVersion;
 
-use super::output::Region;
+use super::output::OutputPart;
 use super::{Chunk, Chunks, in_chunk};
 use crate::array::stamp::digest;
-use crate::backend::object::{Fetched, Remote, Request, Span};
+use crate::backend::object::{ByteRange, Fetched, Remote, Request};
 use crate::backend::{Blob, hold};
 use crate::zarr::codec::MAX_ENCODED;
 use crate::zarr::meta::Keys;
@@ -25,7 +25,7 @@ const LARGEST_PIECE: usize = 4 << 20;
 const SMALLEST_GAP: usize = 128 << 10;
 
 /// The row-major index of a chunk, and the region of the result that it fills.
-type Wanted<'a> = (usize, Region<'a>);
+type Wanted<'a> = (usize, OutputPart<'a>);
 
 /// What tells one state of a chunk from another.
 #[derive(Clone)]
@@ -48,7 +48,7 @@ struct Piece<'a> {
 /// Where a block is in its chunk, and the region of the result that it fills.
 struct Block<'a> {
     range: Range<usize>,
-    region: Region<'a>,
+    region: OutputPart<'a>,
 }
 
 /// What the first round leaves to do.
@@ -85,15 +85,15 @@ impl Chunks<'_> {
     }
 
     /// The request for a whole chunk, or for its index if much of the chunk is not wanted.
-    fn first_request(&self, key: String, region: &Region<'_>) -> Request {
+    fn first_request(&self, key: String, region: &OutputPart<'_>) -> Request {
         let meta = self.meta;
         let whole = self.blocks_in_chunk().saturating_mul(meta.chain.len);
         let skipped = whole - region.part().split(meta, Level::Blocks).len() * meta.chain.len;
         let is_whole = whole <= LARGEST_WHOLE && skipped <= (whole / 4).max(SMALLEST_GAP);
         let (span, expected) = match meta.sharding.as_ref().map(|s| s.index_place()) {
-            Some((len, true)) if !is_whole => (Span::Between(0..len), len),
-            Some((len, false)) if !is_whole => (Span::Last(len), len),
-            _ => (Span::All, whole),
+            Some((len, true)) if !is_whole => (ByteRange::Between(0..len), len),
+            Some((len, false)) if !is_whole => (ByteRange::Last(len), len),
+            _ => (ByteRange::All, whole),
         };
         Request { key, span, expected, limit: self.longest_answer() }
     }
@@ -156,7 +156,8 @@ impl Chunks<'_> {
             return Ok(false);
         };
         let (expected, is_first) = sharding.index_place();
-        let span = if is_first { Span::Between(0..expected) } else { Span::Last(expected) };
+        let span =
+            if is_first { ByteRange::Between(0..expected) } else { ByteRange::Last(expected) };
         let request = Request { key: piece.key.clone(), span, expected, limit: *len };
         let again = client.wait(|client| async move { client.get(&request).await })?;
         Ok(again.is_some_and(|again| digest(&again.bytes) == *index))
@@ -165,7 +166,7 @@ impl Chunks<'_> {
     fn fetch_pieces(&self, remote: &Remote, pieces: Vec<Piece<'_>>) -> Result<()> {
         let request = |piece: &Piece<'_>| Request {
             key: piece.key.clone(),
-            span: Span::Between(piece.range.clone()),
+            span: ByteRange::Between(piece.range.clone()),
             expected: piece.range.len(),
             limit: self.longest_answer(),
         };

@@ -49,8 +49,9 @@ pub(super) fn check_chunk(bytes: usize) -> Result<()> {
     Ok(())
 }
 
-/// Fails unless the records of `count` changed chunks leave half of the budget for their values.
-pub(super) fn check_records(count: usize) -> Result<()> {
+/// The bytes in the records of `count` changed chunks. Fails unless they leave half of the budget for
+/// the values.
+pub(super) fn check_records(count: usize) -> Result<usize> {
     let bytes = count.saturating_mul(RECORD_BYTES);
     if bytes > (BUDGET.get() / 2).max(ALWAYS_ALLOWED) {
         let needed = megabytes(bytes.saturating_mul(2));
@@ -59,7 +60,7 @@ pub(super) fn check_records(count: usize) -> Result<()> {
             "a save or an edit of {count} chunks needs {needed} MB to keep track of them; use larger chunks, or raise the option `memory`"
         );
     }
-    Ok(())
+    Ok(bytes)
 }
 
 impl Chunks<'_> {

@@ -1,7 +1,7 @@
 //! The result of a read, which the threads that decode its blocks fill in side by side.
 //!
 //! The elements that come from one block are strided among those of other blocks, so the result cannot
-//! be split into slices. A [`Region`] takes the place of `&mut [u8]`: it is the only handle to its
+//! be split into slices. A [`OutputPart`] takes the place of `&mut [u8]`: it is the only handle to its
 //! elements, it cannot be cloned, and dividing it consumes it. Only this module makes one, which is
 //! what keeps its safe methods from racing.
 
@@ -15,7 +15,7 @@ use nthdim_kernels::shuffle::join_strided;
 
 use crate::zarr::meta::{Cell, Meta};
 use crate::zarr::selection::{Level, Part, Selection};
-use crate::{Points, View};
+use crate::{Points, Subset};
 
 /// Unshuffling straight into the result is quick for rows of this many elements, which fill vectors.
 const VECTOR_ROW: usize = 48;
@@ -30,7 +30,7 @@ pub struct Output {
 
 impl Output {
     /// Room for what `view` and `points` select, which is not empty.
-    pub fn new(meta: &Meta, view: &View, points: Option<&Points>) -> Result<Self> {
+    pub fn new(meta: &Meta, view: &Subset, points: Option<&Points>) -> Result<Self> {
         let result = Dense::empty(meta.dtype, &view.selected_shape(points))?;
         let selection = Selection::new(meta, view, points, result.layout())?;
         Ok(Self { result, selection })
@@ -44,13 +44,13 @@ impl Output {
     pub fn chunks<'a>(
         &'a mut self,
         meta: &Meta,
-    ) -> Result<impl ExactSizeIterator<Item = (usize, Region<'a>)> + Send + use<'a>> {
+    ) -> Result<impl ExactSizeIterator<Item = (usize, OutputPart<'a>)> + Send + use<'a>> {
         let dtype = self.result.dtype();
-        let target = Target { bytes: self.result.cells_mut()?, dtype, borrowed: PhantomData };
+        let target = OutputBytes { bytes: self.result.cells_mut()?, dtype, borrowed: PhantomData };
         let chunks = self.selection.whole().split(meta, Level::Chunks);
         Ok((0..chunks.len()).map(move |nth| {
             let (chunk, part) = chunks.get(nth);
-            (chunk, Region { target, part })
+            (chunk, OutputPart { target, part })
         }))
     }
 
@@ -61,7 +61,7 @@ impl Output {
 
 /// All the bytes of the result.
 #[derive(Clone, Copy)]
-struct Target<'a> {
+struct OutputBytes<'a> {
     bytes: *mut [u8],
     dtype: DType,
     borrowed: PhantomData<&'a mut [u8]>,
@@ -69,29 +69,29 @@ struct Target<'a> {
 
 // SAFETY: the bytes are borrowed exclusively, and are written only through regions, of which no two
 // have an element in common.
-unsafe impl Send for Target<'_> {}
+unsafe impl Send for OutputBytes<'_> {}
 
 /// The sole right to write the elements of the result that come from one chunk or block.
-pub struct Region<'a> {
-    target: Target<'a>,
+pub struct OutputPart<'a> {
+    target: OutputBytes<'a>,
     part: Part<'a>,
 }
 
 /// Some of the blocks of a chunk's region: the `index`th of `count` equal runs of them.
 pub struct Share<'a> {
-    chunk: Region<'a>,
+    chunk: OutputPart<'a>,
     index: usize,
     count: usize,
 }
 
 impl<'a> Share<'a> {
     /// The row-major index of each of its blocks in the chunk, and the region that it fills.
-    pub fn blocks(self, meta: &Meta) -> impl Iterator<Item = (usize, Region<'a>)> + use<'a> {
-        let Self { chunk: Region { target, part }, index, count } = self;
+    pub fn blocks(self, meta: &Meta) -> impl Iterator<Item = (usize, OutputPart<'a>)> + use<'a> {
+        let Self { chunk: OutputPart { target, part }, index, count } = self;
         let blocks = part.split(meta, Level::Blocks);
         (index * blocks.len() / count..(index + 1) * blocks.len() / count).map(move |nth| {
             let (block, part) = blocks.get(nth);
-            (block, Region { target, part })
+            (block, OutputPart { target, part })
         })
     }
 
@@ -104,7 +104,7 @@ impl<'a> Share<'a> {
     }
 }
 
-impl<'a> Region<'a> {
+impl<'a> OutputPart<'a> {
     pub fn part(&self) -> &Part<'a> {
         &self.part
     }
@@ -121,7 +121,7 @@ impl<'a> Region<'a> {
 
     /// Copies its elements from a decoded block, which is laid out as `layout`.
     pub fn copy(&mut self, block: &[u8], layout: &Layout) -> Result<()> {
-        let Self { target: Target { bytes, dtype, .. }, ref part } = *self;
+        let Self { target: OutputBytes { bytes, dtype, .. }, ref part } = *self;
         if part.is_pointwise() {
             let size = dtype.size();
             let (inner, outer) = part.offsets(layout);
@@ -143,7 +143,7 @@ impl<'a> Region<'a> {
 
     /// Its bytes, if they are a whole block and lie in the result as they do in that block.
     pub fn as_whole_block(&mut self, layout: &Layout) -> Result<Option<&mut [u8]>> {
-        let Self { target: Target { bytes, dtype, .. }, ref part } = *self;
+        let Self { target: OutputBytes { bytes, dtype, .. }, ref part } = *self;
         let ([point], true) = (part.points, part.size() == layout.size()) else { return Ok(None) };
         let (from, to) = part.layouts(layout, point)?;
         if !from.is_contiguous() || !to.is_contiguous() {
@@ -156,14 +156,14 @@ impl<'a> Region<'a> {
         Ok(Some(unsafe { std::slice::from_raw_parts_mut(bytes.cast::<u8>().add(start), len) }))
     }
 
-    /// Whether [`Region::unshuffle`] is quicker than unshuffling the whole block and then copying.
+    /// Whether [`OutputPart::unshuffle`] is quicker than unshuffling the whole block and then copying.
     pub fn prefers_planes(&self, layout: &Layout) -> bool {
         let has_long_rows = self.part.contiguous_row(layout) >= VECTOR_ROW;
         let is_sparse = self.part.size() * SPARSE_RATIO <= layout.size();
         self.target.dtype.size() > 1 && (has_long_rows || is_sparse)
     }
 
-    /// As [`Region::copy`], from a block that has a plane for each byte of its elements.
+    /// As [`OutputPart::copy`], from a block that has a plane for each byte of its elements.
     pub fn unshuffle(&mut self, planes: &[&[u8]], layout: &Layout) -> Result<()> {
         assert_eq!(planes.len(), self.target.dtype.size());
         self.part.points.iter().try_for_each(|point| {
@@ -175,7 +175,7 @@ impl<'a> Region<'a> {
 
     /// Gives all its elements the same value.
     pub fn fill(self, cell: Cell) -> Result<()> {
-        let Self { target: Target { bytes, dtype, .. }, part } = self;
+        let Self { target: OutputBytes { bytes, dtype, .. }, part } = self;
         part.points.iter().try_for_each(|point| {
             let to = part.in_memory(point)?;
             let from = Layout::contiguous(&[])?.broadcast_to(to.shape())?;

@@ -4,18 +4,18 @@ use std::ops::Range;
 
 use nthdim_core::{Dense, Result, parallel};
 
-use super::output::{Output, Region};
+use super::output::{Output, OutputPart};
 use super::{Chunk, Chunks, SMALLEST_TASK, in_chunk};
 use crate::scratch::Scratch;
 use crate::zarr::selection::unravel;
-use crate::{Points, View};
+use crate::{Points, Subset};
 
 /// The most decoded bytes in a task, which keeps it short enough for Ctrl-C with any common codec.
 const LARGEST_TASK: usize = 8 << 20;
 
 impl Chunks<'_> {
     /// The selected elements, contiguous in a buffer of their own.
-    pub fn read(&self, view: &View, points: Option<&Points>) -> Result<Dense> {
+    pub fn read(&self, view: &Subset, points: Option<&Points>) -> Result<Dense> {
         let meta = self.meta;
         let shape = view.selected_shape(points);
         if shape.contains(&0) {
@@ -64,7 +64,7 @@ impl Chunk<'_> {
     pub(super) fn read_at(
         &self,
         range: Option<Range<usize>>,
-        mut region: Region<'_>,
+        mut region: OutputPart<'_>,
         cache: usize,
     ) -> Result<()> {
         let Some(range) = range else { return region.fill(self.meta.fill) };

@@ -14,7 +14,7 @@ use nthdim_kernels::copy::strided;
 use super::build::Estimate;
 use super::{Chunk, Chunks, memory};
 use crate::Transaction;
-use crate::backend::{Edits, Value, hold};
+use crate::backend::{Edits, EntryValue, hold};
 use crate::scratch::Scratch;
 use crate::zarr::selection::{ravel, unravel};
 
@@ -126,7 +126,7 @@ impl Chunks<'_> {
         transaction: &Transaction,
         shift: &Shift,
         place: &[usize],
-    ) -> Result<Option<Value>> {
+    ) -> Result<Option<EntryValue>> {
         let (meta, axis, grid) = (self.meta, shift.axis, self.meta.block_grid());
         let (chunk_side, side) = (meta.chunk[axis], meta.block()[axis]);
         let mut chunks = HashMap::new();

@@ -8,10 +8,10 @@ use nthdim_kernels::copy::strided;
 
 use super::build::Estimate;
 use super::{Chunks, memory};
-use crate::backend::{Value, hold};
+use crate::backend::{EntryValue, hold};
 use crate::scratch::Scratch;
 use crate::zarr::selection::{Level, Part, Selection, unravel};
-use crate::{Points, Transaction, View};
+use crate::{Points, Subset, Transaction};
 
 /// How much of the cell at `place`, in a grid of these `sides`, lies within `shape`.
 fn within(shape: &[usize], sides: &[usize], place: &[usize]) -> Shape {
@@ -19,8 +19,9 @@ fn within(shape: &[usize], sides: &[usize], place: &[usize]) -> Shape {
 }
 
 impl Chunks<'_> {
-    /// Fails if writing all of `view`, which is not empty, would change too many chunks for the budget.
-    pub fn check_budget(&self, view: &View) -> Result<()> {
+    /// The bytes that it takes to keep track of writing all of `view`, which is not empty. Fails if
+    /// they are too many for the budget.
+    pub fn bookkeeping(&self, view: &Subset) -> Result<usize> {
         let selection = Selection::new(self.meta, view, None, &Layout::contiguous(view.shape())?)?;
         memory::check_records(selection.whole().split(self.meta, Level::Chunks).len())
     }
@@ -29,7 +30,7 @@ impl Chunks<'_> {
     pub fn write(
         &self,
         transaction: &Transaction,
-        view: &View,
+        view: &Subset,
         points: Option<&Points>,
         values: &Dense,
     ) -> Result<()> {
@@ -61,7 +62,7 @@ impl Chunks<'_> {
         place: &[usize],
         part: &Part<'_>,
         values: &Dense,
-    ) -> Result<Option<Value>> {
+    ) -> Result<Option<EntryValue>> {
         let (meta, grid) = (self.meta, self.meta.block_grid());
         let inside = within(&meta.shape, &meta.chunk, place);
         let old = if part.covers(&inside) { None } else { self.open(place)? };

@@ -97,7 +97,7 @@ impl Chain {
     }
 
     /// About how many times as long as copying a block it takes to decode one.
-    pub fn slowness(&self) -> f64 {
+    pub fn decode_time(&self) -> f64 {
         let of = |stage: &Stage| match &stage.step {
             Step::Blosc(blosc) if blosc.is_lz4() => LZ4_COST,
             Step::Blosc(_) | Step::Compress(_) | Step::ReadOnly(_) => OTHER_CODEC_COST,
@@ -114,9 +114,10 @@ impl Chain {
 
     /// Whether a block fits in a cache of this size, and takes longer to decode than to find there.
     pub fn is_worth_caching(&self, room: usize) -> bool {
-        let slowness = self.slowness();
+        let decode_time = self.decode_time();
         cache::can_hold(self.len, room)
-            && (slowness > OTHER_CODEC_COST || (slowness > 1.0 && self.len >= LZ4_CACHED_FROM))
+            && (decode_time > OTHER_CODEC_COST
+                || (decode_time > 1.0 && self.len >= LZ4_CACHED_FROM))
     }
 
     /// As [`Chain::decode`], for a block whose other parts are likely to be read soon.

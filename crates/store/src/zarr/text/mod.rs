@@ -156,7 +156,7 @@ impl Group {
     /// Reads the member `name`, which is an array of text.
     pub fn text(&self, name: &str) -> Result<Text> {
         let place = self.place.member(name)?;
-        place.blame(|| {
+        place.with_label(|| {
             let snapshot = place.store.snapshot(self.access.writable)?;
             let node = Node::read(&*snapshot, &place.prefix)?.filter(|node| node.is_array);
             let mut node = node.ok_or_else(|| error!(NotFound, "there is no array here"))?;
@@ -208,7 +208,7 @@ impl Group {
         let place = self.place.member(name)?;
         let transaction = self.transaction()?;
         let Text { shape, values, dims, attrs, .. } = text;
-        place.blame(|| {
+        place.with_label(|| {
             if count(shape)? != values.len() || dims.len() != shape.len() {
                 bail!(Value, "its strings and dims do not match its shape {}", Tuple(shape));
             }

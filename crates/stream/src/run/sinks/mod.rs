@@ -12,7 +12,7 @@ use nthdim_core::op::Results;
 use nthdim_core::{Dense, Region, Result, Shape, Span, bail};
 use nthdim_cpu::compose::{apply, part};
 use nthdim_cpu::{BandFilter, Filtered, Fold, Partial};
-use nthdim_store::{Delegate, StagedChunk};
+use nthdim_store::{ChunkStager, StagedChunk};
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
@@ -20,7 +20,7 @@ pub use self::fold::FoldSink;
 pub use self::memory::MemorySink;
 pub use self::sieve::{SieveSink, filter_lanes};
 pub use self::spill::SpillSink;
-pub use self::store::StoreSink;
+pub use self::store::{StoreSink, StoreTarget};
 use crate::leaf::Elements;
 use crate::plan::{Sink, SinkResult};
 use crate::spill::Piece;
@@ -70,7 +70,7 @@ pub enum Instruction {
     /// Filters each lane for a sieve.
     Filter(Vec<BandFilter>),
     /// Writes them as chunks, which the client then commits.
-    Stage(Delegate),
+    Stage(ChunkStager),
 }
 
 /// Some of what a worker sends back to a sink. There is one kind for each [`Instruction`].

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use nthdim_core::op::Results;
 use nthdim_core::{Dense, Result};
-use nthdim_store::{Delegation, StagedChunk, Write};
+use nthdim_store::{ArrayWriter, ChunkStager, StagedChunk};
 use smallvec::smallvec;
 
 use super::{Collector, Instruction, Reply, Tile, TileConsumer, misdirected};
@@ -12,30 +12,41 @@ use crate::hold;
 use crate::leaf::Elements;
 use crate::plan::{Sink, SinkResult};
 
+/// Where the tiles that are saved go.
+#[derive(Clone, Copy)]
+pub struct StoreTarget<'a> {
+    pub writer: &'a ArrayWriter<'a>,
+    /// What workers write with, if they can.
+    pub stager: Option<&'a ChunkStager>,
+    /// Held for each write, if tiles share chunks.
+    pub turn: Option<&'a Mutex<()>>,
+}
+
 pub struct StoreSink<'a> {
     sink: &'a Sink,
-    write: Write<'a>,
-    /// How workers write, if they do.
-    delegation: Option<&'a Delegation<'a>>,
+    target: StoreTarget<'a>,
+    /// Whether workers write the tiles.
+    is_remote: bool,
     staged: Mutex<Vec<StagedChunk>>,
 }
 
 impl<'a> StoreSink<'a> {
-    pub fn new(sink: &'a Sink, write: Write<'a>, delegation: Option<&'a Delegation<'a>>) -> Self {
-        Self { sink, write, delegation, staged: Mutex::default() }
+    pub fn new(sink: &'a Sink, target: StoreTarget<'a>, is_remote: bool) -> Self {
+        Self { sink, target, is_remote, staged: Mutex::default() }
     }
 }
 
 impl TileConsumer for StoreSink<'_> {
     fn take(&self, tile: &Tile, inputs: &[Dense]) -> Result<()> {
-        (self.write)(&self.sink.cell(&tile.region).start(), &inputs[0])
+        let _alone = self.target.turn.map(hold);
+        self.target.writer.write(&self.sink.cell(&tile.region).start(), &inputs[0])
     }
 }
 
 impl Collector for StoreSink<'_> {
     fn instruction(&self) -> Instruction {
-        let delegation = self.delegation.expect("workers save only where they can write");
-        Instruction::Stage(delegation.delegate.clone())
+        let stager = self.target.stager.expect("workers save only where they can write");
+        Instruction::Stage(stager.clone())
     }
 
     fn receive(&self, reply: Reply) -> Result<()> {
@@ -45,8 +56,8 @@ impl Collector for StoreSink<'_> {
     }
 
     fn finish(&mut self) -> Result<Option<Results<SinkResult>>> {
-        if let Some(delegation) = self.delegation {
-            delegation.adopt(std::mem::take(&mut hold(&self.staged)))?;
+        if self.is_remote {
+            self.target.writer.adopt(std::mem::take(&mut hold(&self.staged)))?;
         }
         let shape = self.sink.outputs[0].shape.clone();
         Ok(Some(smallvec![SinkResult { shape, elements: Elements::Absent }]))

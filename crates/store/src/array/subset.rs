@@ -2,12 +2,12 @@
 
 use nthdim_core::index::{Pick, Picks};
 use nthdim_core::shape::{self, Tuple};
-use nthdim_core::{Result, Shape, bail};
+use nthdim_core::{Cut, Cuts, Region, Result, Shape, Span, bail};
 use smallvec::SmallVec;
 
 /// Evenly spaced elements of a stored array, with their axes in any order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub struct View {
+pub struct Subset {
     /// Where the first element is in the array.
     pub(crate) origin: Shape,
     /// For each axis of the view, the axis of the array that it walks along, and by what step.
@@ -15,7 +15,7 @@ pub struct View {
     shape: Shape,
 }
 
-/// Positions in some of the axes of a [`View`], with the other axes taken whole.
+/// Positions in some of the axes of a [`Subset`], with the other axes taken whole.
 ///
 /// The elements that they select have the shape `(len, other axes...)`.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub struct Points {
     pub coordinates: Vec<(usize, Vec<usize>)>,
 }
 
-impl View {
+impl Subset {
     pub(crate) fn whole(shape: &[usize]) -> Self {
         let axes = (0..shape.len()).map(|axis| Some((axis, 1))).collect();
         Self { origin: Shape::from_elem(0, shape.len()), axes, shape: shape.into() }
@@ -35,6 +35,18 @@ impl View {
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// Its positions on each axis of the whole array, in ascending order.
+    pub fn region(&self) -> Region {
+        let span = |(axis, &first): (usize, &usize)| {
+            let mut walks = self.axes.iter().zip(&self.shape);
+            let walk = walks.find_map(|(walk, &len)| Some((walk.filter(|w| w.0 == axis)?.1, len)));
+            let (step, len) = walk.unwrap_or((1, 1));
+            let back = if step < 0 { len.saturating_sub(1) * step.unsigned_abs() } else { 0 };
+            Span { start: first - back, len, step: step.unsigned_abs() }
+        };
+        self.origin.iter().enumerate().map(span).collect()
     }
 
     /// The part that `picks`, which were made for this shape, select.
@@ -131,13 +143,11 @@ impl View {
         self.axes.iter().map(|walk| walk.map_or(1, span)).collect()
     }
 
-    /// How many elements along each axis the first of those cells lacks.
-    pub(crate) fn leads(&self, sides: &[usize]) -> Shape {
-        let lead = |(axis, step): (usize, isize)| {
-            let within = self.origin[axis] % sides[axis];
-            (if step > 0 { within } else { sides[axis] - 1 - within }) / step.unsigned_abs()
-        };
-        self.axes.iter().map(|walk| walk.map_or(0, lead)).collect()
+    /// Where the cells of the array with these `sides` begin along each of its axes.
+    pub(crate) fn cuts(&self, sides: &[usize]) -> Cuts {
+        let cut =
+            |(axis, step): (usize, isize)| Cut::every(sides[axis]).picked(self.origin[axis], step);
+        self.axes.iter().map(|walk| walk.map_or(Cut::every(1), cut)).collect()
     }
 
     /// Cuts the view into blocks of at most `tile`, along lines that are multiples of it in the
@@ -166,7 +176,7 @@ impl Points {
         self.coordinates.iter().find(|(along, _)| *along == axis).map(|(_, at)| &at[..])
     }
 
-    pub(crate) fn check(&self, view: &View) -> Result<()> {
+    pub(crate) fn check(&self, view: &Subset) -> Result<()> {
         let mut seen = Shape::new();
         for (axis, coordinates) in &self.coordinates {
             let len = view.shape.get(*axis).filter(|_| !seen.contains(axis));

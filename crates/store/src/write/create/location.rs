@@ -3,17 +3,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nthdim_core::{Result, bail};
+use nthdim_core::{Error, ErrorKind, Result, bail};
 
-use super::{Mode, array_at, parts, remove_place};
+use super::Mode;
+use super::remove::{array_at, parts, remove_place};
 use crate::backend::draft::{self, Draft};
 use crate::backend::fault::step;
 use crate::backend::folder::STAGING;
-use crate::backend::place::{Kind, Located, Place, has_files, is_node};
+use crate::backend::place::{BackendKind, Located, Place, has_files, is_node};
 use crate::backend::sync_parent;
 
 /// A place that is ready to be written. Dropping it removes the folders made for it, if empty.
-pub struct Site {
+pub struct Location {
     pub place: Place,
     /// Whether the store is one that was there before.
     pub existed: bool,
@@ -26,17 +27,26 @@ pub struct Site {
 struct Replaced {
     path: PathBuf,
     /// `None` for an empty file.
-    kind: Option<Kind>,
+    kind: Option<BackendKind>,
     /// Holds the new store until it is complete.
     draft: Draft,
 }
 
-fn requested(path: &Path, single_file: Option<bool>) -> Option<Kind> {
+/// Runs `make`, which makes something at `path`, and puts the path in front of its errors.
+pub fn retrying<R>(path: &Path, mode: Mode, make: impl Fn() -> Result<R>) -> Result<R> {
+    // Of two that create the same file at once, the loser finds it there when it tries again.
+    let lost = |error: &Error| error.kind() == ErrorKind::Exists && mode != Mode::New;
+    let made = make().or_else(|error| if lost(&error) { make() } else { Err(error) });
+    made.map_err(|error| error.within(crate::label(path)))
+}
+
+/// The backend that the name or the caller asks for, if either does.
+fn requested(path: &Path, single_file: Option<bool>) -> Option<BackendKind> {
     let extension = path.extension().and_then(|e| e.to_str()).map(str::to_ascii_lowercase);
     match (extension.as_deref(), single_file) {
-        (Some("npy"), _) => Some(Kind::Npy),
-        (Some("zip"), _) | (_, Some(true)) => Some(Kind::Zip),
-        (_, Some(false)) => Some(Kind::Folder),
+        (Some("npy"), _) => Some(BackendKind::Npy),
+        (Some("zip"), _) | (_, Some(true)) => Some(BackendKind::Zip),
+        (_, Some(false)) => Some(BackendKind::Folder),
         (_, None) => None,
     }
 }
@@ -66,7 +76,7 @@ fn check_format(path: &Path) -> Result<()> {
     }
 }
 
-impl Site {
+impl Location {
     pub fn prepare(path: &Path, mode: Mode, single_file: Option<bool>) -> Result<Self> {
         if let Some(url) = crate::backend::url::Url::parse(path) {
             if single_file == Some(true) {
@@ -93,35 +103,35 @@ impl Site {
         };
         let beside = |kind, old| {
             let draft = Draft::new(&located.existing)?;
-            let mut site = fresh(kind, draft.store_path());
-            site.replaces = Some(Replaced { path: located.existing.clone(), kind: old, draft });
-            site.make_folders(&located.existing.with_file_name(""))
+            let mut location = fresh(kind, draft.store_path());
+            location.replaces = Some(Replaced { path: located.existing.clone(), kind: old, draft });
+            location.make_folders(&located.existing.with_file_name(""))
         };
-        let is_own_file = wanted.is_some_and(|kind| kind != Kind::Folder);
-        let is_zip = |name: &&Path| requested(name, None) == Some(Kind::Zip);
+        let is_own_file = wanted.is_some_and(|kind| kind != BackendKind::Folder);
+        let is_zip = |name: &&Path| requested(name, None) == Some(BackendKind::Zip);
         let new_zip = located.rest.ancestors().skip(1).filter(is_zip).last().filter(|_| is_folder);
         if let Some((zip, inner)) =
             new_zip.and_then(|zip| Some((zip, located.rest.strip_prefix(zip).ok()?)))
         {
-            let mut site = fresh(Kind::Zip, located.existing.join(zip));
-            site.place = Place { label, ..site.place.member(&inner.to_string_lossy())? };
-            return site.make_folders(&located.existing);
+            let mut location = fresh(BackendKind::Zip, located.existing.join(zip));
+            location.place = Place { label, ..location.place.member(&inner.to_string_lossy())? };
+            return location.make_folders(&located.existing);
         }
         match found {
             _ if is_folder && !located.exists() && (found.is_none() || is_own_file) => {
-                fresh(wanted.unwrap_or(Kind::Folder), located.path())
+                fresh(wanted.unwrap_or(BackendKind::Folder), located.path())
                     .make_folders(&located.existing)
             }
             None if mode == Mode::Replace
                 && located.exists()
                 && is_empty_file(&located.existing) =>
             {
-                beside(wanted.unwrap_or(Kind::Zip), None)
+                beside(wanted.unwrap_or(BackendKind::Zip), None)
             }
             None => bail!(Exists, "a file that is not an array is in the way"),
             Some(kind) => {
                 let place = Place::within(kind, &located, label.clone())?;
-                if kind == Kind::Folder && place.prefix.is_empty() {
+                if kind == BackendKind::Folder && place.prefix.is_empty() {
                     check_folder(&located.existing)?;
                 }
                 match wanted.filter(|&wanted| wanted != kind && located.exists()) {
@@ -139,7 +149,7 @@ impl Site {
     /// Makes the folders from `existing` down to the store.
     fn make_folders(mut self, existing: &Path) -> Result<Self> {
         let root = self.place.store.identity.clone();
-        let folders = root.ancestors().skip(usize::from(self.place.kind != Kind::Folder));
+        let folders = root.ancestors().skip(usize::from(self.place.kind != BackendKind::Folder));
         let folders: Vec<_> = folders.take_while(|folder| *folder != existing).collect();
         for folder in folders.into_iter().rev() {
             step()?;
@@ -166,7 +176,7 @@ impl Site {
     }
 }
 
-impl Drop for Site {
+impl Drop for Location {
     fn drop(&mut self) {
         for folder in self.made.iter().rev() {
             let _ = fs::remove_dir(folder);
