@@ -164,6 +164,37 @@ def test_calls_that_need_values_or_other_dtypes(plain, ds, call):
     agree(result.compute(), expected)
 
 
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("median()", [2, np.nan, np.nan, 8]),
+        ("quantile(0.25)", [1.5, np.nan, np.nan, 8]),
+        ("std()", [1, np.nan, np.nan, 0]),
+        ("sum()", [4, 0, np.nan, 8]),
+        ("count()", [2, 0, np.nan, 1]),
+        ("first()", [1, np.nan, np.nan, 8]),
+        ("last()", [3, np.nan, np.nan, 8]),
+        ("cumsum()", [1, 4, 0, 8]),
+    ],
+)
+def test_months_that_are_empty_or_all_nan(tmp_path, call, expected):
+    time = pd.to_datetime(["2000-01-01", "2000-01-02", "2000-02-01", "2000-04-01"])
+    nd.save(tmp_path / "a.zarr", xr.DataArray([1, 3, np.nan, 8], {"time": time}, name="v"))
+    months = xr.open_dataset(tmp_path / "a.zarr", engine="nthdim").v.resample(time="MS")
+    np.testing.assert_array_equal(eval(f"months.{call}", {"months": months}), expected)
+
+
+def test_a_grouped_statistic_is_one_step_that_reads_once(ds):
+    windows = ds.v.rolling(time=5, center=True).construct("w")
+    for result in (
+        ds.v.groupby("time.dayofyear").median(),
+        ds.v.resample(time="2D").median(),
+        windows.groupby("time.dayofyear").median(["time", "w"]),
+    ):
+        plan = nd.explain(result)
+        assert plan.count("median") == plan.count("load") == 1
+
+
 def test_explain_and_persist_take_labelled_objects(plain, ds):
     assert nd.explain(ds.v.median("time")) == nd.explain(nd.nanmedian(ds.v.data, 0))
     assert "nanmedian" in nd.explain(ds[["v", "n"]].median("time"))

@@ -7,6 +7,7 @@ one of our arrays, and only if all the originals are as they are expected to be.
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import os
@@ -21,11 +22,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from xarray.core import dtypes, duck_array_ops, indexing, nputils
+from xarray.groupers import RESAMPLE_DIM
 
 import nthdim as nd
 from nthdim._numpy import or_numpy
 
-from . import methods
+from . import groups, methods
 from .arrays import LABELLED, lazily_indexed, our_array, our_variables, variables_of
 from .chunk_manager import KINDS, ChunkManager
 
@@ -259,14 +261,23 @@ def _compute_keys(original: Function, self: xr.Variable, key: Any) -> Any:
 def _select_lists(original: Function, self: Any, indexer: Any) -> Any:
     """A stored array reads a short list at once, which over all groups would load all of it."""
     x = self.array
-    lists = {axis: key for axis, key in enumerate(indexer.tuple) if np.ndim(key)}
-    basic = [slice(None) if axis in lists else key for axis, key in enumerate(indexer.tuple)]
+    keys = [_slice_if_consecutive(*each) for each in zip(indexer.tuple, x.shape, strict=True)]
+    lists = {axis: key for axis, key in enumerate(keys) if np.ndim(key)}
+    basic = [slice(None) if axis in lists else key for axis, key in enumerate(keys)]
     x = x[(*basic, ...)]
     if lists and x._place[0] in ("stored", "view"):
         x = x.astype(x.dtype)
     for axis, key in lists.items():
         x = nd.take(x, key, sum(isinstance(each, slice) for each in basic[:axis]))
     return x
+
+
+def _slice_if_consecutive(key: Any, length: int) -> Any:
+    """A run of positions, such as the days of a year, needs no gathering."""
+    is_list = isinstance(key, np.ndarray) and key.size > 0
+    if is_list and key[0] >= 0 and key[-1] < length and np.all(np.diff(key) == 1):
+        return slice(key[0], key[-1] + 1)
+    return key
 
 
 @_hook("xarray.core.indexing:ArrayApiIndexingAdapter._vindex_get")
@@ -391,6 +402,73 @@ def _compute_labels(original: Function, self: Any) -> None:
     original(self)
 
 
+@_hook(
+    *(
+        f"xarray.core.{kind.lower()}:{holder}{kind}.{name}"
+        for holder in ("DataArray", "Dataset")
+        for kind in ("GroupBy", "Resample")
+        for name in groups.KEYWORDS
+    )
+)
+def _reduce_groups(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+    """xarray would select each group and reduce it, which reads the source once for each."""
+    name, obj, codes = original.__name__, self._original_obj, self.encoded.codes.variable
+    given = inspect.signature(original).bind(self, *args, **kwargs).arguments
+    given |= given.pop("kwargs", {})
+    keywords = {key: value for key, value in given.items() if value is not None and key != "self"}
+    dims = methods.as_dims(keywords.pop("dim", None), codes.dims, obj.dims)
+    keeps_attrs = keywords.pop("keep_attrs", True)
+    if (
+        self._by_chunked
+        or not set(codes.dims) <= set(dims) <= set(obj.dims)
+        or not set(keywords) <= groups.KEYWORDS[name]
+        or (name in ("first", "last") and codes.ndim > 1)
+    ):
+        return original(self, *args, **kwargs)
+    grouping = groups.Groups.from_codes(codes, *self.encoded.unique_coord.dims)
+    is_array = isinstance(obj, xr.DataArray)
+    dataset = obj._to_temp_dataset() if is_array else obj
+    reduced = {}
+    for key in dataset.data_vars:
+        x = dataset.variables[key]
+        if our_array(x) is not None and grouping.can_reduce(x):
+            reduced[key] = grouping.reduce(name, x, dims, **keywords)
+            reduced[key].attrs = x.attrs if keeps_attrs else {}
+    if not reduced:
+        return original(self, *args, **kwargs)
+
+    along_dims = [key for key, x in dataset.variables.items() if set(x.dims) & set(dims)]
+    result = dataset.drop_vars({*along_dims, *dataset.data_vars}).assign(reduced)
+    result.attrs = dataset.attrs if keeps_attrs else {}
+    if name == "quantile":
+        result = result.assign_coords(quantile=np.asarray(keywords["q"], np.float64))
+    result = _with_group_labels(self, obj._from_temp_dataset(result) if is_array else result)
+    if is_array or len(reduced) == len(dataset.data_vars):
+        return result
+    # The other variables go xarray's way.
+    rest = copy.copy(self)
+    rest._obj = self._obj.drop_vars(reduced)
+    rest._original_obj = obj.drop_vars(reduced)
+    result = result.assign(original(rest, *args, **kwargs).data_vars)
+    return result[[key for key in dataset.data_vars if key in result]]
+
+
+def _with_group_labels(grouped: Any, result: Any) -> Any:
+    """The steps by which xarray finishes the joined results of all groups."""
+    if isinstance(result, xr.DataArray):
+        result = grouped._restore_dim_order(result)
+    result = result.assign_coords(grouped.encoded.coords)
+    result = grouped._maybe_reindex(grouped._maybe_unstack(result))
+    return result.rename({RESAMPLE_DIM: grouped._dim}) if RESAMPLE_DIM in result.dims else result
+
+
+@_hook("xarray.computation.weighted:Weighted._weighted_quantile")
+def _weighted_quantile(
+    original: Function, self: Any, da: Any, q: Any, dim: Any = None, skipna: bool | None = None
+) -> Any:
+    return groups.weighted_quantile(da, self.weights, q, dim, skipna)
+
+
 @_hook("xarray.core.groupby:GroupBy._binary_op")
 def _group_arithmetic(
     original: Function, self: Any, other: Any, f: Function, reflexive: bool = False
@@ -403,6 +481,17 @@ def _group_arithmetic(
             if variable.dtype.kind in KINDS and variable.chunks is None:
                 variable.data = _MANAGER.from_array(variable.values, None)
     return original(self, other, f, reflexive)
+
+
+@_hook("xarray.core.groupby:GroupBy.fillna", "xarray.core.groupby:GroupBy.where")
+def _group_masking(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+    """With a value for each group these are arithmetic too, which xarray does group by group."""
+    given = inspect.signature(original).bind(self, *args, **kwargs).arguments
+    _, operand, *others = given.values()
+    is_simple = len(self.groupers) == 1 and all(map(np.isscalar, others))
+    if not (is_simple and self.groupers[0].name in getattr(operand, "dims", ())):
+        return original(self, *args, **kwargs)
+    return self._binary_op(operand, lambda x, y: getattr(x, original.__name__)(y, *others))
 
 
 # Writing
