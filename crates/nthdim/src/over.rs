@@ -298,7 +298,8 @@ fn without_repeats(mut labels: Array, axes: AxisSet) -> Result<(Array, Shape)> {
         shape[axis] = 1;
         let first = labels.window(&Shape::from_elem(0, shape.len()), &shape)?;
         // Labels that are broadcast may stand for far more than fits in memory.
-        let is_broadcast = labels.in_memory().is_some_and(|dense| dense.strides()[axis] == 0);
+        let is_broadcast =
+            labels.in_memory().is_some_and(|dense| dense.layout().strides()[axis] == 0);
         if is_broadcast || labels.equal(&first)?.all(..)?.item::<bool>()? {
             labels = first;
             varying.retain(|other| *other != axis);
