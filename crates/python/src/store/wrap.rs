@@ -84,6 +84,7 @@ impl Source for Wrapped {
 /// wrongly. `dtype` is what its parts are converted to. Without one, masked cells read as NaN or NaT,
 /// so integers that may be masked read as floats.
 ///
+/// >>> import numpy as np
 /// >>> part = nd.wrap(np.arange(6).reshape(2, 3), chunks=(1, -1), dtype="float32")
 /// >>> part.chunk_shape, part[1].tolist()
 /// ((1, 3), [3.0, 4.0, 5.0])
