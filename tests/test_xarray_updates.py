@@ -191,3 +191,15 @@ def test_trees(tmp_path):
     check_tree(tree(data))
     nd.save(tmp_path, tree(sample()), mode="w")
     check_tree(tree(sample()))
+
+
+def test_times_past_the_memory_budget_are_not_loaded(tmp_path):
+    def times(values):
+        return xr.Dataset({"when": (("step", "cell"), values)})
+
+    first = np.zeros((1, 1 << 16), "M8[ns]")
+    nd.save(tmp_path / "a.zarr", times(first))
+    more = nd.broadcast_to(nd.lazy(first), (64, 1 << 16))
+    with nd.options(memory="8MB"), pytest.raises(MemoryError, match="times or labels"):
+        nd.save(tmp_path / "a.zarr", times(more), append_dim="step")
+    assert nd.open(tmp_path / "a.zarr")["when"].shape == first.shape
