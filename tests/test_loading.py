@@ -238,3 +238,73 @@ def test_a_memory_map_does_not_stay_resident(tmp_path):
     np.save(tmp_path / "x.npy", np.ones((3000, 4000)))
     run = subprocess.run([sys.executable, "-c", GROWTH, tmp_path], capture_output=True, check=True)
     assert int(run.stdout) < 11e6 + 32e6
+
+
+@pytest.mark.parametrize(
+    ("shape", "key"),
+    [
+        ((1100, 1000), ...),
+        ((2, 1100, 1000), ...),
+        ((2201, 1000), np.s_[:0:-2]),
+        ((1100, 1000), None),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f4"])
+def test_a_large_result_is_assigned_to_memory(shape, key, dtype):
+    target, expected = nd.asarray(np.zeros(shape, dtype)), np.zeros(shape, dtype)
+    target[key] = nd.save(None, VALUES)[None] + 1
+    expected[key] = VALUES + 1
+    np.testing.assert_array_equal(target, expected)
+
+
+def test_a_large_assignment_may_read_its_target(tmp_path):
+    np.save(tmp_path / "x.npy", VALUES)
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r+")
+    nd.add(nd.wrap(mapped)[::-1], 1, out=mapped)
+    np.testing.assert_array_equal(mapped, VALUES[::-1] + 1)
+
+
+def test_a_large_assignment_that_fails_writes_nothing():
+    x, target = nd.save(None, VALUES), nd.asarray(np.zeros(VALUES.shape, "f4"))
+    with pytest.raises(ValueError, match="cannot assign"):
+        target[1:] = x
+    with pytest.raises(IndexError):
+        target[...] = x[nd.lazy(np.arange(1, 1101))]
+    with pytest.raises(MemoryError, match="assignment"):
+        target[np.arange(1100)] = x
+    assert not target.any()
+
+
+def test_a_large_selection_is_assigned_to_memory():
+    x, target = nd.save(None, VALUES), nd.asarray(np.zeros(VALUES.size, "f4"))
+    target[...] = x[x < 100]
+    np.testing.assert_array_equal(target, VALUES.ravel())
+
+
+def test_a_large_new_array_takes_a_large_result_of_its_own():
+    x = nd.zeros(VALUES.shape, "f4")
+    x[...] = nd.save(None, VALUES)
+    x[...] = x[::-1] * 2
+    np.testing.assert_array_equal(x, VALUES[::-1] * 2)
+
+
+WRITING = """
+import sys, numpy as np, nthdim as nd
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+mapped = np.lib.format.open_memmap(sys.argv[1] + "/out.npy", "w+", "f8", (3000, 4000))
+mapped[...] = 0
+stored = nd.open(sys.argv[1] + "/x.npy")
+before = peak()
+with nd.options(memory="10MB"):
+    nd.add(stored, 1, out=mapped)
+print(peak() - before, mapped.min())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_result_goes_to_a_memory_map_within_the_budget(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((3000, 4000)))
+    run = subprocess.run([sys.executable, "-c", WRITING, tmp_path], capture_output=True, check=True)
+    growth, least = map(float, run.stdout.split())
+    assert least == 2 and growth < 11e6 + 32e6

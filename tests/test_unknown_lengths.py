@@ -169,6 +169,7 @@ def test_every_call_is_right_or_says_to_compute_first(route, row, selection):
     [
         *[nd.sqrt, nd.sum, nd.median, nd.sort, nd.transpose, nd.ravel, nd.cumsum, nd.argwhere],
         *[lambda x: x[1], lambda x: x[:, 1:], lambda x: x - x.mean(0), lambda x: x.T @ x],
+        lambda x: x.item(1, 2),
         *[lambda x: np.min(x, initial=9), lambda x: nd.top_k(x, 2, axis=0), nd.linalg.svdvals],
     ],
 )

@@ -5,7 +5,7 @@ use nthdim_core::shape::{self, AxisSet, Tuple};
 use nthdim_core::{ByteOrder, DType, Layout, Lengths, Rearrange, Result, Shape, Strides, bail};
 
 use crate::Array;
-use crate::array::State;
+use crate::array::{Route, State};
 use crate::create::diagonal_corner;
 
 /// Puts the name of an operation in front of its error.
@@ -31,10 +31,7 @@ impl Array {
     /// Whether [`Array::reshape`] to this shape needs no copy.
     pub fn reshapes_in_place(&self, shape: &[isize]) -> Result<bool> {
         let change = Rearrange::reshape(self.known_shape()?, shape)?;
-        if let Some(tensor) = self.on_gpu() {
-            return Ok(change.apply(tensor.layout())?.is_some());
-        }
-        self.in_memory().map_or(Ok(false), |dense| Ok(change.apply(dense.layout())?.is_some()))
+        self.layout().map_or(Ok(false), |layout| Ok(change.apply(layout)?.is_some()))
     }
 
     /// The elements along one axis, in row-major order.
@@ -272,21 +269,20 @@ impl Array {
     ///
     /// A dtype of another size changes the length of the last axis, which must be contiguous.
     pub fn view_as(&self, dtype: DType) -> Result<Self> {
-        if self.as_stored().is_some() && self.byte_order() != ByteOrder::NATIVE && !self.defers() {
-            // Tiles are in native order, which would give other bytes.
-            let loaded = self.compute_within_budget("view")?;
-            return Self::from(loaded.dense()?.into_owned().read_only()).view_as(dtype);
-        } else if let Some(deferred) = self.deferred_view()? {
-            return Ok(deferred
-                .adopt(self.bits(dtype)?, |place| self.layout_as(place, dtype))
-                .into());
+        let bits = |x: &Self| {
+            x.reinterpreted(dtype, |layout| x.layout_as(layout, dtype), || x.bits(dtype))
+        };
+        match self.route() {
+            Route::Memory(dense) => bits(&dense.clone().with_byte_order(ByteOrder::NATIVE).into()),
+            Route::Stored(stored) if stored.byte_order() != ByteOrder::NATIVE => {
+                // Tiles are in native order, which would give other bytes.
+                let loaded = self.compute_within_budget("view")?;
+                Self::from(loaded.dense()?.into_owned().read_only()).view_as(dtype)
+            }
+            Route::Stored(_) | Route::Deferred(_) | Route::Device(_) | Route::Captured => {
+                bits(self)
+            }
         }
-        if let Some(tensor) = self.on_gpu() {
-            return Ok(tensor.reinterpret(dtype, self.layout_as(tensor.layout(), dtype)?)?.into());
-        }
-        let dense = self.dense()?;
-        let layout = self.layout_as(dense.layout(), dtype)?;
-        Ok(dense.reinterpret(dtype, layout)?.with_byte_order(ByteOrder::NATIVE).into())
     }
 
     /// `layout`, which places these elements, in units of `dtype`.

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use nthdim_core::op::{MoveOp, Op};
-use nthdim_core::{ByteOrder, DType, Dense, Rearrange, Result, bail};
+use nthdim_core::{ByteOrder, DType, Dense, Layout, Rearrange, Result, bail};
+use nthdim_cuda::Tensor;
 use nthdim_store::Stored;
 use smallvec::SmallVec;
 
@@ -73,7 +74,18 @@ pub(crate) enum State {
     Memory(Dense),
     Stored(Stored),
     Deferred(Deferred),
-    Device(Box<nthdim_cuda::Tensor>),
+    Device(Box<Tensor>),
+}
+
+/// How this thread reaches the elements of an array. Operations match on this, not on [`State`].
+#[derive(Clone, Copy)]
+pub(crate) enum Route<'a> {
+    Memory(&'a Dense),
+    Stored(&'a Stored),
+    Deferred(&'a Deferred),
+    Device(&'a Tensor),
+    /// A function that is being traced uses the array, so operations on it are recorded.
+    Captured,
 }
 
 impl From<Dense> for Array {
@@ -84,6 +96,18 @@ impl From<Dense> for Array {
 }
 
 impl Array {
+    #[inline]
+    pub(crate) fn route(&self) -> Route<'_> {
+        match &self.state {
+            State::Memory(dense) if graph::is_captured(dense) => Route::Captured,
+            State::Stored(_) | State::Device(_) if graph::is_tracing() => Route::Captured,
+            State::Memory(dense) => Route::Memory(dense),
+            State::Stored(stored) => Route::Stored(stored),
+            State::Deferred(deferred) => Route::Deferred(deferred),
+            State::Device(tensor) => Route::Device(tensor),
+        }
+    }
+
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
@@ -140,23 +164,40 @@ impl Array {
     /// The distance between neighbours along each axis in bytes, if the array is in memory.
     pub fn byte_strides(&self) -> Option<Vec<isize>> {
         let in_bytes = |stride: &isize| stride.wrapping_mul(self.itemsize() as isize);
-        let layout = self.on_gpu().map(|x| x.layout()).or_else(|| Some(self.in_memory()?.layout()));
-        Some(layout?.strides().iter().map(in_bytes).collect())
+        Some(self.layout()?.strides().iter().map(in_bytes).collect())
+    }
+
+    /// How the elements lie in the memory of the host or a GPU, if they are there.
+    #[inline]
+    pub(crate) fn layout(&self) -> Option<&Layout> {
+        match self.route() {
+            Route::Memory(dense) => Some(dense.layout()),
+            Route::Device(tensor) => Some(tensor.layout()),
+            Route::Stored(_) | Route::Deferred(_) | Route::Captured => None,
+        }
+    }
+
+    /// Whether its elements have yet to be read or computed.
+    pub(crate) fn is_pending(&self) -> bool {
+        match self.state {
+            State::Stored(_) | State::Deferred(_) => true,
+            State::Memory(_) | State::Device(_) => false,
+        }
     }
 
     /// A deep copy, contiguous and in the same byte order. `clone` shares memory until a write.
     ///
     /// The copy of a stored array that is larger than the memory budget is kept in a spill file.
     pub fn copy(&self) -> Result<Self> {
-        match &self.state {
-            State::Memory(dense) if !self.defers() => Ok(nthdim_cpu::copy(dense)?.into()),
-            State::Stored(stored) if !self.defers() => {
-                match Self::is_too_large(stored.dtype(), stored.shape()) {
-                    true => graph::persist(&[self])?[0].unmade(),
-                    false => Ok(store::load(stored)?.into()),
-                }
+        match self.route() {
+            Route::Memory(dense) => Ok(nthdim_cpu::copy(dense)?.into()),
+            Route::Stored(stored) if Self::is_too_large(stored.dtype(), stored.shape()) => {
+                graph::persist(&[self])?[0].unallocated()
             }
-            _ => self.moved(MoveOp::Copy, &[]),
+            Route::Stored(stored) => Ok(store::load(stored)?.into()),
+            Route::Deferred(_) | Route::Device(_) | Route::Captured => {
+                self.moved(MoveOp::Copy, &[])
+            }
         }
     }
 
@@ -174,20 +215,18 @@ impl Array {
         Ok(nthdim_cpu::to_byte_order(&*loaded.dense()?, order)?.into_owned().into())
     }
 
-    /// The one route to views: the same elements in another arrangement.
+    /// The same elements in another arrangement. Every view of known shape is made here.
     #[inline]
     pub(crate) fn rearrange(&self, change: &Rearrange) -> Result<Self> {
-        if let Some(deferred) = self.deferred() {
-            return Ok(deferred.rearrange(change)?.into());
-        } else if let Some(stored) = self.as_stored() {
-            return store::index::rearranged(stored, change);
-        } else if let Some(tensor) = self.on_gpu() {
-            return device::gpu::rearranged(tensor, change);
-        }
-        let dense = self.dense()?;
-        match change.apply(dense.layout())? {
-            Some(layout) => Ok(dense.with_layout(layout)?.into()),
-            None => self.copy()?.rearrange(change),
+        match self.route() {
+            Route::Memory(dense) => match change.apply(dense.layout())? {
+                Some(layout) => Ok(dense.with_layout(layout)?.into()),
+                None => self.copy()?.rearrange(change),
+            },
+            Route::Stored(stored) => store::index::rearranged(stored, change),
+            Route::Deferred(deferred) => Ok(deferred.rearrange(change)?.into()),
+            Route::Device(tensor) => device::gpu::rearranged(tensor, change),
+            Route::Captured => Ok(self.stand_in().rearrange(change)?.into()),
         }
     }
 
@@ -211,10 +250,12 @@ impl Array {
     #[inline]
     pub(crate) fn dense_mut(&mut self) -> Result<&mut Dense> {
         match &mut self.state {
-            State::Memory(dense) if graph::hides(dense) => {
+            State::Memory(dense) if graph::is_captured(dense) => {
                 bail!(Value, "a compiled function cannot write to an array that it captures")
             }
-            State::Deferred(_) => bail!(Value, "a deferred array has no memory to change in place"),
+            State::Deferred(_) => {
+                bail!(Value, "a deferred array has no memory to change in place")
+            }
             State::Device(_) => {
                 bail!(Value, "the array is on a GPU; move it with to_device(\"cpu\")")
             }
@@ -238,8 +279,8 @@ impl Array {
     #[inline]
     pub fn in_memory(&self) -> Option<&Dense> {
         match &self.state {
-            State::Memory(dense) if !graph::hides(dense) => Some(dense),
-            _ => None,
+            State::Memory(dense) => (!graph::is_captured(dense)).then_some(dense),
+            State::Stored(_) | State::Deferred(_) | State::Device(_) => None,
         }
     }
 
@@ -247,10 +288,7 @@ impl Array {
     #[doc(hidden)]
     #[inline]
     pub fn dense(&self) -> Result<Cow<'_, Dense>> {
-        match &self.state {
-            State::Memory(dense) if !graph::hides(dense) => Ok(Cow::Borrowed(dense)),
-            _ => self.fetch(),
-        }
+        self.in_memory().map_or_else(|| self.fetch(), |dense| Ok(Cow::Borrowed(dense)))
     }
 
     /// The rest of [`Array::dense`], which is kept out of line.

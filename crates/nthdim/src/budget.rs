@@ -1,4 +1,4 @@
-//! The one check on loading that nobody asked for.
+//! Holding implicit loads to the memory budget.
 //!
 //! [`Array::compute`] is a request, and loads an array of any size. Everything else that needs a
 //! stored or deferred array in memory comes through here.
@@ -23,11 +23,10 @@ pub fn is_worth_streaming(bytes: usize) -> bool {
 ///
 /// The error comes before anything is read, unless a length depends on the data.
 pub fn compute_within_budget(call: &str, arrays: &[&Array]) -> Result<Vec<Array>> {
-    let is_outside = |x: &Array| x.is_deferred() || x.as_stored().is_some();
     let has_length = |x: &&Array| x.has_known_shape();
     let options = graph::options_for(arrays).unwrap_or_default().or(&Options::defaults());
     let check = |arrays: &[&Array]| {
-        let outside = arrays.iter().copied().filter(|x| is_outside(x)).filter(has_length);
+        let outside = arrays.iter().copied().filter(|x| x.is_pending()).filter(has_length);
         let bytes =
             outside.map(|x| x.size().saturating_mul(x.itemsize())).fold(0, usize::saturating_add);
         if bytes > options.budget() {
@@ -48,7 +47,7 @@ pub fn compute_within_budget(call: &str, arrays: &[&Array]) -> Result<Vec<Array>
     // Spill files hold the results until their lengths are known.
     let kept = graph::persist(arrays)?;
     let kept: Vec<&Array> =
-        arrays.iter().zip(&kept).map(|(&x, kept)| if is_outside(x) { kept } else { x }).collect();
+        arrays.iter().zip(&kept).map(|(&x, kept)| if x.is_pending() { kept } else { x }).collect();
     check(&kept)?;
     graph::compute(&kept)
 }

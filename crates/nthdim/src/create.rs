@@ -35,7 +35,7 @@ impl Array {
     /// An array of zeros.
     #[inline]
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
-        // Fresh pages are free until they are touched, and then cost more than clearing used ones.
+        /// The sizes, in bytes, for which clearing recycled memory beats faulting in fresh zero pages.
         const CLEARED: std::ops::RangeInclusive<usize> = 128 << 10..=32 << 20;
         if Self::is_too_large(dtype, shape) {
             return Self::full(&Dense::zeros(dtype, &[])?.into(), shape);
@@ -57,7 +57,7 @@ impl Array {
     /// An array of `value`, which broadcasts to `shape` and gives the dtype.
     pub fn full(value: &Self, shape: &[usize]) -> Result<Self> {
         if value.in_memory().is_some() && Self::is_too_large(value.dtype(), shape) {
-            return value.unmade()?.broadcast_to(shape)?.copy()?.unmade();
+            return value.unallocated()?.broadcast_to(shape)?.copy()?.unallocated();
         }
         value.broadcast_to(shape)?.copy()
     }
@@ -122,7 +122,9 @@ impl Array {
             bail!(Overflow, "arange: the values from {start} to {last} do not fit {dtype}");
         }
         if Self::is_too_large(dtype, &[len]) {
-            return ((Self::iota(len)? * step as i64)? + start as i64)?.to_dtype(dtype)?.unmade();
+            return ((Self::iota(len)? * step as i64)? + start as i64)?
+                .to_dtype(dtype)?
+                .unallocated();
         }
         Ok(sequence::integers(dtype, len, start as i64, step as i64)?.into())
     }
@@ -130,7 +132,7 @@ impl Array {
     /// `start + i * step` for each `i` below `len`.
     fn spaced(dtype: DType, len: usize, start: f64, step: f64) -> Result<Self> {
         if Self::is_too_large(dtype, &[len]) {
-            return ((Self::iota(len)? * step)? + start)?.to_dtype(dtype)?.unmade();
+            return ((Self::iota(len)? * step)? + start)?.to_dtype(dtype)?.unallocated();
         }
         Self::from(sequence::floats(dtype, len, start, step)?).to_dtype(dtype)
     }
@@ -164,7 +166,7 @@ impl Array {
             let values = crate::math::select(is_last, stop, ((Self::iota(len)? * step)? + start)?)?;
             return if dtype.is_integer() { values.floor()? } else { values }
                 .to_dtype(dtype)?
-                .unmade();
+                .unallocated();
         }
         let mut values = Self::from(if wide {
             let mut halves =
@@ -192,7 +194,7 @@ impl Array {
     pub fn eye(dtype: DType, rows: usize, columns: usize, k: isize) -> Result<Self> {
         if Self::is_too_large(dtype, &[rows, columns]) {
             let diagonal = (Self::iota(columns)? - Self::iota(rows)?.reshape(&[-1, 1]))?;
-            return diagonal.equal(k as i64)?.to_dtype(dtype)?.unmade();
+            return diagonal.equal(k as i64)?.to_dtype(dtype)?.unallocated();
         }
         let mut dense = Self::zeros(dtype, &[rows, columns])?.dense()?.into_owned();
         let corner = diagonal_corner(&[rows, columns], k).apply(dense.layout())?;

@@ -1,10 +1,11 @@
-//! The one route from an operation to its results.
+//! Running or recording an operation. Every operation on arrays comes through here.
 
 use nthdim_core::op::{Input, Op, Results};
 use nthdim_core::{Dense, Result};
 use smallvec::SmallVec;
 
 use crate::Array;
+use crate::array::Route;
 
 type Few<T> = SmallVec<[T; 3]>;
 
@@ -12,10 +13,13 @@ type Few<T> = SmallVec<[T; 3]>;
 pub(crate) fn apply_many(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
     let run = || {
         let gpu = crate::device::gpu::among(inputs.iter().copied());
-        if inputs
-            .iter()
-            .any(|input| input.defers() || (gpu.is_none() && input.as_stored().is_some()))
-        {
+        let is_recorded = |input: &&Array| match input.route() {
+            Route::Deferred(_) | Route::Captured => true,
+            // Work on a GPU does not stream, so it loads a stored input.
+            Route::Stored(_) => gpu.is_none(),
+            Route::Memory(_) | Route::Device(_) => false,
+        };
+        if inputs.iter().any(is_recorded) {
             return crate::graph::record(op, inputs);
         }
         let described: Few<Input<'_>> =

@@ -84,13 +84,13 @@ impl Options {
 
     /// Runs `work` on this thread under these options.
     pub fn scope<R>(&self, work: impl FnOnce() -> R) -> R {
-        struct Restore(Option<Options>);
-        impl Drop for Restore {
+        struct ScopeGuard(Option<Options>);
+        impl Drop for ScopeGuard {
             fn drop(&mut self) {
                 IN_SCOPE.set(self.0.take());
             }
         }
-        let _restore = Restore(IN_SCOPE.replace(Some(self.clone())));
+        let _restore = ScopeGuard(IN_SCOPE.replace(Some(self.clone())));
         match self.threads {
             Some(threads) => parallel::with_threads(threads, work),
             None => work(),

@@ -94,7 +94,7 @@ impl Generator {
         if is_deferred && distribution != Distribution::Permutation {
             return crate::graph::record(&op, parameters)
                 .map_err(|error| error.within(op.name()))?[0]
-                .unmade();
+                .unallocated();
         }
         exec::apply(&op, parameters)
     }

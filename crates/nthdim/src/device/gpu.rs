@@ -105,7 +105,7 @@ pub(crate) fn snapshot(tensor: &Tensor) -> Result<Tensor> {
 }
 
 /// Fails if `target`, the argument at `position`, overlaps another of `arguments` or what `plan` captures.
-pub(crate) fn check_apart(
+pub(crate) fn check_no_overlap(
     target: &Tensor,
     position: usize,
     arguments: &[Array],

@@ -10,7 +10,7 @@ use nthdim_cuda::{Gpu, Tensor};
 use nthdim_stream::NodeKind;
 
 use crate::Array;
-use crate::array::State;
+use crate::array::{Route, State};
 use crate::graph::{self, Deferred};
 
 /// A processor with its memory.
@@ -89,7 +89,7 @@ impl Array {
         Device::numbered(match &self.state {
             State::Device(tensor) => Some(tensor.gpu().ordinal()),
             State::Deferred(deferred) => deferred.value().gpu(),
-            _ => None,
+            State::Memory(_) | State::Stored(_) => None,
         })
     }
 
@@ -133,9 +133,9 @@ impl Array {
     #[doc(hidden)]
     #[inline]
     pub fn on_gpu(&self) -> Option<&Tensor> {
-        match &self.state {
-            State::Device(tensor) if !graph::is_tracing() => Some(tensor),
-            _ => None,
+        match self.route() {
+            Route::Device(tensor) => Some(tensor),
+            Route::Memory(_) | Route::Stored(_) | Route::Deferred(_) | Route::Captured => None,
         }
     }
 }

@@ -1,51 +1,56 @@
 //! The state of a deferred array, with its views and assignments.
 //!
-//! A graph never changes, so assignment makes a new value of the whole array. An array and its views
-//! form a family that shares the latest such value, and each member knows its place within it.
+//! A graph never changes, so an assignment makes a new value of the whole array. As in NumPy, an array
+//! and its views have one *base*. The base holds the latest value, and each view knows its place in that.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use nthdim_core::op::{MoveOp, Op, Output, Results};
+use nthdim_core::op::{MoveOp, Op, Output};
 use nthdim_core::{DType, Dense, Layout, Rearrange, Result, Shape, bail};
 use nthdim_graph::{for_true_length, unknown_length};
-use nthdim_stream::{NodeKind, Plan, TileOp, Value};
+use nthdim_stream::{NodeKind, TileOp, Value};
 
 use super::trace;
 use crate::array::State;
-use crate::{Array, Options, stream};
+use crate::{Array, Options};
 
-struct Family {
-    whole: Mutex<Whole>,
-    /// Whether members see each other's writes, as with [`Dense::alias`]. If not, a writer leaves.
+/// What an array shares with its views.
+struct Base {
+    latest: Mutex<Latest>,
+    /// Whether its arrays see each other's writes, as with [`Dense::alias`]. If not, an array that is
+    /// assigned to first gets a base of its own.
     aliased: AtomicBool,
-    writing: Writing,
-    /// Those in force when it was written down.
+    write_mode: WriteMode,
+    /// The options that were in scope when it was recorded.
     options: Option<Options>,
 }
 
-/// What an assignment to a family does.
+/// What an assignment to a base does.
 #[derive(Clone, Copy, PartialEq)]
-enum Writing {
+enum WriteMode {
+    /// It becomes a step of the graph.
     Recorded,
-    /// It fails, since the family stands for an array that a traced function captures.
+    /// It fails, since the base stands for an array that a traced function captures.
     Captured,
+    /// It fails, since the array is read-only.
     Refused,
-    /// It is done at once, in memory. The family was too large to be made unasked.
-    Made,
+    /// It is done at once, in memory. The array was deferred only because it is larger than the budget.
+    Allocating,
 }
 
-struct Whole {
+/// The value of a base after all the assignments so far.
+struct Latest {
     value: Value,
     assignments: u64,
 }
 
 #[derive(Clone)]
 pub(crate) struct Deferred {
-    /// Its value until someone assigns to the family.
+    /// Its value until someone assigns to the base.
     first: Value,
-    family: Arc<Family>,
+    base: Arc<Base>,
     /// Its place in a contiguous copy of the whole, read as its own dtype; `None` if it is the whole.
     place: Option<Arc<Layout>>,
 }
@@ -68,40 +73,40 @@ impl Deferred {
     }
 
     pub fn under(value: Value, options: Option<Options>) -> Self {
-        Self::found(value, Writing::Recorded, options)
+        Self::with_new_base(value, WriteMode::Recorded, options)
     }
 
     /// Stands for an array that a traced function captures.
     pub fn captured(value: Value) -> Self {
-        Self::found(value, Writing::Captured, Options::in_scope())
+        Self::with_new_base(value, WriteMode::Captured, Options::in_scope())
     }
 
     pub fn read_only(value: Value) -> Self {
-        Self::found(value, Writing::Refused, Options::in_scope())
+        Self::with_new_base(value, WriteMode::Refused, Options::in_scope())
     }
 
-    pub fn unmade(value: Value) -> Self {
-        Self::found(value, Writing::Made, Options::in_scope())
+    pub fn unallocated(value: Value) -> Self {
+        Self::with_new_base(value, WriteMode::Allocating, Options::in_scope())
     }
 
-    fn found(value: Value, writing: Writing, options: Option<Options>) -> Self {
-        let whole = Mutex::new(Whole { value: value.clone(), assignments: 0 });
-        let family = Family { whole, aliased: AtomicBool::new(false), writing, options };
-        Self { first: value, family: Arc::new(family), place: None }
+    fn with_new_base(value: Value, write_mode: WriteMode, options: Option<Options>) -> Self {
+        let latest = Mutex::new(Latest { value: value.clone(), assignments: 0 });
+        let base = Base { latest, aliased: AtomicBool::new(false), write_mode, options };
+        Self { first: value, base: Arc::new(base), place: None }
     }
 
     pub fn options(&self) -> Option<&Options> {
-        self.family.options.as_ref()
+        self.base.options.as_ref()
     }
 
     /// A new array of this value, under the same options.
-    fn beside(&self, value: Value, writing: Writing) -> Self {
-        Self::found(value, writing, self.family.options.clone().or_else(Options::in_scope))
+    fn derived(&self, value: Value, write_mode: WriteMode) -> Self {
+        Self::with_new_base(value, write_mode, self.base.options.clone().or_else(Options::in_scope))
     }
 
-    /// The same value in a family of its own, which sees no assignment to this one.
+    /// The same value in a base of its own, which sees no assignment to this one.
     pub fn detached(&self) -> Self {
-        Self::under(self.value(), self.family.options.clone())
+        Self::under(self.value(), self.base.options.clone())
     }
 
     #[inline]
@@ -110,22 +115,22 @@ impl Deferred {
     }
 
     pub fn alias(&self) {
-        self.family.aliased.store(true, Ordering::Relaxed);
+        self.base.aliased.store(true, Ordering::Relaxed);
     }
 
-    fn whole(&self) -> MutexGuard<'_, Whole> {
-        self.family.whole.lock().expect("nothing panics under this lock")
+    fn latest(&self) -> MutexGuard<'_, Latest> {
+        self.base.latest.lock().expect("nothing panics under this lock")
     }
 
     pub fn assignments(&self) -> u64 {
-        self.whole().assignments
+        self.latest().assignments
     }
 
     pub fn value(&self) -> Value {
-        match (&*self.whole(), &self.place) {
-            (Whole { assignments: 0, .. }, _) => self.first.clone(),
-            (Whole { value, .. }, None) => value.clone(),
-            (Whole { value, .. }, Some(place)) => {
+        match (&*self.latest(), &self.place) {
+            (Latest { assignments: 0, .. }, _) => self.first.clone(),
+            (Latest { value, .. }, None) => value.clone(),
+            (Latest { value, .. }, Some(place)) => {
                 let whole = read_as(value, self.output().dtype);
                 Value::new(NodeKind::Part((**place).clone()), [whole], self.output().clone())
             }
@@ -160,37 +165,43 @@ impl Deferred {
         };
         Ok(match place {
             Some(place) => {
-                Self { first: view, family: self.family.clone(), place: Some(Arc::new(place)) }
+                Self { first: view, base: self.base.clone(), place: Some(Arc::new(place)) }
             }
-            None => self.beside(view, Writing::Recorded),
+            None => self.derived(view, WriteMode::Recorded),
         })
     }
 
     /// `part`, which reads some of these bytes as another dtype, as a view of this array. `locate`
     /// turns the place of this array into that of the part.
-    pub fn adopt(&self, part: Value, locate: impl FnOnce(&Layout) -> Result<Layout>) -> Self {
-        let whole = self.whole().value.output().clone();
+    pub fn reinterpreted(
+        &self,
+        part: Value,
+        locate: impl FnOnce(&Layout) -> Result<Layout>,
+    ) -> Self {
+        let whole = self.latest().value.output().clone();
         let divides = whole.bytes().is_multiple_of(part.dtype().size());
         match self.place().and_then(|place| locate(&place)) {
             Ok(place) if divides && whole.is_known() => {
-                Self { first: part, family: self.family.clone(), place: Some(Arc::new(place)) }
+                Self { first: part, base: self.base.clone(), place: Some(Arc::new(place)) }
             }
-            _ => self.beside(part, Writing::Recorded),
+            _ => self.derived(part, WriteMode::Recorded),
         }
     }
 
-    /// Leaves a family whose other members must not see a write.
+    /// Fails if it cannot be assigned to, and gives it a base of its own if no other array may see that.
     pub fn prepare_to_write(&mut self) -> Result<()> {
-        let whole = self.whole().value.output().clone();
-        if self.family.writing == Writing::Refused || self.place()?.may_overlap_itself() {
+        let whole = self.latest().value.output().clone();
+        if self.base.write_mode == WriteMode::Refused || self.place()?.may_overlap_itself() {
             bail!(Value, "the array is read-only");
         } else if !whole.is_known() {
             return Err(unknown_length(&[whole.lengths()]).within("assignment"));
-        } else if !self.family.aliased.load(Ordering::Relaxed) {
-            let is_made = self.family.writing == Writing::Made;
-            *self =
-                self.beside(self.value(), if is_made { Writing::Made } else { Writing::Recorded });
-        } else if self.family.writing == Writing::Captured {
+        } else if !self.base.aliased.load(Ordering::Relaxed) {
+            let allocates = self.base.write_mode == WriteMode::Allocating;
+            *self = self.derived(
+                self.value(),
+                if allocates { WriteMode::Allocating } else { WriteMode::Recorded },
+            );
+        } else if self.base.write_mode == WriteMode::Captured {
             bail!(Value, "a compiled function cannot write to an array that it captures");
         }
         Ok(())
@@ -209,40 +220,48 @@ impl Deferred {
         if target.is_known() && operands[0].has_known_shape() {
             nthdim_cpu::moves::fitted(&Layout::contiguous(operands[0].shape())?, &target.shape)?;
         }
-        if self.family.writing == Writing::Made
+        if self.base.write_mode == WriteMode::Allocating
             && !trace::is_tracing()
-            && self.dtype_is_the_wholes()
+            && self.has_dtype_of_base()
         {
             return self.write_now(part, lookup, operands);
         }
-        let mut whole = self.whole();
+        let mut whole = self.latest();
         let (old, output) = (read_as(&whole.value, self.output().dtype), whole.value.output());
         inputs.insert(0, old.clone());
         let mut value = Value::new(NodeKind::Assign(part, lookup), inputs, old.output().clone());
         if old.output().dtype != output.dtype {
             value = reshaped(read_as(&value, output.dtype), output.shape.clone());
         }
-        *whole = Whole { value, assignments: whole.assignments + 1 };
+        *whole = Latest { value, assignments: whole.assignments + 1 };
         Ok(())
     }
 
-    fn dtype_is_the_wholes(&self) -> bool {
-        self.whole().value.dtype() == self.output().dtype
+    fn has_dtype_of_base(&self) -> bool {
+        self.latest().value.dtype() == self.output().dtype
     }
 
     /// As [`Deferred::assign`], in place unless a deferred result still needs the old elements.
     fn write_now(&self, part: Layout, lookup: Option<MoveOp>, operands: &[&Array]) -> Result<()> {
-        let (operands, value) = (super::compute(operands)?, self.whole().value.clone());
+        // Nothing that depends on the base may be computed once that is locked.
+        let is_large = |x: &&Array| x.is_pending() && Array::is_too_large(x.dtype(), x.shape());
+        let operands = if operands.iter().any(is_large) {
+            super::persist(operands)?
+        } else {
+            super::compute(operands)?
+        };
+        let value = self.latest().value.clone();
         let mut target = match value.kind() {
             NodeKind::Constant(dense) => dense.clone(),
-            _ => self.beside(value.clone(), Writing::Recorded).compute()?,
+            _ => self.derived(value.clone(), WriteMode::Recorded).compute()?,
         };
         if *target.layout() != Layout::contiguous(target.shape())? {
             target = nthdim_cpu::copy(&target)?;
         }
         let (mut whole, output, mut target) =
-            (self.whole(), value.output().clone(), Array::from(target));
+            (self.latest(), value.output().clone(), Array::from(target));
         drop(value);
+        // This releases the base's hold on the elements, so that the write need not copy them.
         whole.value = TileOp::iota(0);
         let written = crate::index::write_part(
             &mut target,
@@ -252,7 +271,7 @@ impl Deferred {
             &operands[0],
         );
         let value = Value::new(NodeKind::Constant(target.dense()?.into_owned()), [], output);
-        *whole = Whole { value, assignments: whole.assignments + 1 };
+        *whole = Latest { value, assignments: whole.assignments + 1 };
         written
     }
 
@@ -284,69 +303,4 @@ fn read_as(whole: &Value, dtype: DType) -> Value {
     let row = Value::new(NodeKind::Op(Op::Cast(from)), [row.clone()], row.output().clone());
     let shape = Shape::from_slice(&[size * from.size() / dtype.size()]);
     Value::new(NodeKind::Bits, [row], Output::new(dtype, shape))
-}
-
-pub(crate) fn check_untraced(values: &[Value]) -> Result<()> {
-    if values.iter().any(Value::is_traced) {
-        bail!(
-            Type,
-            "a traced value has no elements yet, so a compiled function cannot branch on it or convert \
-             it to a number or another kind of array; choose between values with `where`"
-        );
-    }
-    Ok(())
-}
-
-/// The results that are kept may together take up this share of the memory budget.
-const KEPT_SHARE: usize = 4;
-
-/// Whether a node reads elements anew whenever it is computed, or puts its results on a GPU.
-fn is_live(kind: &NodeKind) -> bool {
-    matches!(kind, NodeKind::Memory(_) | NodeKind::Resident(..) | NodeKind::Transfer(_))
-        || matches!(kind, NodeKind::Extension(TileOp::Load(leaf)) if leaf.is_live())
-}
-
-fn worth_keeping(values: &[Value]) -> Vec<Results<Value>> {
-    nthdim_graph::worth_keeping(values, is_live, Options::in_force().budget() / KEPT_SHARE)
-}
-
-/// The elements of each of `values`, in memory of its own. The nodes of `kept` keep theirs.
-fn compute_keeping(mut values: Vec<Value>, kept: &[Results<Value>]) -> Result<Vec<Array>> {
-    let asked = values.len();
-    values.extend(kept.iter().flatten().cloned());
-    let mut results = stream::compute(Plan::new(&values)?)?;
-    let mut extras = results.split_off(asked).into_iter();
-    for node in kept {
-        let elements = extras.by_ref().take(node.len()).map(|x| Ok(x.dense()?.into_owned()));
-        node[0].keep(elements.collect::<Result<_>>()?);
-    }
-    Ok(results)
-}
-
-/// The elements of each array, in memory of its own. Small results on the way are kept.
-pub(super) fn compute(arrays: &[&Deferred]) -> Result<Vec<Array>> {
-    let values: Vec<Value> = arrays.iter().map(|array| array.value()).collect();
-    check_untraced(&values)?;
-    let kept = worth_keeping(&values);
-    compute_keeping(values, &kept)
-}
-
-/// Computes `array` if its elements would be kept.
-pub(super) fn compute_if_small(array: &Deferred) -> Result<()> {
-    let value = array.value();
-    let kept = worth_keeping(std::slice::from_ref(&value));
-    if kept.first().is_some_and(|node| node[0].shares_node_with(&value)) {
-        compute_keeping(Vec::new(), &kept)?;
-    }
-    Ok(())
-}
-
-impl Deferred {
-    /// The elements, in memory of their own.
-    pub fn compute(&self) -> Result<Dense> {
-        let array =
-            super::under_options(&[&self.clone().into()], || compute(&[self]))?.swap_remove(0);
-        let _untraced = trace::suspend();
-        Ok(array.dense()?.into_owned())
-    }
 }

@@ -10,7 +10,6 @@ use nthdim_graph::unknown_length;
 
 use super::Deferred;
 use crate::Array;
-use crate::array::State;
 
 impl Array {
     /// The length of each axis, or `None` where it depends on data that have yet to be computed.
@@ -65,10 +64,7 @@ impl Array {
 
     #[inline]
     fn with_unknown_length(&self) -> Option<&Deferred> {
-        match &self.state {
-            State::Deferred(deferred) => (!deferred.output().is_known()).then_some(deferred),
-            State::Memory(_) | State::Stored(_) | State::Device(_) => None,
-        }
+        self.as_deferred().filter(|deferred| !deferred.output().is_known())
     }
 
     /// Checks a basic key. Of an unknown axis, it may take everything or one position from the front.

@@ -11,19 +11,21 @@
 //! ```
 
 mod deferred;
+mod evaluate;
 mod lengths;
 mod run;
 mod trace;
 
 use nthdim_core::op::{MoveOp, Op, Output, Results};
-use nthdim_core::{DType, Result, bail};
+use nthdim_core::{DType, Layout, Result, bail};
 use nthdim_stream::{NodeKind, Plan, TileOp, Value};
 
-pub(crate) use self::deferred::{Deferred, check_untraced};
-pub(crate) use self::run::{apart, run};
+pub(crate) use self::deferred::Deferred;
+pub(crate) use self::evaluate::check_untraced;
+pub(crate) use self::run::{run, unshared};
 pub use self::trace::{Compiled, Trace, is_tracing};
-pub(crate) use self::trace::{hides, suspend};
-use crate::array::State;
+pub(crate) use self::trace::{is_captured, suspend};
+use crate::array::{Route, State};
 use crate::device::gpu;
 use crate::stream::{self, leaf};
 use crate::{Array, Options};
@@ -40,7 +42,7 @@ impl Array {
     /// Whether its elements have yet to be computed.
     #[inline]
     pub fn is_deferred(&self) -> bool {
-        matches!(self.state, State::Deferred(_))
+        self.as_deferred().is_some()
     }
 
     /// The array in memory: computed if it is deferred, and loaded if it is stored.
@@ -51,12 +53,23 @@ impl Array {
     /// Computes a small deferred result now, so that taking it apart does not repeat the work.
     #[doc(hidden)]
     pub fn compute_if_small(&self) -> Result<()> {
+        self.as_computable().map_or(Ok(()), |deferred| {
+            under_options(&[self], || evaluate::compute_if_small(deferred))
+        })
+    }
+
+    /// What it holds, if it is deferred.
+    #[inline]
+    fn as_deferred(&self) -> Option<&Deferred> {
         match &self.state {
-            State::Deferred(deferred) if !is_tracing() => {
-                under_options(&[self], || deferred::compute_if_small(deferred))
-            }
-            _ => Ok(()),
+            State::Deferred(deferred) => Some(deferred),
+            State::Memory(_) | State::Stored(_) | State::Device(_) => None,
         }
+    }
+
+    /// As [`Array::as_deferred`], except in a traced function, where nothing is computed.
+    fn as_computable(&self) -> Option<&Deferred> {
+        self.as_deferred().filter(|_| !is_tracing())
     }
 
     /// The same elements, such that no write to the result reaches this array, unless that is on a GPU.
@@ -70,48 +83,61 @@ impl Array {
         })
     }
 
-    /// Whether operations on it are recorded instead of run.
-    #[inline]
-    pub(crate) fn defers(&self) -> bool {
-        match &self.state {
-            State::Memory(dense) => hides(dense),
-            State::Deferred(_) => true,
-            State::Stored(_) | State::Device(_) => is_tracing(),
-        }
+    /// The deferred array that stands for it in a traced function that [captures](Route::Captured) it.
+    pub(crate) fn stand_in(&self) -> Deferred {
+        Deferred::captured(self.live_value())
     }
 
     /// Its state as a deferred array, if operations on it are recorded.
     #[inline]
     pub(crate) fn deferred(&self) -> Option<Deferred> {
-        match &self.state {
-            State::Deferred(deferred) => Some(deferred.clone()),
-            _ => self.defers().then(|| Deferred::captured(self.live_value())),
+        match self.route() {
+            Route::Deferred(deferred) => Some(deferred.clone()),
+            Route::Captured => Some(self.stand_in()),
+            Route::Memory(_) | Route::Stored(_) | Route::Device(_) => None,
         }
     }
 
-    /// As [`Array::deferred`], for making a view that a store cannot keep live. Such a view of a stored
-    /// array refuses writes, which would never reach the store.
+    /// A view of its bytes as `dtype`.
+    ///
+    /// `locate` turns the layout of the array into that of the view, and `record` gives the view as a
+    /// step of a graph. Such a view of a stored array refuses writes, which would never reach the store.
     #[inline]
-    pub(crate) fn deferred_view(&self) -> Result<Option<Deferred>> {
-        match self.as_stored().filter(|_| !is_tracing()) {
-            Some(stored) => Ok(Some(Deferred::read_only(leaf::as_it_is(stored)?))),
-            None => Ok(self.deferred()),
-        }
+    pub(crate) fn reinterpreted(
+        &self,
+        dtype: DType,
+        locate: impl FnOnce(&Layout) -> Result<Layout>,
+        record: impl FnOnce() -> Result<Value>,
+    ) -> Result<Self> {
+        let deferred = match self.route() {
+            Route::Memory(dense) => {
+                return Ok(dense.reinterpret(dtype, locate(dense.layout())?)?.into());
+            }
+            Route::Device(tensor) => {
+                return Ok(tensor.reinterpret(dtype, locate(tensor.layout())?)?.into());
+            }
+            Route::Stored(stored) => Deferred::read_only(leaf::as_it_is(stored)?),
+            Route::Deferred(deferred) => deferred.clone(),
+            Route::Captured => self.stand_in(),
+        };
+        Ok(deferred.reinterpreted(record()?, locate).into())
     }
 
     /// Whether an array of this dtype and shape is too large for the budget, so that making it is
     /// deferred. One that is too large for any disk is not, so that it fails at once.
     #[inline]
     pub(crate) fn is_too_large(dtype: DType, shape: &[usize]) -> bool {
-        /// No budget is smaller than the start of this, so small arrays need not look it up.
-        const DEFERRED: std::ops::Range<usize> = 32 << 10..1 << 50;
+        /// The planner's least budget. Smaller arrays need not look the budget up.
+        const ALWAYS_FITS: usize = 32 << 10;
+        /// A pebibyte.
+        const FITS_NO_DISK: usize = 1 << 50;
         let bytes = shape.iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len));
-        DEFERRED.contains(&bytes) && bytes > Options::in_force().budget()
+        (ALWAYS_FITS..FITS_NO_DISK).contains(&bytes) && bytes > Options::in_force().budget()
     }
 
-    /// A deferred array, as one that was too large to make. It is made if it is ever assigned to.
-    pub(crate) fn unmade(&self) -> Result<Self> {
-        Ok(Deferred::unmade(self.value()?).into())
+    /// This array, deferred because it is larger than the budget. The first assignment allocates it.
+    pub(crate) fn unallocated(&self) -> Result<Self> {
+        Ok(Deferred::unallocated(self.value()?).into())
     }
 
     /// The deferred int64 numbers below `len`.
@@ -122,7 +148,7 @@ impl Array {
 
     /// The options that it keeps, if it is deferred.
     pub(crate) fn options(&self) -> Option<&Options> {
-        if let State::Deferred(deferred) = &self.state { deferred.options() } else { None }
+        self.as_deferred()?.options()
     }
 
     /// The array as Python holds it. Once its memory is aliased, every clone and view sees its writes.
@@ -134,19 +160,16 @@ impl Array {
         if is_tracing() && self.in_memory().is_some() {
             *self = self.lazy();
         }
-        if let State::Deferred(deferred) = &self.state {
-            deferred.alias();
-        } else if let State::Device(tensor) = &self.state {
-            tensor.alias();
+        match &self.state {
+            State::Deferred(deferred) => deferred.alias(),
+            State::Device(tensor) => tensor.alias(),
+            State::Memory(_) | State::Stored(_) => {}
         }
     }
 
     /// How often it or one of its views has been assigned to, if it is deferred.
     fn assignments(&self) -> u64 {
-        match &self.state {
-            State::Deferred(deferred) => deferred.assignments(),
-            _ => 0,
-        }
+        self.as_deferred().map_or(0, Deferred::assignments)
     }
 
     /// Its bytes read as `dtype`, which changes the length of the last axis to match.
@@ -183,20 +206,14 @@ impl Array {
     /// Its elements as an operand: as they are now, except that a traced function reads them anew
     /// on each call.
     fn value(&self) -> Result<Value> {
-        if self.defers() {
-            return Ok(self.live_value());
-        } else if let Some(tensor) = self.on_gpu() {
-            return Ok(gpu::live_value(&gpu::snapshot(tensor)?));
-        } else if let Some(stored) = self.as_stored() {
-            return leaf::as_it_is(stored);
-        }
-        let dense = self.dense()?;
-        let snapshot = if dense.is_aliased() {
-            nthdim_cpu::fused::snapshot(&dense)?
-        } else {
-            dense.into_owned()
+        let snapshot = match self.route() {
+            Route::Deferred(_) | Route::Captured => return Ok(self.live_value()),
+            Route::Device(tensor) => return Ok(gpu::live_value(&gpu::snapshot(tensor)?)),
+            Route::Stored(stored) => return leaf::as_it_is(stored),
+            Route::Memory(dense) if dense.is_aliased() => nthdim_cpu::fused::snapshot(dense)?,
+            Route::Memory(dense) => dense.clone(),
         };
-        Ok(Value::new(NodeKind::Constant(snapshot), [], self.describe()))
+        Ok(Value::constant(snapshot))
     }
 }
 
@@ -214,7 +231,7 @@ pub(crate) fn record(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
     Ok(results.into_iter().map(|value| Deferred::under(value, options.clone()).into()).collect())
 }
 
-/// The options in scope, with those that `arrays` keep for what they leave open.
+/// The options in scope. Any that are unset come from those under which `arrays` were recorded.
 pub(crate) fn options_for(arrays: &[&Array]) -> Option<Options> {
     let kept = arrays.iter().filter_map(|array| array.options());
     kept.fold(Options::in_scope(), |all, kept| Some(all.unwrap_or_default().or(kept)))
@@ -227,23 +244,19 @@ fn under_options<R>(arrays: &[&Array], work: impl FnOnce() -> R) -> R {
 
 /// The arrays in memory. Work that they have in common is done once.
 pub fn compute(arrays: &[&Array]) -> Result<Vec<Array>> {
-    let deferred = arrays.iter().filter_map(|array| match &array.state {
-        State::Deferred(deferred) if !is_tracing() => Some(deferred),
-        _ => None,
-    });
-    let deferred: Vec<_> = deferred.collect();
+    let deferred: Vec<_> = arrays.iter().filter_map(|array| array.as_computable()).collect();
     let mut computed = if deferred.is_empty() {
         Vec::new()
     } else {
-        under_options(arrays, || deferred::compute(&deferred))?
+        under_options(arrays, || evaluate::compute(&deferred))?
     }
     .into_iter();
-    let in_memory = |array: &&Array| match &array.state {
+    let in_memory = |&array: &&Array| match array.route() {
         // Inside a traced function nothing can be computed yet, and nothing needs to be.
-        _ if is_tracing() => Ok((*array).clone()),
-        State::Deferred(_) => Ok(computed.next().expect("one result for each deferred array")),
-        State::Device(_) => Ok((*array).clone()),
-        _ => Ok(array.dense()?.into_owned().into()),
+        Route::Deferred(_) if is_tracing() => Ok(array.clone()),
+        Route::Deferred(_) => Ok(computed.next().expect("one result for each deferred array")),
+        Route::Stored(stored) => Ok(crate::store::load(stored)?.into()),
+        Route::Memory(_) | Route::Device(_) | Route::Captured => Ok(array.clone()),
     };
     arrays.iter().map(in_memory).collect()
 }
@@ -268,9 +281,11 @@ fn plan_of(arrays: &[&Array]) -> Result<Plan> {
 /// The same arrays, for saving one by one without reading what they are made from again for each:
 /// those that are far smaller than that are [persisted](persist) together.
 pub fn share_passes(arrays: &[&Array]) -> Result<Vec<Array>> {
+    /// A result is a summary if computing it takes at least this many times its own memory.
+    const SUMMARY_RATIO: f64 = 4.0;
     let is_summary = |array: &Array| {
         let footprint = plan_of(&[array])?.footprint();
-        Ok(array.is_deferred() && footprint.results <= footprint.peak / 4.0)
+        Ok(array.is_deferred() && footprint.results <= footprint.peak / SUMMARY_RATIO)
     };
     let chosen = arrays.iter().map(|array| is_summary(array)).collect::<Result<Vec<bool>>>()?;
     let summaries: Vec<&Array> =
@@ -292,7 +307,7 @@ pub fn persist(arrays: &[&Array]) -> Result<Vec<Array>> {
     }
     under_options(arrays, || {
         let plan = plan_of(arrays)?;
-        deferred::check_untraced(&plan.values())?;
+        evaluate::check_untraced(&plan.values())?;
         Ok(stream::keep(plan)?.into_iter().map(|value| Deferred::new(value).into()).collect())
     })
 }

@@ -28,11 +28,11 @@ pub(crate) fn run(plan: &Plan, arguments: &[Array]) -> Result<Vec<Array>> {
     let results: Vec<Array> =
         plan.results.iter().map(|slot| stored[slot.step][slot.index].clone()).collect();
     drop(stored);
-    results.into_iter().map(apart).collect()
+    results.into_iter().map(unshared).collect()
 }
 
 /// `result` in native byte order, and in memory that no other array shares.
-pub(crate) fn apart(result: Array) -> Result<Array> {
+pub(crate) fn unshared(result: Array) -> Result<Array> {
     if let Some(tensor) = result.on_gpu() {
         return Ok(gpu::snapshot(tensor)?.into());
     }

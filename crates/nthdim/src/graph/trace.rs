@@ -1,6 +1,6 @@
 //! Functions that are traced, and then run as plans.
 //!
-//! While a thread traces, memory that others can write to (all that Python holds) is hidden from it,
+//! While a thread traces, memory that others can write to (all that Python holds) is not read,
 //! so that operations on captured arrays are recorded and fused too. A function is traced on every
 //! call, so its plan never depends on anything that may since have changed.
 
@@ -29,9 +29,9 @@ pub fn is_tracing() -> bool {
     TRACING_THREADS.load(Ordering::Relaxed) > 0 && IS_TRACING.get()
 }
 
-/// Whether this thread must treat `dense` as unknown.
+/// Whether this thread is tracing a function that captures `dense`, and so must not read it yet.
 #[inline]
-pub(crate) fn hides(dense: &Dense) -> bool {
+pub(crate) fn is_captured(dense: &Dense) -> bool {
     is_tracing() && dense.is_aliased()
 }
 
@@ -47,19 +47,19 @@ fn set_tracing(is_on: bool) -> bool {
 }
 
 /// Puts this thread's tracing back as it was, when dropped.
-pub(crate) struct Restore {
+pub(crate) struct TracingGuard {
     was_on: bool,
 }
 
-impl Drop for Restore {
+impl Drop for TracingGuard {
     fn drop(&mut self) {
         set_tracing(self.was_on);
     }
 }
 
 /// Lets this thread compute until the result is dropped.
-pub(crate) fn suspend() -> Restore {
-    Restore { was_on: set_tracing(false) }
+pub(crate) fn suspend() -> TracingGuard {
+    TracingGuard { was_on: set_tracing(false) }
 }
 
 /// The plan of a function for arguments of certain dtypes and shapes.
@@ -67,7 +67,7 @@ pub(crate) fn suspend() -> Restore {
 pub struct Trace {
     plan: Plan,
     /// Whether the plan reads arrays that are not in memory.
-    reaches_out: bool,
+    reads_outside_memory: bool,
     signature: Vec<Output>,
     devices: Vec<crate::Device>,
     /// The arguments that the function assigned to. Their new values follow its results.
@@ -93,7 +93,7 @@ impl Trace {
         let stand_ins: Vec<Array> = signature.iter().enumerate().map(stand_in).collect();
 
         let results = {
-            let _restore = Restore { was_on: set_tracing(true) };
+            let _restore = TracingGuard { was_on: set_tracing(true) };
             function(&stand_ins)?
         };
 
@@ -110,7 +110,7 @@ impl Trace {
             ))?;
         }
         Ok(Self {
-            reaches_out: crate::stream::reaches_out(&plan),
+            reads_outside_memory: crate::stream::reads_outside_memory(&plan),
             plan,
             signature,
             devices,
@@ -133,7 +133,7 @@ impl Trace {
         let loaded = super::compute(arguments)?;
         for &position in &self.assigned {
             if let Some(target) = loaded[position].on_gpu() {
-                crate::device::gpu::check_apart(target, position, &loaded, &self.plan)?;
+                crate::device::gpu::check_no_overlap(target, position, &loaded, &self.plan)?;
                 continue;
             }
             let target = loaded[position].dense()?;
@@ -164,7 +164,7 @@ impl Trace {
 
     /// A function that captures stored arrays streams them.
     fn run_plan(&self, arguments: &[Array]) -> Result<Vec<Array>> {
-        if !self.reaches_out {
+        if !self.reads_outside_memory {
             return run::run(&self.plan, arguments);
         }
         let mut plan = self.plan.clone();
@@ -212,7 +212,7 @@ impl<F: Fn(&[Array]) -> Result<Vec<Array>>> Compiled<F> {
 
     /// The function's results. If an argument is deferred or stored, they are deferred.
     pub fn call(&self, arguments: &[&Array]) -> Result<Vec<Array>> {
-        if is_tracing() || arguments.iter().any(|x| x.is_deferred() || x.as_stored().is_some()) {
+        if is_tracing() || arguments.iter().any(|x| x.is_pending()) {
             return (self.function)(&arguments.iter().copied().cloned().collect::<Vec<_>>());
         }
         Trace::record(arguments, &self.function)?.run(arguments)

@@ -197,17 +197,8 @@ impl Array {
                 layout.strides().iter().map(|stride| stride.wrapping_mul(2)).collect();
             Layout::new(layout.shape(), &strides, 2 * layout.offset() + usize::from(imaginary))
         };
-        if let Some(deferred) = self.deferred_view()? {
-            let part =
-                exec::apply(&Op::Map(if imaginary { Func::Imag } else { Func::Real }), &[self])?;
-            return Ok(Some(deferred.adopt(part.live_value(), locate).into()));
-        }
-        if let Some(tensor) = self.on_gpu() {
-            let part = tensor.reinterpret(self.dtype().to_real(), locate(tensor.layout())?)?;
-            return Ok(Some(part.into()));
-        }
-        let dense = self.dense()?;
-        let layout = locate(dense.layout())?;
-        Ok(Some(dense.reinterpret(dense.dtype().to_real(), layout)?.into()))
+        let func = if imaginary { Func::Imag } else { Func::Real };
+        let record = || Ok(exec::apply(&Op::Map(func), &[self])?.live_value());
+        self.reinterpreted(self.dtype().to_real(), locate, record).map(Some)
     }
 }

@@ -32,7 +32,9 @@ impl fmt::Display for Array {
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const PREFIX: &str = "Array(";
-        let values = (self.in_memory().is_some() || self.on_gpu().is_some())
+        let values = self
+            .layout()
+            .is_some()
             .then(|| self.nested(", ", PREFIX.len(), LINE_WIDTH - 1).ok())
             .flatten();
         let mut extras = Vec::new();

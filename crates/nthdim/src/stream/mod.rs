@@ -28,7 +28,7 @@ fn has_gpu(plan: &Plan) -> bool {
 }
 
 /// Whether `plan` reads arrays that are not in memory.
-pub(crate) fn reaches_out(plan: &Plan) -> bool {
+pub(crate) fn reads_outside_memory(plan: &Plan) -> bool {
     plan.steps.iter().any(|step| matches!(step.kind, NodeKind::Extension(_)))
 }
 
@@ -37,7 +37,7 @@ fn is_streamed(plan: &Plan, options: &Options) -> bool {
     let footprint = plan.footprint();
     // Tiles are the only way for a user's function to use more than one core.
     let calls_user = plan.steps.iter().any(|step| matches!(step.kind.op(), Some(Op::User(_))));
-    let is_large = if reaches_out(plan) || calls_user {
+    let is_large = if reads_outside_memory(plan) || calls_user {
         !is_small(footprint.peak, options)
     } else {
         footprint.peak - footprint.results > options.budget() as f64
@@ -55,7 +55,7 @@ pub(crate) fn compute(mut plan: Plan) -> Result<Vec<Array>> {
     let _untraced = graph::suspend();
     let results = nthdim_stream::compute(&plan, options.resources())?;
     drop(plan);
-    results.into_iter().map(|dense| graph::apart(dense.into())).collect()
+    results.into_iter().map(|dense| graph::unshared(dense.into())).collect()
 }
 
 /// The results of `plan`, in memory if they are small and otherwise in spill files.

@@ -7,7 +7,7 @@ use nthdim_core::op::{BlockFunction, Blockwise};
 use nthdim_core::shape::Tuple;
 use nthdim_core::{DType, Result, Shape, bail, error};
 
-use super::signature::{Core, GufuncSignature};
+use super::signature::{CoreAxes, GufuncSignature};
 use super::{Closure, apply};
 use crate::Array;
 use crate::arrange::named;
@@ -129,7 +129,7 @@ impl Gufunc {
     }
 
     /// Where the core of the array with this index is, counting inputs and then results.
-    fn axes_of(&self, index: usize, core: &Core) -> Result<Vec<isize>> {
+    fn axes_of(&self, index: usize, core: &CoreAxes) -> Result<Vec<isize>> {
         let Some(listed) = &self.axes else { return Ok(last_axes(core.len())) };
         let axes = listed.get(index).cloned().unwrap_or_default();
         if axes.len() != core.len() {
@@ -150,7 +150,7 @@ impl Gufunc {
         } else if self.keepdims && outputs.iter().any(|core| !core.is_empty()) {
             bail!(Value, "keepdims needs results that have no core axes");
         }
-        let moved = |(index, (x, core)): (usize, (&&Array, &Core))| {
+        let moved = |(index, (x, core)): (usize, (&&Array, &CoreAxes))| {
             if x.ndim() < core.len() {
                 bail!(
                     Value,

@@ -5,16 +5,16 @@ use std::str::FromStr;
 use nthdim_core::{Error, Result, error};
 
 /// The names of the core axes of one array. A name that is a number fixes the length.
-pub type Core = Vec<String>;
+pub type CoreAxes = Vec<String>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GufuncSignature {
-    pub inputs: Vec<Core>,
-    pub outputs: Vec<Core>,
+    pub inputs: Vec<CoreAxes>,
+    pub outputs: Vec<CoreAxes>,
 }
 
 /// One side of a signature, which has no spaces.
-fn cores(side: &str) -> Option<Vec<Core>> {
+fn cores(side: &str) -> Option<Vec<CoreAxes>> {
     let is_name =
         |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
     let core = |list: &str| {

@@ -117,15 +117,17 @@ impl PyArray {
             return to_python(py, &x);
         }
         let index = Ints::spread(index)?;
-        let shape = Tuple(x.known_shape()?);
+        // One element by its coordinates needs no length.
+        let has_coordinates = index.len() == x.ndim();
+        let shape = Tuple(if has_coordinates { x.shape() } else { x.known_shape()? });
         let key: Vec<_> = match *index {
             [] if x.size() == 1 => vec![0.into(); x.ndim()],
             [] => raise!(Value, "item: an array of shape {shape} is not one element"),
-            [flat] => match shape::position(flat, x.size()) {
+            [flat] if x.has_known_shape() => match shape::position(flat, x.size()) {
                 Some(flat) => x.coordinates(flat)?.into_iter().map(Into::into).collect(),
                 None => raise!(Index, "item: index {flat} is outside shape {shape}"),
             },
-            _ if index.len() == x.ndim() => index.iter().map(|&index| index.into()).collect(),
+            _ if has_coordinates => index.iter().map(|&index| index.into()).collect(),
             _ => raise!(Value, "item: coordinates {} do not match shape {shape}", Tuple(&index)),
         };
         engine::view(py, &x, |x| x.slice(&key))?.sole(py)
