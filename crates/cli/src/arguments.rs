@@ -30,12 +30,12 @@ pub enum Command {
     /// Describe an array, or list a group
     Info {
         #[command(flatten)]
-        input: Input,
+        input: InputArgs,
     },
     /// Copy an array or a group to Zarr v3, a .zip or a .npy file
     Convert {
         #[command(flatten)]
-        input: Input,
+        input: InputArgs,
         /// Where to write it. In a folder named *.zarr, an array joins a group with its coordinates
         #[arg(required_unless_present = "output")]
         target: Option<PathBuf>,
@@ -43,24 +43,24 @@ pub enum Command {
         #[arg(short, long, value_name = "PATH", conflicts_with = "target")]
         output: Option<PathBuf>,
         #[command(flatten)]
-        layout: Layout,
+        layout: LayoutArgs,
     },
     /// Count, minimum, maximum, mean, standard deviation, median and a histogram
     Stats {
         #[command(flatten)]
-        input: Input,
+        input: InputArgs,
         /// The statistics to compute [default: all]
         #[arg(short, long, num_args = 1.., value_delimiter = ',', value_name = "NAME")]
-        stat: Vec<Statistic>,
+        stat: Vec<Summary>,
         #[command(flatten)]
-        axes: Axes,
+        axes: AxisArgs,
         #[command(flatten)]
-        output: Output,
+        output: OutputArgs,
     },
     /// Exact quantiles
     Quantile {
         #[command(flatten)]
-        input: Input,
+        input: InputArgs,
         /// Fractions from 0 to 1. Several make a first axis named "quantile"
         #[arg(short, long = "quantiles", required = true, num_args = 1.., value_delimiter = ',', allow_negative_numbers = true)]
         q: Vec<f64>,
@@ -68,14 +68,14 @@ pub enum Command {
         #[arg(long, default_value = "linear")]
         method: QuantileMethod,
         #[command(flatten)]
-        axes: Axes,
+        axes: AxisArgs,
         #[command(flatten)]
-        output: Output,
+        output: OutputArgs,
     },
     /// Sort along an axis, with missing values last
     Sort {
         #[command(flatten)]
-        input: Input,
+        input: InputArgs,
         /// The axis to sort along
         #[arg(long, default_value = "-1", allow_negative_numbers = true)]
         axis: String,
@@ -83,12 +83,12 @@ pub enum Command {
         #[arg(long)]
         descending: bool,
         #[command(flatten)]
-        output: Output,
+        output: OutputArgs,
     },
     /// The largest values, and where they are
     Top {
         #[command(flatten)]
-        input: Input,
+        input: InputArgs,
         /// How many [default: 10, or all if there are fewer]
         #[arg(short)]
         k: Option<usize>,
@@ -102,12 +102,12 @@ pub enum Command {
         #[arg(long)]
         indices: bool,
         #[command(flatten)]
-        output: Output,
+        output: OutputArgs,
     },
 }
 
 #[derive(Args)]
-pub struct Input {
+pub struct InputArgs {
     /// A Zarr folder or zip file, a path inside one, a .npy file, or a URL
     #[arg(value_name = "INPUT")]
     pub path: PathBuf,
@@ -116,32 +116,32 @@ pub struct Input {
     raw: bool,
 }
 
-impl Input {
+impl InputArgs {
     pub fn open(&self) -> Result<Member> {
         store::open(&self.path, if self.raw { Access::READ.raw() } else { Access::READ })
     }
 }
 
 #[derive(Args)]
-pub struct Axes {
+pub struct AxisArgs {
     /// The axes to reduce [default: all]
     #[arg(long, num_args = 1.., value_delimiter = ',', allow_negative_numbers = true)]
     pub axis: Vec<String>,
 }
 
 #[derive(Args)]
-pub struct Output {
+pub struct OutputArgs {
     /// Write the result here instead of printing it. In a folder named *.zarr, it joins a group
     /// with its coordinates
     #[arg(short = 'o', long = "output", id = "output", value_name = "PATH")]
     pub path: Option<PathBuf>,
     #[command(flatten)]
-    pub layout: Layout,
+    pub layout: LayoutArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Writing")]
-pub struct Layout {
+pub struct LayoutArgs {
     /// Replace the array that is there
     #[arg(long)]
     overwrite: bool,
@@ -162,7 +162,7 @@ pub struct Layout {
     single_file: bool,
 }
 
-impl Layout {
+impl LayoutArgs {
     pub fn settings(&self) -> Settings {
         Settings {
             mode: if self.overwrite { Mode::Replace } else { Mode::New },
@@ -177,7 +177,7 @@ impl Layout {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Statistic {
+pub enum Summary {
     Count,
     Missing,
     Min,
@@ -187,7 +187,7 @@ pub enum Statistic {
     Median,
 }
 
-impl Statistic {
+impl Summary {
     pub fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
     }

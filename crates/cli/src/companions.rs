@@ -19,14 +19,14 @@ const LINKS: [&str; 10] = [
     "interior_ring",
 ];
 
-pub enum Contents {
+pub enum CompanionValues {
     Numbers(Array),
     Text(Text),
 }
 
 pub struct Companion {
     pub name: String,
-    pub contents: Contents,
+    pub contents: CompanionValues,
     pub attrs: Attributes,
 }
 
@@ -39,10 +39,10 @@ impl Companion {
         let is_odd =
             |error: &nthdim::Error| matches!(error.kind(), ErrorKind::Type | ErrorKind::Value);
         let (attrs, contents) = match group.get(name) {
-            Ok(Member::Array(stored)) => (stored.attrs()?, Contents::Numbers(stored.into())),
+            Ok(Member::Array(stored)) => (stored.attrs()?, CompanionValues::Numbers(stored.into())),
             Ok(Member::Group(_)) => return Ok(None),
             Err(error) if is_odd(&error) => match group.text(name) {
-                Ok(text) => (text.attrs.clone(), Contents::Text(text)),
+                Ok(text) => (text.attrs.clone(), CompanionValues::Text(text)),
                 Err(error) if is_odd(&error) => return Ok(None),
                 Err(error) => return Err(error),
             },
@@ -54,10 +54,12 @@ impl Companion {
     /// Whether the member of `group` that has its name holds the same values.
     pub fn is_in(&self, group: &Group) -> Result<bool> {
         match (&self.contents, Self::open(group, &self.name)?.map(|other| other.contents)) {
-            (Contents::Numbers(own), Some(Contents::Numbers(other))) => {
+            (CompanionValues::Numbers(own), Some(CompanionValues::Numbers(other))) => {
                 own.array_equal(&other, true)
             }
-            (Contents::Text(own), Some(Contents::Text(other))) => Ok(own.values == other.values),
+            (CompanionValues::Text(own), Some(CompanionValues::Text(other))) => {
+                Ok(own.values == other.values)
+            }
             _ => Ok(false),
         }
     }
@@ -65,11 +67,11 @@ impl Companion {
     pub fn save_in(&self, group: &Group, mode: Mode) -> Result<()> {
         let attrs = self.attrs.clone();
         match &self.contents {
-            Contents::Numbers(values) => {
+            CompanionValues::Numbers(values) => {
                 let settings = Settings { mode, attrs: Some(attrs), ..Settings::default() };
                 values.save_in(group, &self.name, &settings).map(drop)
             }
-            Contents::Text(text) => {
+            CompanionValues::Text(text) => {
                 group.save_text(&self.name, &Text { attrs, ..text.clone() }, mode)
             }
         }
@@ -123,7 +125,8 @@ impl Search<'_> {
         let Some(companion) = Companion::open(self.group, name)? else { return Ok(false) };
         let mut axes = self.group.axes(name)?.unwrap_or_default();
         // The last axis of bounds counts corners, and that of spelled words counts letters.
-        let is_spelled = matches!(&companion.contents, Contents::Text(text) if text.is_spelled());
+        let is_spelled =
+            matches!(&companion.contents, CompanionValues::Text(text) if text.is_spelled());
         if is_bounds || (is_spelled && axes.len() > 1) {
             axes.pop();
         }

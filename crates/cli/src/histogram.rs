@@ -15,7 +15,8 @@ pub fn draw(x: &Array, ends: [&Array; 2]) -> Result<String> {
         return Ok(String::new());
     }
     let [low, high] = ends.map(|end| end.astype(DType::F64)?.item::<f64>());
-    let (low, high) = (low?, high?);
+    let low = low?;
+    let high = high?;
     // Whole numbers get bins of whole widths, or some would take in more of them than others.
     let step = if is_whole {
         ((high - low + 1.0) / BINS as f64).ceil()
@@ -35,11 +36,13 @@ pub fn draw(x: &Array, ends: [&Array; 2]) -> Result<String> {
     let label =
         |edge: &f64| if is_plain { format!("{edge:.decimals$}") } else { format!("{edge:.4e}") };
     let labels: Vec<String> = edges[..bins].iter().map(label).collect();
-    let (width, most) = (labels.iter().map(String::len).max(), counts.iter().copied().max());
+    let width = labels.iter().map(String::len).max();
+    let most = counts.iter().copied().max();
     let line = |(label, &count): (&String, &i64)| {
         let eighths =
             (count as f64 / most.unwrap_or(1) as f64 * (8 * WIDTH) as f64).ceil() as usize;
-        let (bar, width) = ("█".repeat(eighths / 8) + EIGHTHS[eighths % 8], width.unwrap_or(0));
+        let bar = "█".repeat(eighths / 8) + EIGHTHS[eighths % 8];
+        let width = width.unwrap_or(0);
         format!("{label:>width$} {bar} {count}\n")
     };
     Ok("\n".to_owned() + &labels.iter().zip(&counts).map(line).collect::<String>())

@@ -36,7 +36,8 @@ fn list(group: &Group, prefix: &str, rows: &mut Vec<Vec<String>>) -> Result<()> 
             }
             Ok(Member::Array(array)) => {
                 let dims: Vec<_> = array.dims()?.into_iter().flatten().collect();
-                let (dtype, shape) = (array.dtype().to_string(), Tuple(array.shape()).to_string());
+                let dtype = array.dtype().to_string();
+                let shape = Tuple(array.shape()).to_string();
                 rows.push(vec![format!("  {path}"), dtype, shape, dims.join(", ")]);
             }
             // One array of text, or one that cannot be read, should not hide the rest.

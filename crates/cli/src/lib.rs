@@ -7,6 +7,7 @@ mod commands;
 mod companions;
 mod histogram;
 mod info;
+mod input;
 mod output;
 
 use std::ffi::OsString;

@@ -57,7 +57,8 @@ fn reduce(x: &Dense, reduction: Reduction) -> Result<f64> {
 fn is_ordered(x: &Dense, holds: Func) -> Result<bool> {
     let Some(pairs @ 1..) = x.size().checked_sub(1) else { return Ok(true) };
     let from = |start| x.with_layout(x.layout().window(&[start], &[pairs])?);
-    let (earlier, later) = (from(0)?, from(1)?);
+    let earlier = from(0)?;
+    let later = from(1)?;
     let general = || apply_one(&Op::Map(holds), &[&earlier, &later]);
     let each = small::map(holds, [&earlier, &later]).map_or_else(general, Ok)?;
     Ok(!each.cells::<u8>().contains(&0))
@@ -185,7 +186,8 @@ fn digitize(x: &Dense, edges: &Dense, right: bool) -> Result<Dense> {
     } else if !is_ordered(edges, Func::GreaterEqual)? {
         bail!(Value, "the edges of the bins must all rise or all fall");
     }
-    let (layout, len) = (edges.layout(), edges.size());
+    let layout = edges.layout();
+    let len = edges.size();
     let reversed = Layout::new(&[len], &[-layout.strides()[0]], layout.position(&[len - 1])?)?;
     let mut places = search(&edges.with_layout(reversed)?, x, side)?;
     parallel::for_each(places.cells_mut::<i64>()?.chunks_mut(TASK), |places| {
@@ -196,9 +198,13 @@ fn digitize(x: &Dense, edges: &Dense, right: bool) -> Result<Dense> {
 }
 
 fn interp([x, xp, fp]: [&Dense; 3], [left, right]: [Option<f64>; 2]) -> Result<Dense> {
-    let (x, xp, fp) = (floats(x)?, floats(xp)?, floats(fp)?);
+    let x = floats(x)?;
+    let xp = floats(xp)?;
+    let fp = floats(fp)?;
     let places = search(&xp, &x, Side::Right)?;
-    let (xs, xp, fp) = (elements(&x), elements(&xp), elements(&fp));
+    let xs = elements(&x);
+    let xp = elements(&xp);
+    let fp = elements(&fp);
     let beyond = [left.unwrap_or(fp[0]), right.unwrap_or(fp[fp.len() - 1])];
     let mut out = Dense::empty(DType::F64, x.shape())?;
     let parts =

@@ -6,15 +6,15 @@
 use nthdim_core::DType;
 use nthdim_core::op::{BinOp, Input, LinalgOp, MoveOp, Op, Output};
 
-/// No kernel has more lanes than this in hand at a time, over all its threads, unless they are short.
-const LANES_IN_HAND: usize = 256;
+/// No kernel works on more lanes than this at a time, over all its threads, unless they are short.
+const LANES_AT_ONCE: usize = 256;
 /// Short lanes come in batches of up to this many elements.
 const BATCH_ELEMENTS: usize = 128 << 10;
 
 /// What a kernel takes beside its inputs and results. Fixed buffers that fit a core's cache are left out.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Demand {
-    /// Bytes for each element of the lanes of the first input that are in hand.
+    /// Bytes for each element of the lanes of the first input that it works on at once.
     pub lane_scratch: usize,
     /// Bytes for each element of the first input.
     pub first_scratch: usize,
@@ -70,7 +70,7 @@ impl Demand {
     pub fn scratch(&self, inputs: &[Input<'_>], lane_len: usize, result: &Output) -> usize {
         let first = inputs.first().map_or(0, Input::size);
         let others = inputs.iter().skip(1).map(Input::size).fold(0, usize::saturating_add);
-        let in_hand = first.min(lane_len.saturating_mul(LANES_IN_HAND).max(BATCH_ELEMENTS));
+        let in_hand = first.min(lane_len.saturating_mul(LANES_AT_ONCE).max(BATCH_ELEMENTS));
         [
             in_hand.saturating_mul(self.lane_scratch),
             first.saturating_mul(self.first_scratch),

@@ -23,7 +23,7 @@ pub use nthdim_kernels::sequence;
 
 pub use crate::copy::{contiguous, copy, copy_bytes, copy_into, copy_into_part, to_byte_order};
 pub use crate::demand::Demand;
-pub use crate::fold::{Domain, Fold, Folder, Partial, TileDemand};
+pub use crate::fold::{Domain, Fold, Partial, TileDemand, TileFolder};
 pub use crate::fused::cast;
 pub use crate::group::Membership;
 pub use crate::order::{BandFilter, Filtered, Ranking, Sieve};

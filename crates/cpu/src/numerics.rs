@@ -39,7 +39,8 @@ fn multiply(a: &Dense, b: &Dense, output: &Output) -> Result<Dense> {
         (Kind::Float | Kind::Bool, _) => DType::F32,
         _ => DType::I32,
     };
-    let (a, b) = (converted(a, dtype)?, converted(b, dtype)?);
+    let a = converted(a, dtype)?;
+    let b = converted(b, dtype)?;
     let b = if dtype.is_integer() && b.layout().strides().last() != Some(&1) {
         contiguous(&b)?
     } else {
@@ -48,8 +49,8 @@ fn multiply(a: &Dense, b: &Dense, output: &Output) -> Result<Dense> {
     let [a_rank, b_rank] = [&a, &b].map(|x| x.shape().len());
     let stack = &output.shape[..a_rank.max(b_rank).saturating_sub(2)];
     let stacked = |x: &Dense, new_axis: usize| {
-        let (mut shape, mut strides) =
-            (Shape::from_slice(x.shape()), Strides::from_slice(x.layout().strides()));
+        let mut shape = Shape::from_slice(x.shape());
+        let mut strides = Strides::from_slice(x.layout().strides());
         if shape.len() == 1 {
             shape.insert(new_axis, 1);
             strides.insert(new_axis, 0);
@@ -61,14 +62,16 @@ fn multiply(a: &Dense, b: &Dense, output: &Output) -> Result<Dense> {
             layout.broadcast_to(&replaced(&shape, 0, shape.len() - 2, stack))
         }
     };
-    let (mut left, mut right) = (stacked(&a, 0)?, stacked(&b, 1)?);
+    let mut left = stacked(&a, 0)?;
+    let mut right = stacked(&b, 1)?;
     if !stack.is_empty() && b_rank <= 2 {
         // One matrix on the right meets all the rows on the left in a single product.
         let width = b.shape()[0];
         if let Some(rows) =
             Rearrange::Reshape(smallvec![left.size() / width, width]).apply(&left)?
         {
-            (left, right) = (rows, right.select_axes(stack.len()..stack.len() + 2)?);
+            left = rows;
+            right = right.select_axes(stack.len()..stack.len() + 2)?;
         }
     }
     let mut product = Dense::empty(dtype, &output.shape)?;
@@ -126,8 +129,10 @@ fn decomposed_in(
         let x = x.with_layout(transposed(&layout)?)?;
         if x.dtype() == dtype { copy(&x) } else { cast(&x, dtype) }
     };
-    let (a, rank) = (inputs[0], inputs[0].shape().len());
-    let (mut stack, shape) = (&a.shape()[..rank - 2], [a.shape()[rank - 2], a.shape()[rank - 1]]);
+    let a = inputs[0];
+    let rank = inputs[0].shape().len();
+    let mut stack = &a.shape()[..rank - 2];
+    let shape = [a.shape()[rank - 2], a.shape()[rank - 1]];
     // faer stores results by columns. The SVD's third result is the exception: the conjugate of V by
     // columns is the same bytes as the adjoint of V by rows.
     let is_by_columns =
@@ -178,8 +183,8 @@ pub(crate) fn transform(op: &FourierOp, x: &Dense, output: &Output) -> Result<De
 }
 
 pub(crate) fn draw(op: &RandomOp, inputs: &[&Dense], output: &Output) -> Result<Dense> {
-    let (mut target, mut parameters) =
-        (Dense::empty(output.dtype, &output.shape)?, SmallVec::<[_; 2]>::new());
+    let mut target = Dense::empty(output.dtype, &output.shape)?;
+    let mut parameters = SmallVec::<[_; 2]>::new();
     for &x in inputs {
         let dtype = match op.distribution {
             Distribution::Integers { .. } if x.dtype() == DType::U64 => DType::U64,

@@ -13,29 +13,32 @@ pub const LISTED_PASSES: usize = 100;
 #[derive(Clone, Copy, Default)]
 pub struct Bytes {
     known: f64,
-    more: bool,
+    is_lower_bound: bool,
 }
 
 impl From<usize> for Bytes {
     fn from(bytes: usize) -> Self {
-        Self { known: bytes as f64, more: false }
+        Self { known: bytes as f64, is_lower_bound: false }
     }
 }
 
 impl Bytes {
     fn of<'a>(outputs: impl IntoIterator<Item = &'a Output>) -> Self {
         outputs.into_iter().fold(Self::default(), |bytes, output| {
-            let more = !output.is_known();
+            let is_lower_bound = !output.is_known();
             let size = output.shape.iter().map(|&len| len as f64).product::<f64>();
             bytes.plus(Self {
-                known: if more { 0.0 } else { size * output.dtype.size() as f64 },
-                more,
+                known: if is_lower_bound { 0.0 } else { size * output.dtype.size() as f64 },
+                is_lower_bound,
             })
         })
     }
 
     fn plus(self, other: Self) -> Self {
-        Self { known: self.known + other.known, more: self.more || other.more }
+        Self {
+            known: self.known + other.known,
+            is_lower_bound: self.is_lower_bound || other.is_lower_bound,
+        }
     }
 }
 
@@ -44,7 +47,12 @@ impl fmt::Display for Bytes {
         let power = (self.known.max(1.0).log10() as usize / 3).min(4);
         let amount = self.known / 1e3f64.powi(power as i32);
         let unit = ["B", "kB", "MB", "GB", "TB"][power];
-        write!(f, "{}{amount:.*} {unit}", if self.more { "at least " } else { "" }, power.min(1))
+        write!(
+            f,
+            "{}{amount:.*} {unit}",
+            if self.is_lower_bound { "at least " } else { "" },
+            power.min(1)
+        )
     }
 }
 
@@ -79,27 +87,27 @@ pub struct Footprint {
 
 /// The memory that one step makes, and how many steps still refer to it.
 #[derive(Clone, Copy, Default)]
-struct Buffer {
+struct Allocation {
     bytes: f64,
     holders: usize,
 }
 
 /// What running a plan in memory takes.
 #[derive(Default)]
-struct Account {
+struct Totals {
     passes: usize,
     read: Bytes,
     peak: Bytes,
 }
 
 impl<X: Extension> Plan<X> {
-    /// Shows `note` each pass that computes, with the account so far and the bytes that it reads.
-    fn account(&self, mut note: impl FnMut(&Account, &Pass, Bytes)) -> Account {
-        let mut account = Account::default();
+    /// Shows `note` each pass that computes, with the totals so far and the bytes that it reads.
+    fn totals(&self, mut note: impl FnMut(&Totals, &Pass, Bytes)) -> Totals {
+        let mut totals = Totals::default();
         let mut held = 0.0;
         // For each step, the step that made its memory, which is another if it is a view.
-        let mut maker: Vec<usize> = (0..self.steps.len()).collect();
-        let mut buffers = vec![Buffer::default(); self.steps.len()];
+        let mut owner: Vec<usize> = (0..self.steps.len()).collect();
+        let mut buffers = vec![Allocation::default(); self.steps.len()];
         for pass in &self.passes {
             let last = pass.last();
             let step = &self.steps[last];
@@ -109,37 +117,37 @@ impl<X: Extension> Plan<X> {
                 let inputs = pass.inputs.iter().map(|&input| self.output(input));
                 let reads = if step.kind.is_load() { writes } else { Bytes::of(inputs) };
                 held += writes.known;
-                account.passes += 1;
-                account.read = account.read.plus(reads);
-                account.peak.known = account.peak.known.max(held);
-                account.peak.more |= writes.more;
+                totals.passes += 1;
+                totals.read = totals.read.plus(reads);
+                totals.peak.known = totals.peak.known.max(held);
+                totals.peak.is_lower_bound |= writes.is_lower_bound;
                 buffers[last].bytes = writes.known;
-                note(&account, pass, reads);
+                note(&totals, pass, reads);
             } else {
-                maker[last] = pass.inputs.first().map_or(last, |input| maker[input.step]);
+                owner[last] = pass.inputs.first().map_or(last, |input| owner[input.step]);
             }
-            buffers[maker[last]].holders += 1;
+            buffers[owner[last]].holders += 1;
             for &step in &pass.releases {
-                let buffer = &mut buffers[maker[step]];
+                let buffer = &mut buffers[owner[step]];
                 buffer.holders -= 1;
                 held -= if buffer.holders == 0 { buffer.bytes } else { 0.0 };
             }
         }
-        account
+        totals
     }
 
     /// The memory that it takes if it runs on whole arrays.
     pub fn footprint(&self) -> Footprint {
         let results = Bytes::of(self.results.iter().map(|&result| self.output(result)));
-        Footprint { peak: self.account(|_, _, _| {}).peak.known, results: results.known }
+        Footprint { peak: self.totals(|_, _, _| {}).peak.known, results: results.known }
     }
 }
 
 impl<X: Extension> fmt::Display for Plan<X> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = Vec::new();
-        let Account { passes: count, read, peak } = self.account(|account, pass, reads| {
-            if let count @ ..=LISTED_PASSES = account.passes {
+        let Totals { passes: count, read, peak } = self.totals(|totals, pass, reads| {
+            if let count @ ..=LISTED_PASSES = totals.passes {
                 let output = &self.steps[pass.last()].outputs[0];
                 let names = self.names(pass).join(", ");
                 let dtype = output.dtype;

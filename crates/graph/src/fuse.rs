@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::{Extension, Slot, Step};
 
 /// The most steps in a pass, which keeps their blocks in cache.
-const LONGEST: usize = 64;
+const MOST_STEPS: usize = 64;
 
 /// Steps that run together. Only the last one's results are stored.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,7 +85,7 @@ fn groups<X: Extension>(steps: &[Step<X>], results: &[Slot]) -> Vec<SmallVec<[us
     for (position, step) in steps.iter().enumerate().rev() {
         let joins = |last: usize| {
             is_elementwise(step)
-                && members[last].len() < LONGEST
+                && members[last].len() < MOST_STEPS
                 && loop_shape(steps, &steps[last]) == Some(&step.outputs[0].shape)
         };
         let last = match users[position] {

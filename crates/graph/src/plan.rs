@@ -44,7 +44,7 @@ impl<X: Extension> Plan<X> {
     /// The plan for these values, in time linear in the size of their graph.
     pub fn new(values: &[Value<X>]) -> Result<Self> {
         let mut order =
-            Ordering { steps: Vec::new(), visited: HashMap::new(), alike: HashMap::new() };
+            PlanBuilder { steps: Vec::new(), visited: HashMap::new(), alike: HashMap::new() };
         let mut results: Vec<Slot> = values.iter().map(|value| order.visit(value)).collect();
         let mut steps = order.steps;
         rewrite::sorts_to_selections(&mut steps, &mut results)?;
@@ -78,14 +78,14 @@ impl<X: Extension> Plan<X> {
 }
 
 /// A plan in the making.
-struct Ordering<X> {
+struct PlanBuilder<X> {
     steps: Vec<Step<X>>,
     visited: HashMap<*const Node<X>, usize>,
     /// The steps with each fingerprint.
     alike: HashMap<u64, SmallVec<[usize; 1]>>,
 }
 
-impl<X: Extension> Ordering<X> {
+impl<X: Extension> PlanBuilder<X> {
     fn visit(&mut self, value: &Value<X>) -> Slot {
         // Each node, with the number of its inputs that have been visited.
         let mut path = vec![(&value.node, 0)];

@@ -12,7 +12,7 @@ use crate::{NodeKind, Slot, Step};
 const MOST_SELECTIONS: usize = 4;
 
 /// A step that takes one rank of a sorted array.
-struct Rank {
+struct RankOfSort {
     select: OrderOp,
     rank: usize,
     /// The axis of the sorted array that it removes.
@@ -21,7 +21,7 @@ struct Rank {
     rest: Picks,
 }
 
-impl Rank {
+impl RankOfSort {
     fn of<X>(step: &Step<X>, steps: &[Step<X>]) -> Option<Self> {
         let NodeKind::View(Rearrange::Pick(picks)) = &step.kind else { return None };
         let sort = &steps[step.inputs[0].step];
@@ -47,7 +47,8 @@ impl Rank {
 
 /// Turns `sort(x)[..., k]` into a selection, if the sort is needed for nothing else.
 pub(crate) fn sorts_to_selections<X>(steps: &mut Vec<Step<X>>, results: &mut [Slot]) -> Result<()> {
-    let ranks: Vec<Option<Rank>> = steps.iter().map(|step| Rank::of(step, steps)).collect();
+    let ranks: Vec<Option<RankOfSort>> =
+        steps.iter().map(|step| RankOfSort::of(step, steps)).collect();
     if ranks.iter().all(Option::is_none) {
         return Ok(());
     }
@@ -63,7 +64,7 @@ pub(crate) fn sorts_to_selections<X>(steps: &mut Vec<Step<X>>, results: &mut [Sl
     for (mut step, rank) in std::mem::take(steps).into_iter().zip(ranks) {
         let rank = rank.filter(|_| demand[step.inputs[0].step] <= MOST_SELECTIONS);
         step.inputs.iter_mut().for_each(|input| input.step = moved_to[input.step]);
-        if let Some(Rank { select, rank, axis, rest }) = rank {
+        if let Some(RankOfSort { select, rank, axis, rest }) = rank {
             let sort = &steps[step.inputs[0].step];
             let unsorted = sort.inputs[0];
             let mut lengths = sort.outputs[0].lengths().to_vec();

@@ -12,7 +12,7 @@ use crate::{Extension, NodeKind, Pass, Plan, Slot, for_true_length};
 /// loop, and so the rounding of a sum, then comes out as it does when the steps run one by one.
 struct Register {
     slot: Slot,
-    value: fused::Value,
+    value: fused::ValueId,
     layout: Layout,
 }
 

@@ -112,8 +112,8 @@ impl Array {
     pub fn moveaxis(&self, source: &[isize], destination: &[isize]) -> Result<Self> {
         named("moveaxis", || {
             let rank = self.ndim();
-            let (moved, taken) =
-                (AxisSet::new(Some(source), rank)?, AxisSet::new(Some(destination), rank)?);
+            let moved = AxisSet::new(Some(source), rank)?;
+            let taken = AxisSet::new(Some(destination), rank)?;
             if source.len() != destination.len() {
                 bail!(Value, "axes {} cannot go to {}", Tuple(source), Tuple(destination));
             }
@@ -133,7 +133,8 @@ impl Array {
         named("expand_dims", || {
             let rank = self.ndim() + axes.len();
             shape::checked_size(&Shape::from_elem(1, rank))?;
-            let (new, mut old) = (AxisSet::new(Some(axes), rank)?, self.shape().iter());
+            let new = AxisSet::new(Some(axes), rank)?;
+            let mut old = self.shape().iter();
             let pick = |axis| if new.contains(axis) { None } else { old.next() };
             let picks =
                 (0..rank).map(pick).map(|len| len.map_or(Pick::NewAxis, |&len| Pick::all(len)));
@@ -144,7 +145,8 @@ impl Array {
     /// Without these axes, which have length 1; for `None`, without every such axis.
     pub fn squeeze(&self, axes: Option<&[isize]>) -> Result<Self> {
         named("squeeze", || {
-            let (chosen, mut picks) = (AxisSet::new(axes, self.ndim())?, Picks::default());
+            let chosen = AxisSet::new(axes, self.ndim())?;
+            let mut picks = Picks::default();
             for (axis, &len) in self.shape().iter().enumerate() {
                 if chosen.contains(axis) && self.known_len(axis)? != 1 && axes.is_some() {
                     bail!(Value, "axis {axis} of shape {} is not of length 1", self.lengths());
@@ -287,9 +289,10 @@ impl Array {
 
     /// `layout`, which places these elements, in units of `dtype`.
     fn layout_as(&self, layout: &Layout, dtype: DType) -> Result<Layout> {
-        let (old, new) = (self.itemsize(), dtype.size());
-        let (mut shape, mut strides) =
-            (Shape::from_slice(layout.shape()), Strides::from_slice(layout.strides()));
+        let old = self.itemsize();
+        let new = dtype.size();
+        let mut shape = Shape::from_slice(layout.shape());
+        let mut strides = Strides::from_slice(layout.strides());
         let mut whole = (layout.offset() * old).is_multiple_of(new);
         if old != new {
             let (Some(len), Some((last, others))) = (shape.last_mut(), strides.split_last_mut())
@@ -297,7 +300,8 @@ impl Array {
                 bail!(Value, "view: an array of rank 0 cannot change the size of its element");
             };
             whole &= (*last == 1 || *len <= 1) && len.saturating_mul(old).is_multiple_of(new);
-            (*len, *last) = (len.saturating_mul(old) / new, 1);
+            *len = len.saturating_mul(old) / new;
+            *last = 1;
             for (stride, &len) in others.iter_mut().zip(layout.shape()) {
                 let bytes = stride.wrapping_mul(old as isize);
                 whole &= len <= 1 || bytes % new as isize == 0;
@@ -305,7 +309,8 @@ impl Array {
             }
         }
         if !whole {
-            let (shape, from) = (Tuple(self.shape()), self.dtype());
+            let shape = Tuple(self.shape());
+            let from = self.dtype();
             bail!(
                 Value,
                 "view: the rows of this {from} array of shape {shape} are not runs of {dtype}"

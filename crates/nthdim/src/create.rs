@@ -160,7 +160,8 @@ impl Array {
         endpoint: bool,
     ) -> Result<Self> {
         let steps = len.saturating_sub(usize::from(endpoint)).max(1) as f64;
-        let (step, wide) = ((stop - start) / steps, (stop - start).is_infinite());
+        let step = (stop - start) / steps;
+        let wide = (stop - start).is_infinite();
         if Self::is_too_large(dtype, &[len]) && !wide {
             let is_last = Self::iota(len)?.equal(if endpoint { len as i64 - 1 } else { -1 })?;
             let values = crate::math::select(is_last, stop, ((Self::iota(len)? * step)? + start)?)?;

@@ -80,8 +80,8 @@ impl Generator {
                 "a compiled function cannot draw random numbers; pass them as an argument"
             );
         }
-        let (draw, shape) =
-            (self.draws.fetch_add(1, Ordering::Relaxed), shape.map(Shape::from_slice));
+        let draw = self.draws.fetch_add(1, Ordering::Relaxed);
+        let shape = shape.map(Shape::from_slice);
         let is_deferred = shape.as_ref().is_some_and(|shape| Array::is_too_large(dtype, shape));
         let op = Op::Random(RandomOp {
             distribution,
@@ -168,7 +168,8 @@ impl Generator {
 
     /// At least `count` distinct positions, which are few of those below `len`, in random order.
     fn few(&self, count: usize, len: usize) -> Result<Array> {
-        let (mut seen, mut chosen) = (std::collections::HashSet::new(), Vec::new());
+        let mut seen = std::collections::HashSet::new();
+        let mut chosen = Vec::new();
         while chosen.len() < count {
             let drawn = self.integers(0, len as i64, &[count - chosen.len()])?;
             chosen

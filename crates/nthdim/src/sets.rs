@@ -34,7 +34,8 @@ impl Array {
         let mut results = exec::apply_many(&Op::Order(OrderOp::Unique(distinct)), &[self])?;
         let mut last_if = |wanted: bool| if wanted { results.pop() } else { None };
         let counts = last_if(distinct.counts);
-        let (inverse, indices) = (last_if(distinct.positions), last_if(distinct.positions));
+        let inverse = last_if(distinct.positions);
+        let indices = last_if(distinct.positions);
         Ok(Unique { values: results.swap_remove(0), indices, inverse, counts })
     }
 

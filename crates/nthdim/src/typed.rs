@@ -137,7 +137,8 @@ impl<T: Element, D: Dimension> TryFrom<ndarray::Array<T, D>> for Array {
     type Error = Error;
 
     fn try_from(array: ndarray::Array<T, D>) -> Result<Self> {
-        let (shape, strides) = (array.shape().to_vec(), array.strides().to_vec());
+        let shape = array.shape().to_vec();
+        let strides = array.strides().to_vec();
         let (values, offset) = array.into_raw_vec_and_offset();
         Ok(Dense::from_vec(values, Layout::new(&shape, &strides, offset.unwrap_or(0))?)?.into())
     }

@@ -131,8 +131,10 @@ impl<K: Word> Codec<K> {
 #[inline(always)]
 pub fn encode<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K], keys: &mut [K]) -> usize {
     assert_eq!(bits.len(), keys.len());
-    let (codec, width) = (*codec, V::<S, K>::LEN);
-    let (mut bits, mut keys) = (bits.chunks_exact(width), keys.chunks_exact_mut(width));
+    let codec = *codec;
+    let width = V::<S, K>::LEN;
+    let mut bits = bits.chunks_exact(width);
+    let mut keys = keys.chunks_exact_mut(width);
     let mut missing = 0;
     for (bits, keys) in (&mut bits).zip(&mut keys) {
         read_ahead(bits);

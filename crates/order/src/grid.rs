@@ -35,14 +35,14 @@ impl Steps {
 
 /// Some lanes of equal length; every one of their elements is inside the slice that they came from.
 #[derive(Clone, Copy, Debug)]
-pub struct Grid<'a, K> {
+pub struct StridedLanes<'a, K> {
     first: *const K,
     lanes: Steps,
     along: Steps,
     borrow: PhantomData<&'a [K]>,
 }
 
-impl<'a, K> Grid<'a, K> {
+impl<'a, K> StridedLanes<'a, K> {
     /// The lanes whose first element is `cells[first]`.
     ///
     /// # Panics
@@ -89,8 +89,8 @@ impl<'a, K> Grid<'a, K> {
     }
 
     /// Its memory, if its lanes lie side by side.
-    pub fn upcoming(self) -> Upcoming {
-        Upcoming {
+    pub fn upcoming(self) -> RowPrefetcher {
+        RowPrefetcher {
             row: self.first.cast(),
             rows: if self.lanes.stride == 1 { self.along.len } else { 0 },
             stride: self.along.stride * size_of::<K>() as isize,
@@ -120,7 +120,7 @@ pub fn shared(cells: &mut [i64]) -> &[AtomicI64] {
 
 /// Rows of memory that will be read soon. The processor cannot foresee the jumps between them.
 #[derive(Debug, Default)]
-pub struct Upcoming {
+pub struct RowPrefetcher {
     row: *const u8,
     rows: usize,
     stride: isize,
@@ -128,7 +128,7 @@ pub struct Upcoming {
     done_bytes: usize,
 }
 
-impl Upcoming {
+impl RowPrefetcher {
     /// Starts to fetch this many more bytes.
     #[inline(always)]
     pub(crate) fn fetch(&mut self, bytes: usize) {
@@ -140,22 +140,26 @@ impl Upcoming {
             prefetch(self.row.wrapping_add(self.done_bytes + CACHE_LINE - 1));
             self.done_bytes += CACHE_LINE;
             if self.done_bytes >= self.row_bytes {
-                (self.row, self.rows, self.done_bytes) =
-                    (self.row.wrapping_offset(self.stride), self.rows - 1, 0);
+                self.row = self.row.wrapping_offset(self.stride);
+                self.rows -= 1;
+                self.done_bytes = 0;
             }
         }
     }
 }
 
-/// A [`Grid`] that can be written.
+/// A [`StridedLanes`] that can be written.
 #[derive(Debug)]
-pub struct GridMut<'a, K>(Grid<'a, K>, PhantomData<&'a mut [K]>);
+pub struct StridedLanesMut<'a, K>(StridedLanes<'a, K>, PhantomData<&'a mut [K]>);
 
-impl<'a, K> GridMut<'a, K> {
-    /// As [`Grid::new`].
+impl<'a, K> StridedLanesMut<'a, K> {
+    /// As [`StridedLanes::new`].
     #[inline]
     pub fn new(cells: &'a mut [K], first: usize, lanes: Steps, along: Steps) -> Self {
-        Self(Grid::within(cells.as_mut_ptr(), cells.len(), first, lanes, along), PhantomData)
+        Self(
+            StridedLanes::within(cells.as_mut_ptr(), cells.len(), first, lanes, along),
+            PhantomData,
+        )
     }
 }
 
@@ -210,25 +214,31 @@ impl<'a, K: crate::Key> OutputLanes<'a, K> {
 
     /// Fills the lanes from consecutive rows.
     pub fn write(&mut self, rows: &[K]) {
-        let (rows, mut lane) = (Grid::rows(rows, self.len), self.lanes.start);
+        let rows = StridedLanes::rows(rows, self.len);
+        let mut lane = self.lanes.start;
         while lane < self.lanes.end {
-            let (outer, column) = (lane / self.inner, lane % self.inner);
+            let outer = lane / self.inner;
+            let column = lane % self.inner;
             let count = (self.inner - column).min(self.lanes.end - lane);
-            let target = Grid {
+            let target = StridedLanes {
                 first: self.cells.wrapping_add(outer * self.len * self.inner + column),
                 lanes: Steps::new(count, 1),
                 along: Steps::new(self.len, self.inner as isize),
                 borrow: PhantomData,
             };
             let done = lane - self.lanes.start;
-            K::copy_grid(rows.select(done..done + count), GridMut(target, PhantomData));
+            K::copy_grid(rows.select(done..done + count), StridedLanesMut(target, PhantomData));
             lane += count;
         }
     }
 }
 
 #[inline(never)]
-pub fn copy_grid<S: Simd, K: Word>(simd: S, source: Grid<'_, K>, target: GridMut<'_, K>) {
+pub fn copy_grid<S: Simd, K: Word>(
+    simd: S,
+    source: StridedLanes<'_, K>,
+    target: StridedLanesMut<'_, K>,
+) {
     let target = target.0;
     assert!(source.lanes.len == target.lanes.len && source.along.len == target.along.len);
     let swap = source.along.stride != 1 && source.lanes.stride == 1;
@@ -267,8 +277,13 @@ pub fn copy_grid<S: Simd, K: Word>(simd: S, source: Grid<'_, K>, target: GridMut
 /// # Safety
 /// As in [`copy_grid`], and both grids have contiguous lanes.
 #[inline(always)]
-unsafe fn copy_rows<S: Simd, K: Word>(simd: S, source: Grid<'_, K>, target: Grid<'_, K>) {
-    let (width, len) = (V::<S, K>::LEN, source.along.len);
+unsafe fn copy_rows<S: Simd, K: Word>(
+    simd: S,
+    source: StridedLanes<'_, K>,
+    target: StridedLanes<'_, K>,
+) {
+    let width = V::<S, K>::LEN;
+    let len = source.along.len;
     if len == width {
         for lane in 0..source.lanes.len {
             // SAFETY: the lanes are one vector long.
@@ -279,7 +294,8 @@ unsafe fn copy_rows<S: Simd, K: Word>(simd: S, source: Grid<'_, K>, target: Grid
     // The processor does not foresee the jump from one short row to the next.
     let ahead = source.lanes.at((64 * CACHE_LINE).div_ceil(len.max(1) * size_of::<K>()));
     for lane in 0..source.lanes.len {
-        let (from, to) = (source.at(lane, 0), target.at(lane, 0).cast_mut());
+        let from = source.at(lane, 0);
+        let to = target.at(lane, 0).cast_mut();
         let mut index = 0;
         // SAFETY: each access stays within the lane.
         unsafe {
@@ -303,8 +319,8 @@ unsafe fn copy_rows<S: Simd, K: Word>(simd: S, source: Grid<'_, K>, target: Grid
 #[inline(always)]
 unsafe fn copy_transposed<S: Simd, K: Word, const R: usize>(
     simd: S,
-    source: Grid<'_, K>,
-    target: Grid<'_, K>,
+    source: StridedLanes<'_, K>,
+    target: StridedLanes<'_, K>,
 ) {
     let width = V::<S, K>::LEN;
     for lane in (0..source.lanes.len).step_by(R) {
@@ -341,7 +357,7 @@ unsafe fn copy_transposed<S: Simd, K: Word, const R: usize>(
 /// # Safety
 /// As in [`copy_grid`].
 #[inline(always)]
-unsafe fn copy_each<K: Word>(source: Grid<'_, K>, target: Grid<'_, K>) {
+unsafe fn copy_each<K: Word>(source: StridedLanes<'_, K>, target: StridedLanes<'_, K>) {
     // Neighbouring lanes may share cache lines, so take a short stretch of each in turn.
     const STRETCH: usize = 256;
     for start in (0..source.along.len).step_by(STRETCH) {
@@ -356,6 +372,7 @@ unsafe fn copy_each<K: Word>(source: Grid<'_, K>, target: Grid<'_, K>) {
 
 #[inline(always)]
 pub fn concatenate<S: Simd, K: Word>(simd: S, pieces: &[&[K]], mut joined: &mut [K]) {
+    /// How many pieces ahead the start of a piece is prefetched.
     const AHEAD: usize = 4;
     for (index, piece) in pieces.iter().enumerate() {
         for line in pieces

@@ -7,8 +7,8 @@ use fearless_simd::SimdIntElement;
 
 use crate::isa::dispatch;
 use crate::{
-    Codec, Grid, GridMut, KeyRange, Packing, Pick, SearchPlan, Sides, Sifted, Upcoming, Wanted,
-    Window,
+    Codec, KeyRange, Neighbours, Packing, RowPrefetcher, SearchPlan, Sides, Sifted, StridedLanes,
+    StridedLanesMut, Wanted, Window,
 };
 use crate::{codec, grid, pack, quicksort, scan, search, ties, tile, vector, window};
 
@@ -81,7 +81,7 @@ kernels! {
     fn codec::decode(codec: &Codec<Self>, keys: &mut [Self]);
 
     /// Copies between two grids of one shape.
-    fn grid::copy_grid(source: Grid<'_, Self>, target: GridMut<'_, Self>);
+    fn grid::copy_grid(source: StridedLanes<'_, Self>, target: StridedLanesMut<'_, Self>);
 
     /// Copies short pieces from all over memory one after another.
     fn grid::concatenate(pieces: &[&[Self]], joined: &mut [Self]);
@@ -102,7 +102,7 @@ kernels! {
     /// `tile[r * width + l]`, and `missing[l]` counts the lane's NaNs or NaTs. Meanwhile it
     /// fetches as much of `upcoming` as it reads.
     fn tile::sort_tile(
-        codec: &Codec<Self>, lanes: Grid<'_, Self>, tile: &mut [Self], missing: &mut [Self], upcoming: &mut Upcoming
+        codec: &Codec<Self>, lanes: StridedLanes<'_, Self>, tile: &mut [Self], missing: &mut [Self], upcoming: &mut RowPrefetcher
     );
 
     /// Sorts each row of `len` keys, through `tile`.
@@ -178,6 +178,6 @@ kernels! {
     /// Picks from each window that ends in `ends`, given the stable `order` of `bits`.
     fn window::slide(
         window: &mut Window<'_>, codec: &Codec<Self>, bits: &[Self], order: &[i64], ends: Range<usize>,
-        picks: &mut [Pick<Self>]
+        picks: &mut [Neighbours<Self>]
     );
 }

@@ -19,7 +19,7 @@ mod vector;
 mod window;
 
 pub use codec::{Codec, Encoding};
-pub use grid::{Grid, GridMut, OutputLanes, Steps, Upcoming, shared};
+pub use grid::{OutputLanes, RowPrefetcher, Steps, StridedLanes, StridedLanesMut, shared};
 pub use isa::Isa;
 pub use key::{Key, Word};
 pub use pack::{KeyRange, Packing};
@@ -28,4 +28,4 @@ pub use scan::Sifted;
 pub use search::{SearchPlan, Sides};
 pub use tile::{MAX_TILE_WIDTH, tile_len};
 pub use vector::prefetch;
-pub use window::{Pick, Position, Window};
+pub use window::{Neighbours, Position, Window};

@@ -17,7 +17,9 @@ pub const fn register_rows<S: Simd>() -> usize {
 
 /// Batcher's odd-even merge sort of `rows` inputs (a power of two, at most 16), then `(0, 0)`s.
 const fn comparators(rows: usize) -> [(usize, usize); 64] {
-    let (mut pairs, mut count, mut run) = ([(0, 0); 64], 0, 1);
+    let mut pairs = [(0, 0); 64];
+    let mut count = 0;
+    let mut run = 1;
     while run < rows {
         let mut distance = run;
         while distance > 0 {
@@ -85,16 +87,19 @@ fn merge_lanes<S: Simd, K: Word, const R: usize, const LEVEL: usize>(
     simd: S,
     rows: &mut [V<S, K>; R],
 ) {
-    let (mirror, upper) = ((2 << LEVEL) - 1, upper_lanes::<S, K>(simd, 1 << LEVEL));
+    let mirror = (2 << LEVEL) - 1;
+    let upper = upper_lanes::<S, K>(simd, 1 << LEVEL);
     if const { R == 1 } {
         rows[0] = order_lanes::<S, K>(rows[0], mirror, upper);
     }
     unroll!(I < R / 2 => {
-        let (row, other) = (rows[I], exchange::<S, K>(rows[R - 1 - I], mirror));
-        let (low, high) = (row.min(other), row.max(other));
-        rows[I] = upper.select(high, low);
-        rows[R - 1 - I] = exchange::<S, K>(upper.select(low, high), mirror);
-    });
+    let row = rows[I];
+    let other = exchange::<S, K>(rows[R - 1 - I], mirror);
+    let low = row.min(other);
+    let high = row.max(other);
+            rows[I] = upper.select(high, low);
+            rows[R - 1 - I] = exchange::<S, K>(upper.select(low, high), mirror);
+        });
     unroll!(STAGE < LEVEL => {
         let distance = 1 << LEVEL >> (STAGE + 1);
         let upper = upper_lanes::<S, K>(simd, distance);

@@ -20,7 +20,8 @@ impl<K: Word> KeyRange<K> {
     /// The range of the elements of both.
     #[must_use]
     pub fn join(self, other: Self) -> Self {
-        let (lowest, highest) = (self.lowest.min(other.lowest), self.highest.max(other.highest));
+        let lowest = self.lowest.min(other.lowest);
+        let highest = self.highest.max(other.highest);
         Self { lowest, highest, bits: self.bits | other.bits }
     }
 }
@@ -150,7 +151,9 @@ pub fn unpack_distinct<S: Simd, K: Word>(
     packing: &Packing<K>,
     sorted: &mut [i64],
 ) -> usize {
-    let (packing, width, mut done) = (*packing, V::<S, i64>::LEN, 0);
+    let packing = *packing;
+    let width = V::<S, i64>::LEN;
+    let mut done = 0;
     let positions = packing.position(-1);
     while let Some(ahead) = sorted.get_mut(done..done + width + 1) {
         let packed = V::<S, i64>::from_slice(simd, &ahead[..width]);

@@ -67,8 +67,10 @@ impl<K: Word> Part<K> {
 /// The keys below `pivot`, at home, and the others, in scratch: finish with those first.
 #[inline(always)]
 fn split<S: Simd, K: Word>(simd: S, part: Part<K>, pivot: K) -> (Part<K>, Part<K>) {
-    let (width, pivot) = (V::<S, K>::LEN, splat(simd, pivot));
-    let (mut read, mut below) = (0, 0);
+    let width = V::<S, K>::LEN;
+    let pivot = splat(simd, pivot);
+    let mut read = 0;
+    let mut below = 0;
     // SAFETY: neither stream gets ahead of `read`, so a whole vector stored at its end covers only
     // places that have been read, within `len`. The last, partial vector is stored exactly.
     unsafe {
@@ -83,7 +85,8 @@ fn split<S: Simd, K: Word>(simd: S, part: Part<K>, pivot: K) -> (Part<K>, Part<K
         let rest = part.len - read;
         let keys = load_first(simd, part.keys.add(read), rest);
         let is_below = keys.simd_lt(pivot);
-        let (above, last_below) = (!is_below & first_lanes::<S, K>(simd, rest), count(is_below));
+        let above = !is_below & first_lanes::<S, K>(simd, rest);
+        let last_below = count(is_below);
         store_first::<S, K>(compress::<S, K>(keys, is_below), part.home.add(below), last_below);
         store_first::<S, K>(
             compress::<S, K>(keys, above),
@@ -100,7 +103,8 @@ fn split<S: Simd, K: Word>(simd: S, part: Part<K>, pivot: K) -> (Part<K>, Part<K
 /// The median of the lane-wise medians of three vectors, one from each third of a long part.
 #[inline(always)]
 fn choose_pivot<S: Simd, K: Word>(simd: S, part: Part<K>) -> K {
-    let (width, third) = (V::<S, K>::LEN, part.len / 3);
+    let width = V::<S, K>::LEN;
+    let third = part.len / 3;
     debug_assert!(third >= width);
     // Offsets that vary with the length keep periodic data from always showing the same phase.
     let noise = (part.len as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
@@ -122,7 +126,7 @@ fn choose_pivot<S: Simd, K: Word>(simd: S, part: Part<K>) -> K {
 
 /// What is known about a part while it is being arranged.
 #[derive(Clone, Copy)]
-struct Progress<'a, K> {
+struct PartBounds<'a, K> {
     first_rank: usize,
     wanted: Wanted<'a>,
     low: K,
@@ -132,7 +136,7 @@ struct Progress<'a, K> {
 }
 
 #[inline(never)]
-fn arrange_part<S: Simd, K: Word>(simd: S, mut part: Part<K>, mut known: Progress<'_, K>) {
+fn arrange_part<S: Simd, K: Word>(simd: S, mut part: Part<K>, mut known: PartBounds<'_, K>) {
     vectorized!(
         simd,
         loop {
@@ -154,13 +158,14 @@ fn arrange_part<S: Simd, K: Word>(simd: S, mut part: Part<K>, mut known: Progres
             let (lower, upper) = split(simd, part, pivot);
             let first_rank = known.first_rank + lower.len;
             let (below, wanted) = known.wanted.split_at(first_rank);
-            let above = Progress { first_rank, wanted, low: pivot, ..known };
+            let above = PartBounds { first_rank, wanted, low: pivot, ..known };
             if lower.len == 0 || matches!(below, Wanted::Ranks([])) {
-                (part, known) = (upper, above);
+                part = upper;
+                known = above;
             } else {
                 arrange_part(simd, upper, above);
-                (part, known) =
-                    (lower, Progress { wanted: below, high: pivot.previous(), ..known });
+                part = lower;
+                known = PartBounds { wanted: below, high: pivot.previous(), ..known };
             }
         }
     );
@@ -180,7 +185,7 @@ pub fn arrange<S: Simd, K: Word>(simd: S, keys: &mut [K], scratch: &mut [K], wan
         return unsafe { sort_leaf(simd, keys, keys, len) };
     }
     let patience = 2 * len.ilog2();
-    let known = Progress { first_rank: 0, wanted, low: K::MIN, high: K::MAX, patience };
+    let known = PartBounds { first_rank: 0, wanted, low: K::MIN, high: K::MAX, patience };
     arrange_part(simd, Part::new(keys, scratch), known);
 }
 
@@ -196,7 +201,8 @@ fn distribute_part<S: Simd, K: Word>(
             let middle = splitters.len() / 2;
             let (lower, upper) = split(simd, part, splitters[middle]);
             distribute_part(simd, upper, &splitters[middle + 1..], &mut lens[middle + 1..]);
-            (part, splitters) = (lower, &splitters[..middle]);
+            part = lower;
+            splitters = &splitters[..middle];
         }
         lens[0] = part.len as u32;
         part.go_home();

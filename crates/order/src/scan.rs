@@ -26,12 +26,14 @@ macro_rules! for_each_vector {
         for bits in &mut vectors {
             read_ahead(bits);
             let $keys = codec.encode_vector::<S>(V::<S, K>::from_slice($simd, bits));
-            let ($exist, $whole) = (first_lanes::<S, K>($simd, V::<S, K>::LEN), true);
+            let $exist = first_lanes::<S, K>($simd, V::<S, K>::LEN);
+            let $whole = true;
             $body
         }
         if let rest @ [_, ..] = vectors.remainder() {
             let $keys = codec.encode_vector::<S>(load_rest($simd, rest));
-            let ($exist, $whole) = (first_lanes::<S, K>($simd, rest.len()), false);
+            let $exist = first_lanes::<S, K>($simd, rest.len());
+            let $whole = false;
             $body
         }
     };
@@ -49,12 +51,16 @@ pub fn sift<S: Simd, K: Word>(
     assert!(kept.len() >= bits.len() && low <= high && bits.len() <= i16::MAX as usize);
     // Moving the range to the bottom of the keys lets one comparison test both of its ends.
     let shift = K::MIN.plus((!low).next());
-    let (top, kept, mut found) = (high.plus(shift), kept.as_mut_ptr(), Sifted::default());
+    let top = high.plus(shift);
+    let kept = kept.as_mut_ptr();
+    let mut found = Sifted::default();
     // Moving masks out of the vector unit is what limits this loop, so the counts stay inside.
-    let (mut below, mut highest) = (splat(simd, K::default()), splat(simd, K::MIN));
+    let mut below = splat(simd, K::default());
+    let mut highest = splat(simd, K::MIN);
     for_each_vector!(simd, codec, bits, |keys, exist, whole| {
         let inside = (keys + shift).simd_le(top) & exist;
-        let (packed, end) = (compress::<S, K>(keys, inside), kept.wrapping_add(found.kept));
+        let packed = compress::<S, K>(keys, inside);
+        let end = kept.wrapping_add(found.kept);
         // SAFETY: no more has been kept than was read before this vector, so what it holds fits.
         unsafe {
             if whole {
@@ -114,7 +120,8 @@ pub fn positions_up_to<S: Simd, K: Word>(
     mut first: usize,
     found: &mut Vec<i64>,
 ) {
-    let (low, high) = (codec.lowest_tie(bound), codec.highest_tie(bound));
+    let low = codec.lowest_tie(bound);
+    let high = codec.highest_tie(bound);
     for_each_vector!(simd, codec, bits, |keys, exist, _whole| {
         let before = (keys.simd_lt(low) & exist).to_bitmask();
         let mut lanes = if *ties > 0 { (keys.simd_le(high) & exist).to_bitmask() } else { before };
@@ -134,7 +141,8 @@ pub fn positions_up_to<S: Simd, K: Word>(
 
 #[inline(always)]
 pub fn key_range<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K]) -> KeyRange<K> {
-    let (mut lowest, mut highest) = (splat(simd, K::MAX), splat(simd, K::MIN));
+    let mut lowest = splat(simd, K::MAX);
+    let mut highest = splat(simd, K::MIN);
     let last_present = codec.last_present();
     for_each_vector!(simd, codec, bits, |keys, exist, _whole| {
         let present = keys.simd_le(last_present) & exist;
@@ -152,7 +160,8 @@ pub fn key_range<S: Simd, K: Word>(simd: S, codec: &Codec<K>, bits: &[K]) -> Key
 
 #[inline(always)]
 pub fn is_in_order<S: Simd, K: Word>(_: S, codec: &Codec<K>, bits: &[K], reversed: bool) -> bool {
-    let (codec, pairs) = (*codec, bits.iter().zip(bits.iter().skip(1)));
+    let codec = *codec;
+    let pairs = bits.iter().zip(bits.iter().skip(1));
     pairs.fold(true, |ordered, (&a, &b)| {
         ordered & ((codec.tie_key(a) > codec.tie_key(b)) == reversed)
     })
@@ -167,13 +176,15 @@ pub fn match_few<S: Simd, K: Word>(
     invert: bool,
     matches: &mut [u8],
 ) {
+    /// A block stays in the first-level cache while each group of members is compared with it.
     const BLOCK: usize = 2048;
     // The members of one pass. Only the zeros tie with other bits, which take the last place.
     const GROUP: usize = 6;
 
     let twin = |member: K| {
         let key = codec.encode(member);
-        let (low, high) = (codec.lowest_tie(key), codec.highest_tie(key));
+        let low = codec.lowest_tie(key);
+        let high = codec.highest_tie(key);
         (low != high).then(|| codec.decode(if key == low { high } else { low }))
     };
     for (bits, matches) in bits.chunks(BLOCK).zip(matches.chunks_mut(BLOCK)) {

@@ -16,6 +16,7 @@ use crate::scan::{count_below, key_range};
 use crate::vector::{CACHE_LINE, V, load, prefetch, read_ahead, splat};
 use crate::{Codec, KeyRange, Word};
 
+/// This many values go through each step of a search together, so that their cache misses overlap.
 const LOCKSTEP: usize = 128;
 /// Fewer values than this are each bisected alone.
 const FEW_VALUES: usize = 16;
@@ -25,6 +26,7 @@ const FULL_TREE_BYTES: usize = 16 << 20;
 const CACHED_BYTES: usize = 256 << 10;
 /// Places in a tree are counted in 32 bits.
 const MOST_GROUPS: usize = 1 << 24;
+/// With nine or more children a node, this many levels cover [`MOST_GROUPS`].
 const MAX_DEPTH: usize = 8;
 
 /// On which side of the elements that it ties with each value goes.
@@ -71,7 +73,8 @@ impl<'a, K: Word> SearchPlan<'a, K> {
     /// The plan for looking up `values` in `table`.
     #[inline]
     pub fn new(table: &'a [K], codec: Codec<K>, values: &[K]) -> Self {
-        let (len, count) = (table.len(), values.len());
+        let len = table.len();
+        let count = values.len();
         let probes = || values.iter().step_by(count / 32).map(|&value| codec.tie_key(value));
         if count < LOCKSTEP || probes().is_sorted() || probes().rev().is_sorted() {
             return Self { by_stretches: count >= LOCKSTEP, ..Self::without_tree(table, codec) };
@@ -98,9 +101,12 @@ impl<'a, K: Word> SearchPlan<'a, K> {
         let gap = if all_in_root { 1 } else { gap };
         let phase = if gap == 1 { 0 } else { table.as_ptr().addr() % CACHE_LINE / size_of::<K>() };
         let groups = ((table.len() + phase) >> gap.ilog2()) + 1;
-        let (mut depth, mut covered, mut levels) = (0, 1, [0; MAX_DEPTH + 1]);
+        let mut depth = 0;
+        let mut covered = 1;
+        let mut levels = [0; MAX_DEPTH + 1];
         while groups > covered * (Self::ROOT + 1) {
-            (depth, covered) = (depth + 1, covered * Self::FANOUT);
+            depth += 1;
+            covered *= Self::FANOUT;
         }
         let root_span = covered * gap;
         for level in 0..depth {
@@ -125,11 +131,15 @@ impl<'a, K: Word> SearchPlan<'a, K> {
 
 #[inline(always)]
 pub fn build_tree<S: Simd, K: Word>(_: S, plan: &SearchPlan<'_, K>, first: usize, part: &mut [K]) {
-    let (node_len, fanout, codec) = (SearchPlan::<K>::NODE, SearchPlan::<K>::FANOUT, plan.codec);
-    let (mut level, mut span) = (0, plan.root_span / fanout);
+    let node_len = SearchPlan::<K>::NODE;
+    let fanout = SearchPlan::<K>::FANOUT;
+    let codec = plan.codec;
+    let mut level = 0;
+    let mut span = plan.root_span / fanout;
     for (node, keys) in (first / node_len..).zip(part.chunks_exact_mut(node_len)) {
         while node >= plan.levels[level + 1] as usize {
-            (level, span) = (level + 1, span / fanout);
+            level += 1;
+            span /= fanout;
         }
         // Each key is the last one under the child before it.
         let start = ((node - plan.levels[level] as usize) * fanout + 1) * span - 1 - plan.phase;
@@ -173,7 +183,8 @@ impl<K: Word> Batch<K> {
         line: *const K,
         codec: Option<&Codec<K>>,
     ) {
-        let (bound, mut below) = (splat(simd, self.bounds[index]), 0);
+        let bound = splat(simd, self.bounds[index]);
+        let mut below = 0;
         for first in (0..SearchPlan::<K>::NODE).step_by(V::<S, K>::LEN) {
             // SAFETY: the caller's promise.
             let mut keys = unsafe { load(simd, line.add(first)) };
@@ -197,7 +208,8 @@ impl<K: Word> Batch<K> {
         let mut any_last = false;
         for ((slot, &value), after) in self.bounds.iter_mut().zip(values).zip(after) {
             let (bound, is_last) = bound(codec, value, after);
-            (*slot, any_last) = (bound, any_last | is_last);
+            *slot = bound;
+            any_last |= is_last;
         }
         any_last
     }
@@ -212,10 +224,13 @@ impl<K: Word> Batch<K> {
 
     #[inline(always)]
     fn pass_root<S: Simd>(&mut self, simd: S, plan: &SearchPlan<'_, K>, len: usize) {
-        let (width, mut counts) = (V::<S, K>::LEN, [K::default(); LOCKSTEP]);
-        let (mut keys, mut root_len) = ([K::default(); CACHE_LINE + 8], 0);
+        let width = V::<S, K>::LEN;
+        let mut counts = [K::default(); LOCKSTEP];
+        let mut keys = [K::default(); CACHE_LINE + 8];
+        let mut root_len = 0;
         while let Some(&bits) = plan.table.get((root_len + 1) * plan.root_span - 1 - plan.phase) {
-            (keys[root_len], root_len) = (plan.codec.encode(bits), root_len + 1);
+            keys[root_len] = plan.codec.encode(bits);
+            root_len += 1;
         }
         // Two vectors at a time, so that neither waits for its own last count.
         let pairs = self.bounds.chunks_exact(2 * width).zip(counts.chunks_exact_mut(2 * width));
@@ -243,9 +258,11 @@ impl<K: Word> Batch<K> {
 
     #[inline(always)]
     fn descend<S: Simd>(&mut self, simd: S, plan: &SearchPlan<'_, K>, tree: &[K], len: usize) {
-        let (node_len, fanout) = (SearchPlan::<K>::NODE, SearchPlan::<K>::FANOUT as u32);
+        let node_len = SearchPlan::<K>::NODE;
+        let fanout = SearchPlan::<K>::FANOUT as u32;
         for level in 0..plan.depth {
-            let (first, end) = (plan.levels[level], plan.levels[level + 1]);
+            let first = plan.levels[level];
+            let end = plan.levels[level + 1];
             let keys = &tree[first as usize * node_len..end as usize * node_len];
 
             let line = |node: u32| keys.as_ptr().wrapping_add(node as usize * node_len);
@@ -275,9 +292,12 @@ impl<K: Word> Batch<K> {
         is_far: bool,
         places: &mut [i64],
     ) {
-        let (table, codec, phase, line) =
-            (plan.table, plan.codec, plan.phase, SearchPlan::<K>::NODE);
-        let (mut span, len) = (plan.gap, places.len().min(LOCKSTEP));
+        let table = plan.table;
+        let codec = plan.codec;
+        let phase = plan.phase;
+        let line = SearchPlan::<K>::NODE;
+        let mut span = plan.gap;
+        let len = places.len().min(LOCKSTEP);
         let places = &mut places[..len];
         places
             .iter_mut()
@@ -343,7 +363,8 @@ fn stretch_between<S: Simd, K: Word>(
 /// The bound of a value, and whether it goes after every key, which no bound can say.
 #[inline(always)]
 fn bound<K: Word>(codec: &Codec<K>, value: K, after: bool) -> (K, bool) {
-    let (key, highest) = (codec.encode(value), codec.highest_tie(codec.encode(value)));
+    let key = codec.encode(value);
+    let highest = codec.highest_tie(codec.encode(value));
     (if after { highest.next() } else { codec.lowest_tie(key) }, after & (highest == K::MAX))
 }
 
@@ -356,7 +377,8 @@ pub fn search<S: Simd, K: Word>(
     sides: Sides<'_>,
     found: &mut [i64],
 ) {
-    let (codec, table) = (plan.codec, plan.table);
+    let codec = plan.codec;
+    let table = plan.table;
     let mut recent = 0..0;
     if values.len() < FEW_VALUES {
         for (index, (&value, found)) in values.iter().zip(found).enumerate() {
@@ -379,7 +401,9 @@ pub fn search<S: Simd, K: Word>(
             Sides::Same(false) => batch.set_bounds(&codec, values, std::iter::repeat(false)),
             _ => batch.set_bounds(&codec, values, after.iter().copied()),
         };
-        let (mut plan, mut stretch, mut start) = (plan, None, 0);
+        let mut plan = plan;
+        let mut stretch = None;
+        let mut start = 0;
         if plan.by_stretches {
             let bounds = &batch.bounds[..values.len()];
             let KeyRange { lowest, highest, .. } = key_range(simd, &Codec::identity(), bounds);
@@ -411,7 +435,9 @@ pub fn match_places<S: Simd, K: Word>(
     invert: bool,
     matches: &mut [u8],
 ) {
-    let (codec, last, mut found) = (*codec, table.len() - 1, [K::default(); LOCKSTEP]);
+    let codec = *codec;
+    let last = table.len() - 1;
+    let mut found = [K::default(); LOCKSTEP];
     let batches = values.chunks(LOCKSTEP).zip(places.chunks(LOCKSTEP));
     for ((values, places), matches) in batches.zip(matches.chunks_mut(LOCKSTEP)) {
         found

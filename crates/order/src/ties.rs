@@ -15,7 +15,9 @@ pub fn has_unlike_ties<S: Simd, K: Word>(_: S, codec: &Codec<K>, bits: &[K]) -> 
         return false;
     }
     // A negative zero has the bits of the lowest integer.
-    let (mut lowest_bits, mut lowest_nan, mut highest) = (K::MAX, K::MAX, K::MIN);
+    let mut lowest_bits = K::MAX;
+    let mut lowest_nan = K::MAX;
+    let mut highest = K::MIN;
     for &bits in bits {
         let key = codec.encode(bits);
         lowest_bits = lowest_bits.min(bits);

@@ -10,7 +10,7 @@ use crate::grid::copy_grid;
 use crate::isa::vectorized;
 use crate::network::{merge_columns, register_rows, sort_columns};
 use crate::vector::{CACHE_LINE, V, load, splat, store, unroll};
-use crate::{Codec, Grid, GridMut, Steps, Upcoming, Word};
+use crate::{Codec, RowPrefetcher, Steps, StridedLanes, StridedLanesMut, Word};
 
 /// The most lanes that a tile has on any instruction set.
 pub const MAX_TILE_WIDTH: usize = CACHE_LINE;
@@ -46,12 +46,15 @@ fn merge_pass<S: Simd, K: Word, const R: usize, const MIRROR: bool>(
     rows: &mut [K],
     used: usize,
 ) {
-    let (width, stride) = (V::<S, K>::LEN, rows.len() / R);
-    let (first, phases) = (rows.as_mut_ptr(), stride / width);
+    let width = V::<S, K>::LEN;
+    let stride = rows.len() / R;
+    let first = rows.as_mut_ptr();
+    let phases = stride / width;
     // Two rows, one of them padding, are in order already.
     let needed = if R == 2 { used.saturating_sub(phases).min(phases) } else { phases };
     for phase in 0..needed {
-        let (upper, lower) = (phase, if MIRROR { phases - 1 - phase } else { phase });
+        let upper = phase;
+        let lower = if MIRROR { phases - 1 - phase } else { phase };
         let row = |i: usize| {
             first.wrapping_add(i * stride + width * if i < R / 2 { lower } else { upper })
         };
@@ -105,7 +108,7 @@ fn merge<S: Simd, K: Word, const MIRROR: bool, const BLOCK: usize>(
 
 /// Sorts the columns of the first `len` rows of `tile`.
 #[inline(always)]
-fn sort_rows<S: Simd, K: Word>(simd: S, tile: &mut [K], len: usize, upcoming: &mut Upcoming) {
+fn sort_rows<S: Simd, K: Word>(simd: S, tile: &mut [K], len: usize, upcoming: &mut RowPrefetcher) {
     if const { register_rows::<S>() == 16 } {
         sort_in_blocks::<S, K, 16>(simd, tile, len, upcoming);
     } else {
@@ -118,10 +121,11 @@ fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(
     simd: S,
     tile: &mut [K],
     len: usize,
-    upcoming: &mut Upcoming,
+    upcoming: &mut RowPrefetcher,
 ) {
     vectorized!(simd, {
-        let (width, used) = (V::<S, K>::LEN, len.next_multiple_of(BLOCK));
+        let width = V::<S, K>::LEN;
+        let used = len.next_multiple_of(BLOCK);
         let tile = &mut tile[..used.next_power_of_two() * width];
         for row in tile[len * width..].chunks_exact_mut(width) {
             splat(simd, K::MAX).store_slice(row);
@@ -156,10 +160,13 @@ fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(
 }
 
 #[inline(always)]
-fn load_tile<S: Simd, K: Word>(simd: S, lanes: Grid<'_, K>, tile: &mut [K]) {
-    let (count, len, width) = (lanes.lanes().len, lanes.along().len, V::<S, K>::LEN);
+fn load_tile<S: Simd, K: Word>(simd: S, lanes: StridedLanes<'_, K>, tile: &mut [K]) {
+    let count = lanes.lanes().len;
+    let len = lanes.along().len;
+    let width = V::<S, K>::LEN;
     assert!(count <= width);
-    let columns = GridMut::new(tile, 0, Steps::new(count, 1), Steps::new(len, width as isize));
+    let columns =
+        StridedLanesMut::new(tile, 0, Steps::new(count, 1), Steps::new(len, width as isize));
     copy_grid(simd, lanes, columns);
 }
 
@@ -167,12 +174,14 @@ fn load_tile<S: Simd, K: Word>(simd: S, lanes: Grid<'_, K>, tile: &mut [K]) {
 pub fn sort_tile<S: Simd, K: Word>(
     simd: S,
     codec: &Codec<K>,
-    lanes: Grid<'_, K>,
+    lanes: StridedLanes<'_, K>,
     tile: &mut [K],
     missing_counts: &mut [K],
-    upcoming: &mut Upcoming,
+    upcoming: &mut RowPrefetcher,
 ) {
-    let (codec, len, width) = (*codec, lanes.along().len, V::<S, K>::LEN);
+    let codec = *codec;
+    let len = lanes.along().len;
+    let width = V::<S, K>::LEN;
     load_tile(simd, lanes, tile);
     let mut missing = splat(simd, K::default());
     for row in tile[..len * width].chunks_exact_mut(width) {
@@ -189,10 +198,12 @@ pub fn sort_short_rows<S: Simd, K: Word>(simd: S, keys: &mut [K], len: usize, ti
     let width = V::<S, K>::LEN;
     for rows in keys.chunks_mut(width * len) {
         let count = rows.len() / len;
-        load_tile(simd, Grid::rows(rows, len), tile);
-        sort_rows(simd, tile, len, &mut Upcoming::default());
-        let columns = Grid::new(tile, 0, Steps::new(count, 1), Steps::new(len, width as isize));
-        let rows = GridMut::new(rows, 0, Steps::new(count, len as isize), Steps::new(len, 1));
+        load_tile(simd, StridedLanes::rows(rows, len), tile);
+        sort_rows(simd, tile, len, &mut RowPrefetcher::default());
+        let columns =
+            StridedLanes::new(tile, 0, Steps::new(count, 1), Steps::new(len, width as isize));
+        let rows =
+            StridedLanesMut::new(rows, 0, Steps::new(count, len as isize), Steps::new(len, 1));
         copy_grid(simd, columns, rows);
     }
 }

@@ -87,7 +87,8 @@ pub unsafe fn load_first<S: Simd, K: Word>(simd: S, from: *const K, count: usize
         #[cfg(target_arch = "x86_64")]
         match simd.level() {
             Level::Avx512(_) => {
-                let (mask, rest) = (first_bits(count * size_of::<K>()), transmute_copy(&vector));
+                let mask = first_bits(count * size_of::<K>());
+                let rest = transmute_copy(&vector);
                 return transmute_copy(&_mm512_mask_loadu_epi8(rest, mask, from.cast()));
             }
             Level::Avx2(_) if size_of::<K>() >= 4 => {
@@ -148,7 +149,8 @@ pub fn compress<S: Simd, K: Word>(vector: V<S, K>, chosen: Mask<S, K>) -> V<S, K
 #[inline(always)]
 pub fn exchange<S: Simd, K: Word>(vector: V<S, K>, distance: usize) -> V<S, K> {
     const fn sources(distance: usize) -> [u8; 64] {
-        let (mut bytes, mut i) = ([0; 64], 0);
+        let mut bytes = [0; 64];
+        let mut i = 0;
         while i < 64 {
             bytes[i] = (i ^ distance) as u8;
             i += 1;
@@ -156,7 +158,8 @@ pub fn exchange<S: Simd, K: Word>(vector: V<S, K>, distance: usize) -> V<S, K> {
         bytes
     }
     const SOURCES: [[u8; 64]; 64] = {
-        let (mut all, mut distance) = ([[0; 64]; 64], 0);
+        let mut all = [[0; 64]; 64];
+        let mut distance = 0;
         while distance < 64 {
             all[distance] = sources(distance);
             distance += 1;

@@ -22,13 +22,13 @@ pub struct Position {
 /// The elements at a [`Position`]. A weight of NaN means that the result is missing.
 #[derive(Clone, Copy, Debug, Default)]
 #[allow(missing_docs)]
-pub struct Pick<K> {
+pub struct Neighbours<K> {
     pub lower: K,
     pub upper: K,
     pub weight: f64,
 }
 
-impl<K: Default> Pick<K> {
+impl<K: Default> Neighbours<K> {
     /// The pick that gives NaN or NaT.
     #[inline(always)]
     pub fn missing() -> Self {
@@ -112,12 +112,15 @@ impl Members<'_> {
 fn nth_set_bit(word: u64, index: usize) -> u32 {
     const ONES: u64 = u64::MAX / 255;
     static IN_BYTE: [[u8; 8]; 256] = {
-        let (mut places, mut byte) = ([[0; 8]; 256], 0usize);
+        let mut places = [[0; 8]; 256];
+        let mut byte = 0usize;
         while byte < 256 {
-            let (mut rest, mut index) = (byte, 0);
+            let mut rest = byte;
+            let mut index = 0;
             while rest != 0 {
                 places[byte][index] = rest.trailing_zeros() as u8;
-                (rest, index) = (rest & (rest - 1), index + 1);
+                rest &= rest - 1;
+                index += 1;
             }
             byte += 1;
         }
@@ -140,7 +143,7 @@ pub fn slide<S: Simd, K: Word>(
     bits: &[K],
     order: &[i64],
     ends: Range<usize>,
-    picks: &mut [Pick<K>],
+    picks: &mut [Neighbours<K>],
 ) {
     let len = bits.len();
     let (ranks, sets) = window.room[..Window::room_len(len)].split_at_mut(len);
@@ -173,7 +176,7 @@ pub fn slide<S: Simd, K: Word>(
             known = (present, (window.position)(present));
         }
         let Some(position) = known.1 else {
-            *pick = Pick::missing();
+            *pick = Neighbours::missing();
             continue;
         };
         let mut word = members.seek(position.lower);
@@ -183,6 +186,6 @@ pub fn slide<S: Simd, K: Word>(
             word = members.seek(position.upper);
         }
         let upper = bits[order[members.lowest_in(word)] as usize];
-        *pick = Pick { lower, upper, weight: position.weight };
+        *pick = Neighbours { lower, upper, weight: position.weight };
     }
 }

@@ -40,7 +40,8 @@ pub fn to_byte_order(source: &Dense, order: ByteOrder) -> Result<Cow<'_, Dense>>
 
 #[inline]
 fn copy_as(source: &Dense, order: ByteOrder) -> Result<Dense> {
-    let (layout, size) = (source.layout(), source.dtype().size());
+    let layout = source.layout();
+    let size = source.dtype().size();
     if order == source.byte_order()
         && layout.is_contiguous()
         && layout.size() * size <= PLAIN_COPY_BYTES
@@ -99,8 +100,10 @@ pub fn copy_bytes(target: &mut [u8], source: &[u8]) -> Result<()> {
 
 #[inline]
 fn write(target: &mut Dense, to: &Layout, source: &Dense, from: &Layout) -> Result<()> {
-    let (dtype, swap) = (source.dtype(), target.byte_order() != source.byte_order());
-    let (target, source) = (target.cells_mut::<u8>()?, source.cells::<u8>());
+    let dtype = source.dtype();
+    let swap = target.byte_order() != source.byte_order();
+    let target = target.cells_mut::<u8>()?;
+    let source = source.cells::<u8>();
     let bytes = to.size().saturating_mul(dtype.size());
     if !swap && to.is_contiguous() && from.is_contiguous() {
         to.check_fits(target.len() / dtype.size())?;
@@ -120,7 +123,8 @@ mod tests {
     fn scrambled(rng: &mut fastrand::Rng, shape: &[usize]) -> Layout {
         let mut order: Vec<usize> = (0..shape.len()).collect();
         rng.shuffle(&mut order);
-        let (mut strides, mut stride) = (vec![0; shape.len()], 1);
+        let mut strides = vec![0; shape.len()];
+        let mut stride = 1;
         for axis in order {
             stride *= if rng.u8(..6) == 0 { 2 } else { 1 };
             strides[axis] = if rng.u8(..6) == 0 { -stride } else { stride };
@@ -147,7 +151,8 @@ mod tests {
             let shape = if round < 24 { large[round % 4] } else { &small };
             let repeated: Vec<usize> =
                 shape.iter().map(|&len| if rng.u8(..8) == 0 { 1 } else { len }).collect();
-            let (to, from) = (scrambled(&mut rng, shape), scrambled(&mut rng, &repeated));
+            let to = scrambled(&mut rng, shape);
+            let from = scrambled(&mut rng, &repeated);
             let order = if rng.u8(..4) == 0 { ByteOrder::Big } else { ByteOrder::Little };
             let source = noise(&mut rng, dtype, from.span().end).with_byte_order(order);
             let source = source.with_layout(from.clone()).unwrap();

@@ -78,7 +78,8 @@ mod tests {
                 let step = rng.choice([1, 1, -1, 2]).unwrap();
                 Layout::new(&[len], &[step], rng.usize(len..LEN - 2 * len)).unwrap()
             };
-            let (to, from) = (window(), window());
+            let to = window();
+            let from = window();
             to.offsets().zip(from.offsets()).for_each(|(to, from)| expected[to] = from as u64);
             let source = x.with_layout(from).unwrap();
             with_separate_buffers(&mut x, &to, &source, |target, part, source| {

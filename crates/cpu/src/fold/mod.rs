@@ -158,7 +158,7 @@ impl Fold {
 }
 
 /// A fold of one array.
-pub struct Folder<'a> {
+pub struct TileFolder<'a> {
     /// How partial results are made and merged.
     pub fold: &'a Fold,
     /// The whole of the first input.
@@ -167,7 +167,7 @@ pub struct Folder<'a> {
     pub outputs: &'a [Output],
 }
 
-impl Folder<'_> {
+impl TileFolder<'_> {
     fn folding<'s>(&'s self, op: &'s ReduceOp, cell: &Region) -> Folding<'s> {
         Folding::new(op, self.input.dtype, &self.input.shape, cell.size())
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use nthdim_core::{Dense, Layout, Result, Shape, Strides};
 use smallvec::smallvec;
 
-use super::source::Source;
+use super::reader::InputReader;
 
 /// An input this small stays in cache however it is read.
 const CACHED_BYTES: usize = 32 << 10;
@@ -65,7 +65,7 @@ impl<'a> Loop<'a> {
     /// Copies of the inputs that lie across the loop, by their position among `inputs`.
     ///
     /// Gathering would use one element of each cache line, where a blocked transposition uses all.
-    /// A loop that goes `in_order` leaves to its sources the inputs that they can transpose in slabs.
+    /// A loop that goes `in_order` leaves to its readers the inputs that they can transpose in slabs.
     #[inline]
     pub(super) fn align(&self, inputs: &[&Dense], in_order: bool) -> Result<Vec<(usize, Dense)>> {
         let mut copies = Vec::new();
@@ -73,7 +73,7 @@ impl<'a> Loop<'a> {
             if x.shape().len() > 1
                 && x.size() * x.dtype().size() > CACHED_BYTES
                 && self.crosses(x)
-                && !(in_order && Source::new(x, self.shape, self.order())?.slab_rows() > 0)
+                && !(in_order && InputReader::new(x, self.shape, self.order())?.slab_rows() > 0)
             {
                 copies.push((position, self.copy(x)?));
             }

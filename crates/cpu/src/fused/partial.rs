@@ -31,7 +31,8 @@ impl<'a> Folding<'a> {
         let last = whole.iter().rposition(|&len| len > 1);
         let by_columns =
             lanes >= FEWEST_COLUMNS && last.is_some_and(|last| !op.axes.contains(last));
-        let (dtype, spacing) = (op.dtype.unwrap_or(dtype), if by_columns { lanes } else { 1 });
+        let dtype = op.dtype.unwrap_or(dtype);
+        let spacing = if by_columns { lanes } else { 1 };
         let folder = Folder::new(op.reduction, op.skip_nan, dtype, op.axes.count(whole), spacing);
         Self { op, whole, lanes, by_columns, folder }
     }
@@ -50,9 +51,10 @@ impl<'a> Folding<'a> {
         for dtype in self.op.dtype.into_iter().chain([self.folder.input]) {
             table = if table.dtype() == dtype { table } else { cast(&table, dtype)? };
         }
-        let (table, size) = (crate::contiguous(&table)?, self.folder.input.size());
-        let (bytes, rows) =
-            (&table.cells::<u8>()[table.layout().offset() * size..], x.size() / self.lanes);
+        let table = crate::contiguous(&table)?;
+        let size = self.folder.input.size();
+        let bytes = &table.cells::<u8>()[table.layout().offset() * size..];
+        let rows = x.size() / self.lanes;
 
         // The places in a whole lane where the tile's runs begin, if places matter.
         let reduced = |lens: &[usize]| {
@@ -71,10 +73,12 @@ impl<'a> Folding<'a> {
             _ => (places, 1),
         };
 
-        let (folder, level, words) =
-            (&self.folder, Level::new(), self.width() * self.folder.planes());
+        let folder = &self.folder;
+        let level = Level::new();
+        let words = self.width() * self.folder.planes();
         let fold = |strip: usize, states: &mut [u64]| {
-            let (lanes, column) = (states.len() / folder.planes(), strip * self.width());
+            let lanes = states.len() / folder.planes();
+            let column = strip * self.width();
             folder.reset(states);
             for (place, first) in starts.offsets().zip((0..rows).step_by(run)) {
                 if !self.by_columns {
@@ -100,10 +104,8 @@ impl<'a> Folding<'a> {
                 }
             }
         };
-        let (mut states, strips) = (
-            Dense::empty(DType::U64, &[self.lanes * folder.planes()])?,
-            TASK.div_ceil(rows * self.width()),
-        );
+        let mut states = Dense::empty(DType::U64, &[self.lanes * folder.planes()])?;
+        let strips = TASK.div_ceil(rows * self.width());
         parallel::for_each(
             states.cells_mut()?.chunks_mut(strips * words).enumerate(),
             |(task, states)| {
@@ -129,7 +131,8 @@ impl<'a> Folding<'a> {
 
     /// The results of the lanes, as an array of this dtype and shape.
     pub fn finish(&self, states: &mut Dense, dtype: DType, shape: &[usize]) -> Result<Dense> {
-        let (mut results, folder) = (Dense::empty(self.folder.output, shape)?, &self.folder);
+        let mut results = Dense::empty(self.folder.output, shape)?;
+        let folder = &self.folder;
         let strips = states.cells_mut()?.chunks_mut(self.width() * folder.planes());
         for (states, out) in
             strips.zip(results.cells_mut()?.chunks_mut(self.width() * folder.output.size()))

@@ -5,24 +5,28 @@ use nthdim_core::{DType, Kind, Result, error};
 use nthdim_kernels::map::{Kernel, cast_step};
 use smallvec::{SmallVec, smallvec};
 
-/// Where a block of values is found.
+/// A function such as `exp` takes about as long as moving its result this many times.
+pub(super) const SLOW_STEP_COST: usize = 8;
+
+/// Where a block of values comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum Origin {
     Input(u16),
     Step(u16),
 }
 
 /// An input of a [`Program`] or the result of one of its steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Value {
-    pub(super) place: Place,
+pub struct ValueId {
+    pub(super) place: Origin,
     pub(super) dtype: DType,
 }
 
+/// One call of a kernel.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Step {
+pub(super) struct Instruction {
     pub kernel: Kernel,
-    pub args: [Option<Place>; 3],
+    pub args: [Option<Origin>; 3],
     /// The bytes in an element of the result.
     pub size: u8,
     /// The register that holds the result.
@@ -33,46 +37,48 @@ pub(super) struct Step {
 #[derive(Clone, Debug, Default)]
 pub struct Program {
     pub(super) inputs: u16,
-    pub(super) steps: SmallVec<[Step; 3]>,
+    pub(super) steps: SmallVec<[Instruction; 3]>,
     pub(super) registers: u16,
     /// The work for one element, roughly in bytes that could be moved in the same time.
     pub(super) cost: usize,
     /// The bytes in an element of its widest value.
     pub(super) widest: usize,
-    result: Option<Value>,
+    result: Option<ValueId>,
 }
 
 impl Program {
     /// Declares the next input.
     #[inline]
-    pub fn input(&mut self, dtype: DType) -> Value {
+    pub fn input(&mut self, dtype: DType) -> ValueId {
         self.inputs += 1;
-        (self.cost, self.widest) = (self.cost + dtype.size(), self.widest.max(dtype.size()));
-        Value { place: Place::Input(self.inputs - 1), dtype }
+        self.cost += dtype.size();
+        self.widest = self.widest.max(dtype.size());
+        ValueId { place: Origin::Input(self.inputs - 1), dtype }
     }
 
     #[inline]
-    fn push(&mut self, kernel: Kernel, args: &[Value], dtype: DType) -> Value {
+    fn push(&mut self, kernel: Kernel, args: &[ValueId], dtype: DType) -> ValueId {
         let args = [0, 1, 2].map(|i| args.get(i).map(|value| value.place));
-        (self.cost, self.widest) = (self.cost + dtype.size(), self.widest.max(dtype.size()));
-        self.steps.push(Step { kernel, args, size: dtype.size() as u8, register: 0 });
-        Value { place: Place::Step(self.steps.len() as u16 - 1), dtype }
+        self.cost += dtype.size();
+        self.widest = self.widest.max(dtype.size());
+        self.steps.push(Instruction { kernel, args, size: dtype.size() as u8, register: 0 });
+        ValueId { place: Origin::Step(self.steps.len() as u16 - 1), dtype }
     }
 
     /// Converts a value to `dtype`.
     #[inline]
-    pub fn cast(&mut self, mut value: Value, dtype: DType) -> Result<Value> {
+    pub fn cast(&mut self, mut value: ValueId, dtype: DType) -> Result<ValueId> {
         while value.dtype != dtype
             && let Some((kernel, reached)) = cast_step(value.dtype, dtype)?
         {
             value = self.push(kernel, &[value], reached);
         }
-        Ok(Value { dtype, ..value })
+        Ok(ValueId { dtype, ..value })
     }
 
     /// Applies a function to as many values as it takes.
     #[inline]
-    pub fn apply(&mut self, func: Func, operands: &[Value]) -> Result<Value> {
+    pub fn apply(&mut self, func: Func, operands: &[ValueId]) -> Result<ValueId> {
         let mut values = [0, 1, 2].map(|i| operands[i.min(operands.len() - 1)]);
         let signature = func.signature(&values.map(|value| value.dtype)[..operands.len()])?;
         for (i, dtype) in signature.inputs.into_iter().enumerate() {
@@ -82,7 +88,7 @@ impl Program {
     }
 
     /// Adds the kernels of `func`, which may be those of other functions or of a wider dtype.
-    fn lower(&mut self, func: Func, values: [Value; 3], output: DType) -> Result<Value> {
+    fn lower(&mut self, func: Func, values: [ValueId; 3], output: DType) -> Result<ValueId> {
         use Func::*;
         use Kind::{Bool, Complex, Float, Signed, Unsigned};
         let [x, y, z] = values;
@@ -97,8 +103,8 @@ impl Program {
                 return self.lower(Minimum, [raised, z, z], output);
             }
             (Abs, Complex) => {
-                let (re, im) =
-                    (self.lower(Real, values, output)?, self.lower(Imag, values, output)?);
+                let re = self.lower(Real, values, output)?;
+                let im = self.lower(Imag, values, output)?;
                 return self.lower(Hypot, [re, im, im], output);
             }
             (Positive, _)
@@ -112,7 +118,7 @@ impl Program {
             _ => Kernel::of(func, [x.dtype, y.dtype, z.dtype]),
         };
         if let Some(kernel) = kernel {
-            self.cost += if func.is_slow() { 8 * output.size() } else { 0 };
+            self.cost += if func.is_slow() { SLOW_STEP_COST * output.size() } else { 0 };
             return Ok(self.push(kernel, &values[..func.arity()], output));
         }
         let wide = match x.dtype {
@@ -129,19 +135,19 @@ impl Program {
 
     /// Names the result, and gives each step a register that no live value holds.
     #[inline]
-    pub fn finish(&mut self, result: Value) {
+    pub fn finish(&mut self, result: ValueId) {
         self.result = Some(result);
         if self.steps.len() > 1 {
             self.assign_registers(result.place);
         }
     }
 
-    fn assign_registers(&mut self, result: Place) {
+    fn assign_registers(&mut self, result: Origin) {
         let mut last_use: SmallVec<[usize; 8]> = smallvec![0; self.steps.len()];
         let uses =
             self.steps.iter().enumerate().flat_map(|(i, step)| step.args.map(|arg| (i, arg)));
         for (user, place) in uses.chain([(usize::MAX, Some(result))]) {
-            if let Some(Place::Step(step)) = place {
+            if let Some(Origin::Step(step)) = place {
                 last_use[usize::from(step)] = user;
             }
         }
@@ -151,13 +157,14 @@ impl Program {
                 busy_until.push(0);
                 busy_until.len() - 1
             });
-            (busy_until[register], step.register) = (last_use[index], register as u16);
+            busy_until[register] = last_use[index];
+            step.register = register as u16;
         }
         self.registers = busy_until.len() as u16;
     }
 
     #[inline]
-    pub(super) fn result(&self) -> Value {
+    pub(super) fn result(&self) -> ValueId {
         self.result.expect("a program is finished before it runs")
     }
 

@@ -14,14 +14,14 @@ use nthdim_kernels::fold::{Folder, MAX_PLANES, ROWS_AT_ONCE};
 use nthdim_kernels::map::{Level, cast_step};
 
 use super::order::packed;
-use super::source::{Source, sources};
-use super::{BLOCK, Loop, Machine, Program, Value, task_len};
+use super::reader::{InputReader, readers};
+use super::{BLOCK, Interpreter, Loop, Program, ValueId, task_len};
 
-/// The most lanes that advance together.
+/// The most lanes that are reduced side by side. One word of state for each fills 32 kB, a first-level cache.
 const STRIP: usize = 4 * BLOCK;
-/// The fewest elements in a segment.
+/// The fewest elements in a segment: enough that merging its state with the next is a small part of the work.
 const SEGMENT: usize = 64 * BLOCK;
-/// Tables are cut until there are about this many pieces of work.
+/// Tables are cut until there are about this many pieces of work, which is several for each core.
 const PIECES: usize = 256;
 
 /// `count` tables of `rows` by `columns` elements.
@@ -34,13 +34,14 @@ struct Tables {
 
 pub(super) fn reduce(
     program: &mut Program,
-    mut value: Value,
+    mut value: ValueId,
     inputs: &[&Dense],
     walk: &Loop<'_>,
     op: &ReduceOp,
     output: &Output,
 ) -> Result<Dense> {
-    let (shape, is_reduced) = (walk.shape, |axis: &usize| op.axes.contains(*axis));
+    let shape = walk.shape;
+    let is_reduced = |axis: &usize| op.axes.contains(*axis);
     let row_major = Loop::row_major(shape);
     let counts_places = matches!(op.reduction, Reduction::ArgMin | Reduction::ArgMax);
     let walk = if counts_places && !walk.axes().filter(is_reduced).is_sorted() {
@@ -63,8 +64,8 @@ pub(super) fn reduce(
     }
     let aligned = walk.align(inputs, false)?;
     let inputs = if tables.rows == 0 { &[] } else { inputs };
-    let sources = sources(inputs, &aligned, shape, (!order.is_sorted()).then_some(&order))?;
-    Job { program, sources: &sources, folder, tables, dtype: output.dtype }
+    let readers = readers(inputs, &aligned, shape, (!order.is_sorted()).then_some(&order))?;
+    TableReduction { program, readers: &readers, folder, tables, dtype: output.dtype }
         .run(out.cells_mut()?)?;
 
     let kept = order.iter().copied().filter(|axis| !is_reduced(axis));
@@ -82,7 +83,8 @@ fn arrange(walk: &Loop<'_>, op: &ReduceOp) -> (Tables, Shape) {
     let is_reduced = |axis: &usize| op.axes.contains(*axis);
     let inner = order.iter().rposition(is_reduced).map_or(0, |last| last + 1);
     let size = |axes: &[usize]| axes.iter().map(|&axis| walk.shape[axis]).product::<usize>();
-    let (rows, columns) = (op.axes.count(walk.shape), size(&order[inner..]));
+    let rows = op.axes.count(walk.shape);
+    let columns = size(&order[inner..]);
     let count =
         order[..inner].iter().filter(|axis| !is_reduced(axis)).map(|&axis| walk.shape[axis]);
     let count: usize = count.product();
@@ -98,28 +100,29 @@ fn arrange(walk: &Loop<'_>, op: &ReduceOp) -> (Tables, Shape) {
     (Tables { count, rows, columns }, order)
 }
 
-struct Job<'a> {
+struct TableReduction<'a> {
     program: &'a Program,
-    sources: &'a [Source<'a>],
+    readers: &'a [InputReader<'a>],
     folder: Folder,
     tables: Tables,
     dtype: DType,
 }
 
-impl Job<'_> {
+impl TableReduction<'_> {
     #[inline]
     fn run(&self, out: &mut [u8]) -> Result<()> {
         let Tables { count, rows, columns } = self.tables;
         let task = task_len(self.program, count * rows.max(1) * columns);
         if task.is_none() && rows * columns < 2 * SEGMENT {
-            return Worker::new(self).reduce_lanes(0, out);
+            return LaneReducer::new(self).reduce_lanes(0, out);
         }
         if (count, columns) == (1, 1) {
             // The first block often settles `any` and `all`, and then no thread need wake.
-            let (mut worker, mut state) = (Worker::new(self), [0; MAX_PLANES]);
+            let mut worker = LaneReducer::new(self);
+            let mut state = [0; MAX_PLANES];
             let state = &mut state[..self.folder.planes()];
             if self.fold(
-                &mut worker.machine,
+                &mut worker.interpreter,
                 0..1,
                 0..BLOCK.min(rows),
                 state,
@@ -133,7 +136,8 @@ impl Job<'_> {
     }
 
     fn run_in_tasks(&self, task: usize, out: &mut [u8]) -> Result<()> {
-        let (Tables { count, rows, columns }, size) = (self.tables, self.dtype.size());
+        let Tables { count, rows, columns } = self.tables;
+        let size = self.dtype.size();
         let strips = count * columns.div_ceil(BLOCK);
         let segments = (rows * columns.min(BLOCK) / SEGMENT).min(rows / 256).min(PIECES / strips);
         if segments > 1 && !self.folder.keeps_order {
@@ -145,14 +149,16 @@ impl Job<'_> {
         let lanes = lanes.next_multiple_of(if columns <= BLOCK / 2 { columns } else { 16 });
         parallel::for_each_in_runs(
             out.chunks_mut(lanes * size).enumerate(),
-            || Ok(Worker::new(self)),
+            || Ok(LaneReducer::new(self)),
             |worker, (index, out)| worker.reduce_lanes(index * lanes, out),
         )
     }
 
     fn run_in_segments(&self, segment: usize, out: &mut [u8]) -> Result<()> {
-        let (Tables { count, rows, columns }, planes) = (self.tables, self.folder.planes());
-        let strips: Vec<_> = self.strips(0..count * columns, Worker::new(self).widest()).collect();
+        let Tables { count, rows, columns } = self.tables;
+        let planes = self.folder.planes();
+        let strips: Vec<_> =
+            self.strips(0..count * columns, LaneReducer::new(self).widest()).collect();
         let segments = rows.div_ceil(segment);
         let mut states: Vec<_> = (0..strips.len() * segments)
             .map(|i| vec![0; strips[i / segments].len() * planes])
@@ -160,18 +166,20 @@ impl Job<'_> {
         let settled = AtomicUsize::new(usize::MAX);
         parallel::for_each_in_runs(
             states.iter_mut().enumerate(),
-            || Ok(Worker::new(self)),
+            || Ok(LaneReducer::new(self)),
             |worker, (index, states)| {
-                let (lanes, start) = (strips[index / segments].clone(), index % segments * segment);
+                let lanes = strips[index / segments].clone();
+                let start = index % segments * segment;
                 let needless = strips.len() == 1 && settled.load(Ordering::Relaxed) < index;
                 let rows = start..if needless { start } else { rows.min(start + segment) };
-                if self.fold(&mut worker.machine, lanes, rows, states, &mut worker.scratch)? {
+                if self.fold(&mut worker.interpreter, lanes, rows, states, &mut worker.scratch)? {
                     settled.fetch_min(index, Ordering::Relaxed);
                 }
                 Ok(())
             },
         )?;
-        let (mut worker, size) = (Worker::new(self), self.dtype.size());
+        let mut worker = LaneReducer::new(self);
+        let size = self.dtype.size();
         for (lanes, states) in strips.into_iter().zip(states.chunks_mut(segments)) {
             let (first, later) = states.split_at_mut(1);
             later.iter_mut().for_each(|later| self.folder.merge(&mut first[0], later));
@@ -203,17 +211,21 @@ impl Job<'_> {
         }
     }
 
-    /// Sets `states` to those of some rows of one table's lanes. Says whether they are settled.
+    /// Sets `states` to those of some rows of one table's lanes. Says whether later rows cannot change
+    /// them, as when `any` has met a true element.
     fn fold(
         &self,
-        machine: &mut Machine<'_>,
+        interpreter: &mut Interpreter<'_>,
         lanes: Range<usize>,
         mut rows: Range<usize>,
         states: &mut [u64],
         spare: &mut [u64],
     ) -> Result<bool> {
-        let (folder, level, columns) = (&self.folder, machine.level, self.tables.columns);
-        let (column, group) = (lanes.start % columns, self.group());
+        let folder = &self.folder;
+        let level = interpreter.level;
+        let columns = self.tables.columns;
+        let column = lanes.start % columns;
+        let group = self.group();
         let table = (lanes.start - column) * self.tables.rows;
         let grouped = columns > 1 && group > 1;
         let wide = &mut spare[..if grouped { group * states.len() } else { 0 }];
@@ -221,8 +233,8 @@ impl Job<'_> {
         if grouped {
             folder.reset(wide);
         }
-        if let Some(all) = machine.lend_all().filter(|_| columns > 1 && !grouped) {
-            // Several rows at once save trips to the states, and keep more of the memory busy.
+        if let Some(all) = interpreter.borrow_all().filter(|_| columns > 1 && !grouped) {
+            // With several rows at once, the states are loaded less often and more reads are in flight.
             while rows.len() >= ROWS_AT_ONCE {
                 if rows.start % 1024 >= 1024 - ROWS_AT_ONCE {
                     parallel::check_interrupt()?;
@@ -242,7 +254,7 @@ impl Job<'_> {
                 parallel::check_interrupt()?;
             }
             let first = row * columns + column;
-            let xs = machine.block(table + first, lanes.len() * group.min(rows.end - row))?;
+            let xs = interpreter.block(table + first, lanes.len() * group.min(rows.end - row))?;
             if columns > 1 {
                 folder.push_columns(level, if grouped { wide } else { states }, xs, first);
             } else if folder.push_rows(level, states, xs, first) {
@@ -257,15 +269,16 @@ impl Job<'_> {
 
     /// Writes the results of `states` in the dtype that was asked for.
     fn finish(&self, states: &mut [u64], out: &mut [u8], spare: &mut [u64]) -> Result<()> {
-        let (lanes, mut dtype) =
-            (out.len() >> self.dtype.size().trailing_zeros(), self.folder.output);
+        let lanes = out.len() >> self.dtype.size().trailing_zeros();
+        let mut dtype = self.folder.output;
         let Some(mut step) = cast_step(dtype, self.dtype)? else {
             return self.folder.finish(states, out);
         };
         let (mut from, mut to) = bytemuck::cast_slice_mut(spare).split_at_mut(16 * lanes);
         self.folder.finish(states, &mut from[..lanes * dtype.size()])?;
         loop {
-            let ((kernel, reached), args) = (step, [&from[..lanes * dtype.size()], &[], &[]]);
+            let (kernel, reached) = step;
+            let args = [&from[..lanes * dtype.size()], &[], &[]];
             let Some(next) = cast_step(reached, self.dtype)? else {
                 return kernel.run(Level::new(), out, &args);
             };
@@ -276,38 +289,39 @@ impl Job<'_> {
 }
 
 thread_local! {
-    static SPARE: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
+    static CACHED_SCRATCH: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
 }
 
-/// One thread's part of a [`Job`].
-struct Worker<'a> {
-    job: &'a Job<'a>,
-    machine: Machine<'a>,
+/// One thread's part of a [`TableReduction`].
+struct LaneReducer<'a> {
+    job: &'a TableReduction<'a>,
+    interpreter: Interpreter<'a>,
     /// Room for the states of a strip, twice.
     scratch: Vec<u64>,
 }
 
-impl<'a> Worker<'a> {
+impl<'a> LaneReducer<'a> {
     #[inline]
-    fn new(job: &'a Job<'a>) -> Self {
-        let mut scratch = SPARE.take();
+    fn new(job: &'a TableReduction<'a>) -> Self {
+        let mut scratch = CACHED_SCRATCH.take();
         scratch.resize(2 * STRIP * MAX_PLANES, 0);
-        Self { job, machine: Machine::new(job.program, job.sources), scratch }
+        Self { job, interpreter: Interpreter::new(job.program, job.readers), scratch }
     }
 
     #[inline]
     fn widest(&self) -> usize {
-        let (columns, most) = (
-            self.job.tables.columns,
-            if self.machine.lend_all().is_some() { STRIP } else { BLOCK },
-        );
+        let columns = self.job.tables.columns;
+        let most = if self.interpreter.borrow_all().is_some() { STRIP } else { BLOCK };
         columns.div_ceil(columns.div_ceil(most)).next_multiple_of(16)
     }
 
     /// Fills `out` with the results of the lanes from `first` on.
     fn reduce_lanes(&mut self, first: usize, out: &mut [u8]) -> Result<()> {
-        let (job, widest, size) = (self.job, self.widest(), self.job.dtype.size());
-        let (Tables { rows, columns, .. }, folder) = (job.tables, &job.folder);
+        let job = self.job;
+        let widest = self.widest();
+        let size = self.job.dtype.size();
+        let Tables { rows, columns, .. } = job.tables;
+        let folder = &job.folder;
         let (states, spare) = self.scratch.split_at_mut(STRIP * MAX_PLANES);
         let end = first + (out.len() >> size.trailing_zeros());
         let mut start = first;
@@ -321,15 +335,15 @@ impl<'a> Worker<'a> {
             let states = &mut states[..lanes.len() * folder.planes()];
             if short_rows {
                 folder.reset(states);
-                let level = self.machine.level;
+                let level = self.interpreter.level;
                 folder.push_rows(
                     level,
                     states,
-                    self.machine.block(start * rows, lanes.len() * rows)?,
+                    self.interpreter.block(start * rows, lanes.len() * rows)?,
                     0,
                 );
             } else {
-                job.fold(&mut self.machine, lanes.clone(), 0..rows, states, spare)?;
+                job.fold(&mut self.interpreter, lanes.clone(), 0..rows, states, spare)?;
             }
             job.finish(
                 states,
@@ -342,9 +356,9 @@ impl<'a> Worker<'a> {
     }
 }
 
-impl Drop for Worker<'_> {
+impl Drop for LaneReducer<'_> {
     #[inline]
     fn drop(&mut self) {
-        SPARE.set(std::mem::take(&mut self.scratch));
+        CACHED_SCRATCH.set(std::mem::take(&mut self.scratch));
     }
 }

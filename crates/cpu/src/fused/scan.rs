@@ -5,15 +5,15 @@ use nthdim_core::{DType, Dense, Result, parallel};
 use nthdim_kernels::fold::{Carry, Scanner};
 use smallvec::{SmallVec, smallvec};
 
-use super::source::sources;
-use super::{BLOCK, Loop, Machine, Program, Value, cast, task_len};
+use super::reader::readers;
+use super::{BLOCK, Interpreter, Loop, Program, ValueId, cast, task_len};
 
 /// Runs of the output that one carry goes through, each with its flat index, and their lanes.
 type Task<'a> = (SmallVec<[(usize, &'a mut [u8]); 1]>, usize);
 
 pub(super) fn scan(
     program: &mut Program,
-    value: Value,
+    value: ValueId,
     inputs: &[&Dense],
     shape: &[usize],
     op: &ScanOp,
@@ -24,14 +24,17 @@ pub(super) fn scan(
     let result = program.cast(value, scanner.dtype)?;
     program.finish(result);
     let mut out = Dense::empty(scanner.dtype, shape)?;
-    let (len, size) = (out.size(), scanner.dtype.size());
+    let len = out.size();
+    let size = scanner.dtype.size();
     if len > 0 {
-        let (rows, columns) = (shape[op.axis], shape[op.axis + 1..].iter().product());
+        let rows = shape[op.axis];
+        let columns = shape[op.axis + 1..].iter().product();
         let aligned = Loop::row_major(shape).align(inputs, false)?;
-        let sources = sources(inputs, &aligned, shape, None)?;
-        let run = |machine: &mut Machine<'_>, (runs, lanes): Task<'_>| {
+        let readers = readers(inputs, &aligned, shape, None)?;
+        let run = |interpreter: &mut Interpreter<'_>, (runs, lanes): Task<'_>| {
             let mut totals: SmallVec<[u64; 32]> = smallvec![0; 2 * lanes];
-            let (mut carry, level) = (Carry::new(&mut totals, rows), machine.level);
+            let mut carry = Carry::new(&mut totals, rows);
+            let level = interpreter.level;
             let blocks = runs.into_iter().flat_map(|(start, run)| {
                 run.chunks_mut(BLOCK * size).zip((start..).step_by(BLOCK))
             });
@@ -39,17 +42,20 @@ pub(super) fn scan(
                 if step % 4096 == 4095 {
                     parallel::check_interrupt()?;
                 }
-                let xs = machine.block(start, out.len() / size)?;
+                let xs = interpreter.block(start, out.len() / size)?;
                 scanner.run(level, &mut carry, out, xs)?;
             }
             Ok(())
         };
-        let (machine, cells) = (|| Ok(Machine::new(program, &sources)), out.cells_mut()?);
+        let interpreter = || Ok(Interpreter::new(program, &readers));
+        let cells = out.cells_mut()?;
         match task_len(program, 2 * len) {
-            None => run(&mut machine()?, (smallvec![(0, cells)], columns))?,
-            Some(task) => {
-                parallel::for_each_in_runs(tasks(cells, size, rows, columns, task), machine, run)?
-            }
+            None => run(&mut interpreter()?, (smallvec![(0, cells)], columns))?,
+            Some(task) => parallel::for_each_in_runs(
+                tasks(cells, size, rows, columns, task),
+                interpreter,
+                run,
+            )?,
         }
     }
     if scanner.dtype == dtype { Ok(out) } else { cast(&out, dtype) }

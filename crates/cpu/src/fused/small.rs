@@ -10,13 +10,14 @@ use nthdim_core::{ByteOrder, DType, Dense};
 use nthdim_kernels::fold::{Folder, MAX_PLANES};
 use nthdim_kernels::map::{Kernel, Level, Rows, cast_step, gather};
 
-use super::program::{Place, Step};
-use super::{BLOCK, Program, machine};
+use super::program::{Instruction, Origin};
+use super::{BLOCK, Program, interpreter};
 
 /// The bytes of an array that is small, contiguous and in native byte order.
 #[inline(always)]
 fn plain(x: &Dense) -> Option<&[u8]> {
-    let (layout, mut len) = (x.layout(), 1);
+    let layout = x.layout();
+    let mut len = 1;
     for (&axis, &stride) in layout.shape().iter().zip(layout.strides()).rev() {
         if stride != len as isize && axis != 1 {
             return None;
@@ -30,8 +31,8 @@ fn plain(x: &Dense) -> Option<&[u8]> {
 
 /// The only step of `func` on operands of `dtype` (after a bool, for `where`), and its result's dtype.
 #[inline(always)]
-fn only_step(func: Func, dtype: DType) -> Option<&'static (Step, DType)> {
-    type Entry = OnceLock<Option<(Step, DType)>>;
+fn only_step(func: Func, dtype: DType) -> Option<&'static (Instruction, DType)> {
+    type Entry = OnceLock<Option<(Instruction, DType)>>;
     static STEPS: [[Entry; DType::NUMERIC.len()]; Func::ALL.len()] =
         [const { [const { OnceLock::new() }; _] }; _];
     let find = || {
@@ -39,7 +40,7 @@ fn only_step(func: Func, dtype: DType) -> Option<&'static (Step, DType)> {
         let dtypes = [if func == Func::Where { DType::Bool } else { dtype }, dtype, dtype];
         let operands: Vec<_> = dtypes[..func.arity()].iter().map(|&x| program.input(x)).collect();
         let result = program.apply(func, &operands).ok()?;
-        let copy = Step {
+        let copy = Instruction {
             kernel: Kernel::COPY,
             args: [Some(result.place), None, None],
             size: 0,
@@ -57,7 +58,8 @@ pub fn map<const N: usize>(func: Func, operands: [&Dense; N]) -> Option<Dense> {
     let dtype = operands[N - 1].dtype();
     let (step, output) = only_step(func, dtype).filter(|_| N == func.arity())?;
     let full = if operands[0].shape().is_empty() { operands[N - 1] } else { operands[0] };
-    let (mut bytes, mut repeated) = ([&[][..]; N], None);
+    let mut bytes = [&[][..]; N];
+    let mut repeated = None;
     for (position, x) in operands.into_iter().enumerate() {
         let is_condition = func == Func::Where && position == 0;
         if x.dtype() != if is_condition { DType::Bool } else { dtype } {
@@ -69,7 +71,7 @@ pub fn map<const N: usize>(func: Func, operands: [&Dense; N]) -> Option<Dense> {
     }
     let run = |bytes: [&[u8]; N], out: &mut [u8]| {
         let arg =
-            |arg| if let Some(Place::Input(i)) = arg { bytes[usize::from(i)] } else { &[][..] };
+            |arg| if let Some(Origin::Input(i)) = arg { bytes[usize::from(i)] } else { &[][..] };
         step.kernel.run(
             Level::new(),
             out,
@@ -78,10 +80,12 @@ pub fn map<const N: usize>(func: Func, operands: [&Dense; N]) -> Option<Dense> {
     };
     full.like(*output, |out| match repeated {
         None => run(bytes, out),
-        Some(position) => machine::with_block(|register| {
-            let (dtype, len, mut bytes) = (operands[position].dtype(), full.size(), bytes);
-            let (register, rows) =
-                (&mut register[..len * dtype.size()], Rows { start: 0, len, step: 0, stride: 0 });
+        Some(position) => interpreter::with_block(|register| {
+            let dtype = operands[position].dtype();
+            let len = full.size();
+            let mut bytes = bytes;
+            let register = &mut register[..len * dtype.size()];
+            let rows = Rows { start: 0, len, step: 0, stride: 0 };
             gather(Level::new(), dtype, register, bytes[position], &rows);
             bytes[position] = register;
             run(bytes, out)
@@ -103,17 +107,20 @@ fn one_step_cast(from: DType, to: DType) -> Option<Kernel> {
 /// The values of `x` in another dtype.
 #[inline]
 pub fn cast(x: &Dense, dtype: DType) -> Option<Dense> {
-    let (bytes, kernel) = (plain(x)?, one_step_cast(x.dtype(), dtype)?);
+    let bytes = plain(x)?;
+    let kernel = one_step_cast(x.dtype(), dtype)?;
     x.like(dtype, |out| kernel.run(Level::new(), out, &[bytes, &[], &[]])).ok()
 }
 
 /// A reduction of all of `x`.
 #[inline]
 pub fn reduce(x: &Dense, reduction: Reduction, skip_nan: bool) -> Option<Dense> {
-    let (bytes, dtype) = (plain(x)?, reduction.dtype(x.dtype(), None).ok()?);
+    let bytes = plain(x)?;
+    let dtype = reduction.dtype(x.dtype(), None).ok()?;
     let folder = Folder::new(reduction, skip_nan, x.dtype(), x.size(), 1);
     let cast = one_step_cast(folder.output, dtype).filter(|_| folder.input == x.dtype())?;
-    let (mut states, mut result) = ([0; MAX_PLANES], [0u64; 2]);
+    let mut states = [0; MAX_PLANES];
+    let mut result = [0u64; 2];
     let states = &mut states[..folder.planes()];
     let result = &mut bytemuck::bytes_of_mut(&mut result)[..folder.output.size()];
     folder.reset(states);

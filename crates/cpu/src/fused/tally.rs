@@ -6,8 +6,8 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use nthdim_core::{DType, Dense, Result, parallel};
 use smallvec::SmallVec;
 
-use super::source::sources;
-use super::{BLOCK, Machine, Program};
+use super::reader::readers;
+use super::{BLOCK, Interpreter, Program};
 
 /// The most parts that are tallied apart. Their number depends on the sizes alone, and so do the sums.
 const PARTS: usize = 32;
@@ -30,19 +30,22 @@ pub(crate) fn tally(
         program.finish(result);
         Ok::<_, nthdim_core::Error>(program)
     };
-    let (total_dtype, size) = (if weights.is_some() { DType::F64 } else { DType::I64 }, x.size());
+    let total_dtype = if weights.is_some() { DType::F64 } else { DType::I64 };
+    let size = x.size();
     if size == 0 || len == 0 {
         return Dense::zeros(total_dtype, &[len]);
     }
-    let (values, weighing) = (convert(x, dtype)?, convert(weights.unwrap_or(x), DType::F64)?);
-    let inputs = sources(&[x, weights.unwrap_or(x)], &[], x.shape(), None)?;
+    let values = convert(x, dtype)?;
+    let weighing = convert(weights.unwrap_or(x), DType::F64)?;
+    let inputs = readers(&[x, weights.unwrap_or(x)], &[], x.shape(), None)?;
     let parts = (size / len.saturating_mul(8).max(32 * BLOCK)).clamp(1, PARTS);
     let part_len = size.div_ceil(parts).next_multiple_of(BLOCK);
     // With too many bins for a table on each thread, all read every element and keep their own bins.
     let bands =
         if parts == 1 && size.min(len) >= MANY_BINS { parallel::threads().min(4) } else { 1 };
     let tables = (0..size).step_by(part_len).map(|_| Dense::empty(total_dtype, &[len]));
-    let (mut totals, band) = (tables.collect::<Result<Vec<_>>>()?, len.div_ceil(bands));
+    let mut totals = tables.collect::<Result<Vec<_>>>()?;
+    let band = len.div_ceil(bands);
     let mut tasks = SmallVec::<[_; 1]>::new();
     for (totals, first) in totals.iter_mut().zip((0..size).step_by(part_len)) {
         let bands = totals.cells_mut::<u64>()?.chunks_mut(band).zip((0..len as u64).step_by(band));
@@ -50,10 +53,10 @@ pub(crate) fn tally(
     }
     parallel::for_each(tasks, |(first, totals, lowest)| {
         totals.fill(0);
-        let mut values = Machine::new(&values, &inputs[..1]);
-        let mut weights = weights.map(|_| Machine::new(&weighing, &inputs[1..]));
-        let (mut bins, mut own_places) =
-            (vec![0; BLOCK.min(size)], vec![0; if bands > 1 { BLOCK } else { 0 }]);
+        let mut values = Interpreter::new(&values, &inputs[..1]);
+        let mut weights = weights.map(|_| Interpreter::new(&weighing, &inputs[1..]));
+        let mut bins = vec![0; BLOCK.min(size)];
+        let mut own_places = vec![0; if bands > 1 { BLOCK } else { 0 }];
         for start in (first..size.min(first + part_len)).step_by(BLOCK) {
             if start % (1024 * BLOCK) == 1023 * BLOCK {
                 parallel::check_interrupt()?;
@@ -62,7 +65,8 @@ pub(crate) fn tally(
             find(values.block(start, bins.len())?, bins);
             let weights =
                 weights.as_mut().map(|weights| weights.block(start, bins.len())).transpose()?;
-            let (mut kept, mut places) = (bins.len(), None);
+            let mut kept = bins.len();
+            let mut places = None;
             if bands > 1 {
                 kept = keep_own(bins, lowest, totals.len(), &mut own_places);
                 places = Some(&own_places[..]);
@@ -88,7 +92,8 @@ fn keep_own(bins: &mut [u64], lowest: u64, len: usize, places: &mut [u16]) -> us
     let mut kept = 0;
     for place in 0..bins.len() {
         let bin = bins[place].wrapping_sub(lowest);
-        (bins[kept], places[kept]) = (bin, place as u16);
+        bins[kept] = bin;
+        places[kept] = place as u16;
         kept += usize::from(bin < len as u64);
     }
     kept
@@ -96,9 +101,10 @@ fn keep_own(bins: &mut [u64], lowest: u64, len: usize, places: &mut [u16]) -> us
 
 #[inline]
 fn add<T: Pod + AddAssign>(totals: &mut [T], bins: &[u64], amount: impl Fn(usize) -> T) {
-    let (mut dropped, is_far) = (T::zeroed(), totals.len() >= MANY_BINS / 4);
+    let mut dropped = T::zeroed();
+    let is_uncached = totals.len() >= MANY_BINS / 4;
     for (index, &bin) in bins.iter().enumerate() {
-        if is_far && let Some(&later) = bins.get(index + 48) {
+        if is_uncached && let Some(&later) = bins.get(index + 48) {
             nthdim_order::prefetch(totals.as_ptr().wrapping_add(later as usize));
         }
         *totals.get_mut(bin as usize).unwrap_or(&mut dropped) += amount(index);

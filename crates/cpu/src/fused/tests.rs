@@ -5,7 +5,7 @@ use nthdim_core::{DType, Dense, Kind, TimeBase};
 use nthdim_kernels::fold::{Folder, ROWS_AT_ONCE};
 use nthdim_kernels::map::Level;
 
-use super::{BLOCK, Machine, Program, Value, cast, sources};
+use super::{BLOCK, Interpreter, Program, ValueId, cast, readers};
 
 /// The best level first, and the baseline last.
 fn levels() -> Vec<Level> {
@@ -34,10 +34,10 @@ fn noise(rng: &mut fastrand::Rng, dtype: DType) -> Dense {
 
 fn run(program: &Program, inputs: &[&Dense], level: Level) -> Option<Dense> {
     let mut out = Dense::empty(program.dtype(), inputs[0].shape()).unwrap();
-    let sources = sources(inputs, &[], inputs[0].shape(), None).unwrap();
-    let mut machine = Machine::new(program, &sources);
-    machine.level = level;
-    machine.write(0, out.cells_mut().unwrap()).ok().map(|()| out)
+    let readers = readers(inputs, &[], inputs[0].shape(), None).unwrap();
+    let mut interpreter = Interpreter::new(program, &readers);
+    interpreter.level = level;
+    interpreter.write(0, out.cells_mut().unwrap()).ok().map(|()| out)
 }
 
 /// Holds the program to one result at every level; the baseline's may be `ulps` off.
@@ -45,7 +45,7 @@ fn check(
     name: &str,
     inputs: &[&Dense],
     ulps: f64,
-    step: impl Fn(&mut Program, &[Value]) -> Option<Value>,
+    step: impl Fn(&mut Program, &[ValueId]) -> Option<ValueId>,
 ) {
     let mut program = Program::default();
     let values: Vec<_> = inputs.iter().map(|x| program.input(x.dtype())).collect();
@@ -106,7 +106,8 @@ fn reductions_agree_at_every_level() {
         for reduction in
             reductions.into_iter().filter(|reduction| reduction.dtype(dtype, None).is_ok())
         {
-            let (lanes, rows) = (101, 2 + ROWS_AT_ONCE);
+            let lanes = 101;
+            let rows = 2 + ROWS_AT_ONCE;
             let folder = Folder::new(reduction, skip_nan, dtype, rows, lanes);
             let x = cast(&noise(&mut rng, dtype), folder.input).unwrap();
             let x = &x.cells::<u8>()[..lanes * rows * folder.input.size()];

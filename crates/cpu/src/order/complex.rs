@@ -10,7 +10,7 @@ use nthdim_order::{Codec, Key, Wanted};
 
 use super::lanes::TASK_ELEMENTS;
 use super::scratch::Scratch;
-use super::select::Statistic;
+use super::select::LaneStatistic;
 use super::select::blend::Blend;
 use super::sort::argsort;
 use super::{codec, dense_as, elements, reshaped};
@@ -53,7 +53,8 @@ pub fn arrange(
     wanted: Wanted<'_>,
     sorted: usize,
 ) -> Result<Dense> {
-    let (rows, last) = (as_rows(x, AxisSet::single(axis))?, x.shape().len() - 1);
+    let rows = as_rows(x, AxisSet::single(axis))?;
+    let last = x.shape().len() - 1;
     let order = arrange_rows(&rows, x.shape()[axis], descending, wanted, sorted)?;
     if axis == last {
         return Ok(order);
@@ -69,8 +70,8 @@ fn arrange_rows(
     wanted: Wanted<'_>,
     sorted: usize,
 ) -> Result<Dense> {
-    let (mut result, codec) =
-        (Dense::empty(DType::I64, rows.shape())?, codec(DType::F64, descending));
+    let mut result = Dense::empty(DType::I64, rows.shape())?;
+    let codec = codec(DType::F64, descending);
     // Checking the ranks of a short lane costs more than sorting it.
     let wanted = if len < 128 { Wanted::All } else { wanted };
     let batch = (TASK_ELEMENTS / 16).next_multiple_of(len.max(1));
@@ -139,10 +140,12 @@ fn sort_tied(positions: &mut [i64], key: impl Fn(i64) -> i64, scratch: &mut Scra
 /// Times that order and tie as the numbers do, with NaT for any that has a NaN.
 pub fn stand_ins(x: &Dense) -> Result<Dense> {
     let flat = reshaped(&*dense_as(x, DType::C128)?, &[x.size()])?;
-    let (order, numbers) =
-        (arrange(&flat, 0, false, Wanted::All, 0)?, elements::<Complex64>(&flat));
+    let order = arrange(&flat, 0, false, Wanted::All, 0)?;
+    let numbers = elements::<Complex64>(&flat);
     let mut result = Dense::empty(DType::Timedelta(TimeBase::Generic.into()), x.shape())?;
-    let (stand_ins, mut previous, mut distinct) = (result.cells_mut::<i64>()?, None, 0);
+    let stand_ins = result.cells_mut::<i64>()?;
+    let mut previous = None;
+    let mut distinct = 0;
     for &position in elements::<i64>(&order) {
         let number = numbers[position as usize];
         distinct += i64::from(previous.replace(number) != Some(number));
@@ -154,11 +157,13 @@ pub fn stand_ins(x: &Dense) -> Result<Dense> {
 pub fn reduce(
     x: &Dense,
     axes: AxisSet,
-    statistic: &Statistic<'_>,
+    statistic: &LaneStatistic<'_>,
     result: &mut Dense,
 ) -> Result<()> {
-    let (len, lanes) = (axes.count(x.shape()), result.size() / statistic.count());
-    let (rows, ranks) = (as_rows(x, axes)?, statistic.ranks(len, len));
+    let len = axes.count(x.shape());
+    let lanes = result.size() / statistic.count();
+    let rows = as_rows(x, axes)?;
+    let ranks = statistic.ranks(len, len);
     // Where NaNs are skipped, each lane may want other ranks.
     let has_nan =
         elements::<Complex64>(&rows).iter().fold(false, |any, number| any | number.is_nan());
@@ -168,23 +173,22 @@ pub fn reduce(
     let mut wide = Dense::empty(DType::C128, result.shape())?;
     let results = wide.cells_mut::<Complex64>()?;
     for lane in 0..lanes {
-        let (numbers, order) = (
-            &elements::<Complex64>(&rows)[lane * len..],
-            &elements::<i64>(&order)[lane * len..][..len],
-        );
+        let numbers = &elements::<Complex64>(&rows)[lane * len..];
+        let order = &elements::<i64>(&order)[lane * len..][..len];
         let at = |rank: usize| numbers[order[rank] as usize];
         // Numbers with a NaN have an order among themselves, so any rank has an element.
         let present = match statistic {
-            Statistic::Nth { .. } => len,
-            Statistic::Quantiles { .. } => {
+            LaneStatistic::Nth { .. } => len,
+            LaneStatistic::Quantiles { .. } => {
                 order.partition_point(|&position| !numbers[position as usize].is_nan())
             }
         };
         for index in 0..statistic.count() {
             results[index * lanes + lane] = match statistic.position(index, present, len) {
                 Some(position) => {
-                    let (lower, upper, weight) =
-                        (at(position.lower), at(position.upper), position.weight);
+                    let lower = at(position.lower);
+                    let upper = at(position.upper);
+                    let weight = position.weight;
                     Complex64::new(
                         blend.between(lower.re, upper.re, weight),
                         blend.between(lower.im, upper.im, weight),

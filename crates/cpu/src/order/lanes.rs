@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{Dense, Layout, Result, Shape, Strides, error, parallel, with_word};
-use nthdim_order::{Grid, GridMut, Key, OutputLanes, Steps, Upcoming};
+use nthdim_order::{Key, OutputLanes, RowPrefetcher, Steps, StridedLanes, StridedLanesMut};
 
 use super::LONG_LANE;
 use super::scratch::Scratch;
@@ -76,8 +76,8 @@ impl<'a, K: Key> Lanes<'a, K> {
         if layout.is_contiguous() {
             return Self::new(x, axes, layout);
         }
-        let (mut shape, mut strides) =
-            (Shape::from_slice(x.shape()), Strides::from_slice(layout.strides()));
+        let mut shape = Shape::from_slice(x.shape());
+        let mut strides = Strides::from_slice(layout.strides());
         let places: Shape = (0..shape.len()).filter(|&axis| axes.contains(axis)).collect();
         let mut sorted = places.clone();
         // Very short runs cost more than they save, so those axes go outside.
@@ -86,8 +86,10 @@ impl<'a, K: Key> Lanes<'a, K> {
         });
         let mut offset = layout.offset();
         for (&place, &axis) in places.iter().zip(&sorted) {
-            let (len, stride) = (x.shape()[axis], layout.strides()[axis]);
-            (shape[place], strides[place]) = (len, stride.abs());
+            let len = x.shape()[axis];
+            let stride = layout.strides()[axis];
+            shape[place] = len;
+            strides[place] = stride.abs();
             offset = offset.wrapping_add_signed((len as isize - 1) * stride.min(0));
         }
         Self::new(x, axes, &Layout::new(&shape, &strides, offset)?)
@@ -95,7 +97,8 @@ impl<'a, K: Key> Lanes<'a, K> {
 
     #[inline]
     fn new(x: &'a Dense, axes: AxisSet, layout: &Layout) -> Result<Self> {
-        let (rank, len) = (layout.rank(), axes.count(layout.shape()));
+        let rank = layout.rank();
+        let len = axes.count(layout.shape());
         let mut inner = (0..rank).skip_while(|&axis| !axes.contains(axis));
         if layout.is_contiguous()
             && inner.all(|axis| axes.contains(axis) || layout.shape()[axis] == 1)
@@ -107,7 +110,8 @@ impl<'a, K: Key> Lanes<'a, K> {
                 &layout.select_axes((0..rank).filter(|&axis| axes.contains(axis) == within))?,
             )
         };
-        let ((groups, group), (runs, run)) = (part(false)?, part(true)?);
+        let (groups, group) = part(false)?;
+        let (runs, run) = part(true)?;
         let strided = Some(Box::new(Strided { groups, group, runs, run }));
         Ok(Self { cells: x.cells(), count: layout.size() / len, len, strided })
     }
@@ -124,7 +128,8 @@ impl<'a, K: Key> Lanes<'a, K> {
     /// How many lanes to work on at a time.
     #[inline]
     pub fn batch(&self) -> usize {
-        let (line, bytes) = (CACHE_LINE / size_of::<K>(), self.len * size_of::<K>());
+        let line = CACHE_LINE / size_of::<K>();
+        let bytes = self.len * size_of::<K>();
         if self.count == 1 {
             1
         } else if self.are_columns() {
@@ -148,14 +153,14 @@ impl<'a, K: Key> Lanes<'a, K> {
         strided: &Strided,
         lanes: Range<usize>,
         part: Range<usize>,
-        mut visit: impl FnMut(Grid<'a, K>, usize, usize),
+        mut visit: impl FnMut(StridedLanes<'a, K>, usize, usize),
     ) {
         for (group, lane, count) in pieces(&strided.groups, strided.group, lanes) {
             for (run, index, len) in pieces(&strided.runs, strided.run, part.clone()) {
                 let first = (group + run).wrapping_sub(strided.runs.offset());
-                let (lanes, along) =
-                    (Steps { len: count, ..strided.group }, Steps { len, ..strided.run });
-                visit(Grid::new(self.cells, first, lanes, along), lane, index);
+                let lanes = Steps { len: count, ..strided.group };
+                let along = Steps { len, ..strided.run };
+                visit(StridedLanes::new(self.cells, first, lanes, along), lane, index);
             }
         }
     }
@@ -192,9 +197,9 @@ impl<'a, K: Key> Lanes<'a, K> {
         let copy = |part: Range<usize>, rows: &mut [K]| {
             let len = part.len();
             self.for_each_grid(strided, lanes.clone(), part, |grid, lane, index| {
-                let (lanes, along) =
-                    (Steps::new(grid.lanes().len, len as isize), Steps::new(grid.along().len, 1));
-                K::copy_grid(grid, GridMut::new(rows, lane * len + index, lanes, along));
+                let lanes = Steps::new(grid.lanes().len, len as isize);
+                let along = Steps::new(grid.along().len, 1);
+                K::copy_grid(grid, StridedLanesMut::new(rows, lane * len + index, lanes, along));
             });
         };
         if lanes.len() > 1 {
@@ -216,25 +221,26 @@ impl<'a, K: Key> Lanes<'a, K> {
         &'b self,
         lanes: Range<usize>,
         buffer: &'b mut Scratch,
-    ) -> Result<Grid<'b, K>> {
-        let (count, len) = (lanes.len(), self.len);
+    ) -> Result<StridedLanes<'b, K>> {
+        let count = lanes.len();
+        let len = self.len;
         let Some(strided) = self.strided.as_deref().filter(|_| self.are_columns()) else {
-            return Ok(Grid::rows(self.read(lanes, 0..len, buffer)?, len));
+            return Ok(StridedLanes::rows(self.read(lanes, 0..len, buffer)?, len));
         };
         // An odd number of cache lines in a row spreads a column over the cache's sets.
         let line = CACHE_LINE / size_of::<K>();
         let stride = (count.div_ceil(line) | 1) * line;
         let cells = buffer.get(stride * len)?;
         self.for_each_grid(strided, lanes, 0..len, |grid, lane, index| {
-            let (lanes, along) =
-                (Steps::new(grid.lanes().len, 1), Steps::new(grid.along().len, stride as isize));
-            K::copy_grid(grid, GridMut::new(cells, index * stride + lane, lanes, along));
+            let lanes = Steps::new(grid.lanes().len, 1);
+            let along = Steps::new(grid.along().len, stride as isize);
+            K::copy_grid(grid, StridedLanesMut::new(cells, index * stride + lane, lanes, along));
         });
-        Ok(Grid::new(cells, 0, Steps::new(count, 1), Steps::new(len, stride as isize)))
+        Ok(StridedLanes::new(cells, 0, Steps::new(count, 1), Steps::new(len, stride as isize)))
     }
 
     /// The memory of these lanes, as far as they exist and are columns, to fetch during other work.
-    pub fn upcoming(&self, lanes: Range<usize>) -> Upcoming {
+    pub fn upcoming(&self, lanes: Range<usize>) -> RowPrefetcher {
         let mut upcoming = None;
         if let Some(strided) = self.strided.as_deref().filter(|_| lanes.start < self.count) {
             self.for_each_grid(
@@ -323,7 +329,8 @@ pub fn map_rows<K: Key, O: Key, S: Default>(
         return Ok(());
     }
     let lanes = Lanes::<K>::along(x, axis)?;
-    let (len, inner) = (result.shape()[axis], result.shape()[axis + 1..].iter().product());
+    let len = result.shape()[axis];
+    let inner = result.shape()[axis + 1..].iter().product();
     let run = |output: &mut [O], inner: usize| {
         for_each_batch(
             &lanes,
@@ -347,21 +354,23 @@ pub fn map_rows<K: Key, O: Key, S: Default>(
 
 /// Fills `result` with the elements of `x` at the contiguous int64 `positions` along `axis`.
 pub fn take(x: &Dense, positions: &Dense, axis: usize, result: &mut Dense) -> Result<()> {
-    let (len, stride) = (x.shape()[axis], x.layout().strides()[axis]);
+    let len = x.shape()[axis];
+    let stride = x.layout().strides()[axis];
     let mut strides = Strides::from_slice(x.layout().strides());
     strides[axis] = 0;
     let starts = Layout::new(positions.shape(), &strides, x.layout().offset())?;
     let positions = super::elements::<i64>(positions).chunks(TASK_ELEMENTS);
     with_word!(x.dtype(), W => {
-        let (cells, tasks) = (x.cells::<W>(), result.cells_mut::<W>()?.chunks_mut(TASK_ELEMENTS));
-        parallel::for_each(tasks.zip(positions).enumerate(), |(task, (taken, positions))| {
-            let starts = starts.offsets_in(task * TASK_ELEMENTS..usize::MAX);
-            for ((taken, &position), start) in taken.iter_mut().zip(positions).zip(starts) {
-                *taken = cells[start.wrapping_add_signed(checked_position(position, len)? as isize * stride)];
-            }
-            Ok(())
+    let cells = x.cells::<W>();
+    let tasks = result.cells_mut::<W>()?.chunks_mut(TASK_ELEMENTS);
+            parallel::for_each(tasks.zip(positions).enumerate(), |(task, (taken, positions))| {
+                let starts = starts.offsets_in(task * TASK_ELEMENTS..usize::MAX);
+                for ((taken, &position), start) in taken.iter_mut().zip(positions).zip(starts) {
+                    *taken = cells[start.wrapping_add_signed(checked_position(position, len)? as isize * stride)];
+                }
+                Ok(())
+            })
         })
-    })
 }
 
 #[inline]

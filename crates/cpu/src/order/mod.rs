@@ -22,7 +22,7 @@ use nthdim_order::{Codec, Encoding, Wanted, Word};
 
 pub use self::select::ranking::Ranking;
 pub use self::select::sieve::{BandFilter, Filtered, Sieve};
-use self::select::{Statistic, top_k};
+use self::select::{LaneStatistic, top_k};
 use self::sort::{argsort, rank};
 use crate::{Demand, cast, contiguous};
 
@@ -64,7 +64,8 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
     for output in outputs {
         results.push(Dense::empty(output.dtype, &output.shape)?);
     }
-    let (result, is_complex) = (&mut results[0], x.dtype().kind() == Kind::Complex);
+    let result = &mut results[0];
+    let is_complex = x.dtype().kind() == Kind::Complex;
     match *op {
         OrderOp::Select(SelectOp { statistic, axes, .. }) => {
             let ranking = Ranking::new(statistic, inputs.get(1).copied(), axes.count(x.shape()))?;
@@ -151,7 +152,7 @@ pub(crate) fn demand(op: &OrderOp, dtypes: &[DType]) -> Demand {
 
 /// Fills `result` with a quantile of each trailing window.
 pub(crate) fn rolling(op: &RollingOp, x: &Dense, result: &mut Dense) -> Result<()> {
-    let statistic = Statistic::Quantiles {
+    let statistic = LaneStatistic::Quantiles {
         q: &[op.q.unwrap_or(0.5)],
         method: op.method,
         skip_missing: true,

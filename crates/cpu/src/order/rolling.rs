@@ -1,11 +1,11 @@
 //! Quantiles of trailing windows.
 
 use nthdim_core::{Dense, Result, parallel};
-use nthdim_order::{Codec, Key, Pick, Position, Wanted, Window};
+use nthdim_order::{Codec, Key, Neighbours, Position, Wanted, Window};
 
 use super::lanes::{TASK_ELEMENTS, map_rows};
 use super::scratch::Scratch;
-use super::select::Statistic;
+use super::select::LaneStatistic;
 use super::select::blend::Blend;
 use super::sort::argsort;
 use super::{LONG_LANE, codec, with_key};
@@ -18,12 +18,12 @@ pub fn rolling(
     axis: usize,
     window: usize,
     min_count: usize,
-    statistic: &Statistic<'_>,
+    statistic: &LaneStatistic<'_>,
     result: &mut Dense,
 ) -> Result<()> {
     let blend = Blend { from: x.dtype(), to: result.dtype(), is_median: statistic.is_median() };
     with_key!(x.dtype(), K => {
-        let roller = Roller::<K> { codec: codec(x.dtype(), false), window, min_count, statistic, blend };
+        let roller = RollingQuantile::<K> { codec: codec(x.dtype(), false), window, min_count, statistic, blend };
         if blend.to.size() == blend.from.size() {
             roller.along::<K>(x, axis, result)
         } else {
@@ -32,22 +32,22 @@ pub fn rolling(
     })
 }
 
-struct Roller<'a, K> {
+struct RollingQuantile<'a, K> {
     codec: Codec<K>,
     window: usize,
     min_count: usize,
-    statistic: &'a Statistic<'a>,
+    statistic: &'a LaneStatistic<'a>,
     blend: Blend,
 }
 
 #[derive(Default)]
-struct Workspace<K> {
+struct RollingScratch<K> {
     order: Scratch,
     scratch: Scratch,
-    picks: Vec<Pick<K>>,
+    picks: Vec<Neighbours<K>>,
 }
 
-impl<K: Key> Roller<'_, K> {
+impl<K: Key> RollingQuantile<'_, K> {
     /// The results that one sorted stretch gives. Longer stretches overlap less but are sparser.
     fn hop(&self) -> usize {
         let stretch = if self.window <= 24 { 64 } else { (3 * self.window).next_power_of_two() };
@@ -55,7 +55,8 @@ impl<K: Key> Roller<'_, K> {
     }
 
     fn along<O: Key>(&self, x: &Dense, axis: usize, result: &mut Dense) -> Result<()> {
-        let (len, task) = (x.shape()[axis], (TASK_ELEMENTS / 4).next_multiple_of(self.hop()));
+        let len = x.shape()[axis];
+        let task = (TASK_ELEMENTS / 4).next_multiple_of(self.hop());
         map_rows(x, axis, result, |room, bits: &[K], rows: &mut [O]| {
             if len <= task && self.window <= SMALL_WINDOW {
                 self.insert_each(bits, len, 0, rows, room);
@@ -68,7 +69,7 @@ impl<K: Key> Roller<'_, K> {
                     let tasks = (0..len).step_by(task).zip(row.chunks_mut(task));
                     parallel::for_each_with(
                         tasks,
-                        || Ok(Workspace::default()),
+                        || Ok(RollingScratch::default()),
                         |room, (first, results)| self.roll(bits, first, results, room),
                     )?;
                 }
@@ -88,9 +89,9 @@ impl<K: Key> Roller<'_, K> {
         len: usize,
         skipped: usize,
         results: &mut [O],
-        room: &mut Workspace<K>,
+        room: &mut RollingScratch<K>,
     ) {
-        room.picks.resize(bits.len(), Pick::missing());
+        room.picks.resize(bits.len(), Neighbours::missing());
         match self.window {
             ..=3 => self.insert_into::<3>(bits, len, &mut room.picks),
             4 | 5 => self.insert_into::<5>(bits, len, &mut room.picks),
@@ -101,16 +102,19 @@ impl<K: Key> Roller<'_, K> {
 
     /// Each step takes one key out of `N` sorted ones and puts one in, with no branch on the data. The
     /// highest key fills the places that are not in use.
-    fn insert_into<const N: usize>(&self, bits: &[K], len: usize, picks: &mut [Pick<K>]) {
+    fn insert_into<const N: usize>(&self, bits: &[K], len: usize, picks: &mut [Neighbours<K>]) {
         let positions: [_; SMALL_WINDOW + 1] =
             std::array::from_fn(|present| self.position(present));
-        let (codec, window) = (self.codec, self.window);
+        let codec = self.codec;
+        let window = self.window;
         for (bits, picks) in bits.chunks(len).zip(picks.chunks_mut(len)) {
             // The window's keys as they came, since the input may change before they leave.
-            let (mut recent, mut sorted, mut present) = ([K::MAX; 16], [K::MAX; N], 0);
+            let mut recent = [K::MAX; 16];
+            let mut sorted = [K::MAX; N];
+            let mut present = 0;
             for (end, (&bits, pick)) in bits.iter().zip(picks).enumerate() {
-                let (leaving, entering) =
-                    (recent[end.wrapping_sub(window) % 16], codec.encode(bits));
+                let leaving = recent[end.wrapping_sub(window) % 16];
+                let entering = codec.encode(bits);
                 recent[end % 16] = entering;
                 present += usize::from(entering <= codec.last_present());
                 present -= usize::from((end >= window) & (leaving <= codec.last_present()));
@@ -122,10 +126,11 @@ impl<K: Key> Roller<'_, K> {
                         sorted[place],
                         next,
                     );
-                    (sorted[place], before) = (kept.min(entering).max(before), kept);
+                    sorted[place] = kept.min(entering).max(before);
+                    before = kept;
                 }
                 let ranked = sorted;
-                *pick = positions[present].map_or_else(Pick::missing, |at| Pick {
+                *pick = positions[present].map_or_else(Neighbours::missing, |at| Neighbours {
                     lower: codec.decode(ranked[at.lower]),
                     upper: codec.decode(ranked[at.upper]),
                     weight: at.weight,
@@ -140,7 +145,7 @@ impl<K: Key> Roller<'_, K> {
         bits: &[K],
         first: usize,
         results: &mut [O],
-        room: &mut Workspace<K>,
+        room: &mut RollingScratch<K>,
     ) -> Result<()> {
         if self.window <= SMALL_WINDOW {
             let start = first.saturating_sub(self.window - 1);
@@ -156,7 +161,7 @@ impl<K: Key> Roller<'_, K> {
             argsort::arrange(&self.codec, bits, bits.len(), Wanted::All, order, &mut room.scratch)?;
             let words = room.scratch.get(Window::room_len(bits.len()))?;
             let mut window = Window { len: self.window, position: &position, room: words };
-            room.picks.resize(results.len(), Pick::missing());
+            room.picks.resize(results.len(), Neighbours::missing());
             K::slide(
                 &mut window,
                 &self.codec,

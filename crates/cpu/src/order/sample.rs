@@ -18,8 +18,10 @@ pub fn draw<K: Key>(
     seed: u64,
     key_at: impl Fn(usize) -> K + Sync,
 ) -> Result<Vec<K>> {
+    /// The places that are drawn before any of them is read.
     const BATCH: usize = 256;
-    let (mut sample, stretch) = (vec![K::default(); count], len as f64 / count as f64);
+    let mut sample = vec![K::default(); count];
+    let stretch = len as f64 / count as f64;
     let task = if count < 8192 { count.max(1) } else { 8 * BATCH };
     parallel::for_each(
         (0..).step_by(task).zip(sample.chunks_mut(task)),

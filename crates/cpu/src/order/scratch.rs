@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use nthdim_core::{DType, Dense, Result};
 
+/// Two cache lines, which hold the keys of a call on a few elements.
 const INLINE_WORDS: usize = 16;
 
 /// A buffer of unspecified values. Tiny ones need no allocation; larger ones are cache-line aligned.

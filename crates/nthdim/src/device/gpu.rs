@@ -62,7 +62,8 @@ pub(crate) fn run_fused(
     pass: &Pass,
     inputs: &[Array],
 ) -> Result<Array> {
-    let (held, mut program) = (Held::all(inputs)?, Program::new(gpu));
+    let held = Held::all(inputs)?;
+    let mut program = Program::new(gpu);
     let mut values = Vec::new();
     for (slot, input) in pass.inputs.iter().zip(&held) {
         values.push(((slot.step, slot.index), program.input(input.operand())?));
@@ -157,7 +158,8 @@ pub(crate) fn write(
         return nthdim_cuda::assign(&target.with_layout(picked)?, Held::of(&values)?.operand());
     };
     let ordered = if let Some(order) = order { order.apply(&picked)? } else { None };
-    let (part, held) = (target.with_layout(ordered.unwrap_or(picked))?, Held::all(&arrays[..])?);
+    let part = target.with_layout(ordered.unwrap_or(picked))?;
+    let held = Held::all(&arrays[..])?;
     let indices: SmallVec<[_; 3]> = held.iter().map(Held::operand).collect();
     let lookup = nthdim_cuda::Lookup::new(&part, &kind.op(*axis), &indices)?;
     lookup.scatter(Held::of(&fitted(&values, lookup.shape())?)?.operand())

@@ -227,7 +227,8 @@ impl Deferred {
             return self.write_now(part, lookup, operands);
         }
         let mut whole = self.latest();
-        let (old, output) = (read_as(&whole.value, self.output().dtype), whole.value.output());
+        let old = read_as(&whole.value, self.output().dtype);
+        let output = whole.value.output();
         inputs.insert(0, old.clone());
         let mut value = Value::new(NodeKind::Assign(part, lookup), inputs, old.output().clone());
         if old.output().dtype != output.dtype {
@@ -258,8 +259,9 @@ impl Deferred {
         if *target.layout() != Layout::contiguous(target.shape())? {
             target = nthdim_cpu::copy(&target)?;
         }
-        let (mut whole, output, mut target) =
-            (self.latest(), value.output().clone(), Array::from(target));
+        let mut whole = self.latest();
+        let output = value.output().clone();
+        let mut target = Array::from(target);
         drop(value);
         // This releases the base's hold on the elements, so that the write need not copy them.
         whole.value = TileOp::iota(0);
@@ -294,7 +296,8 @@ fn reshaped(value: Value, shape: Shape) -> Value {
 
 /// `whole` itself if it has this dtype, and otherwise its bytes as a contiguous row of it.
 fn read_as(whole: &Value, dtype: DType) -> Value {
-    let (from, size) = (whole.output().dtype, whole.output().shape.iter().product());
+    let from = whole.output().dtype;
+    let size = whole.output().shape.iter().product();
     if from == dtype {
         return whole.clone();
     }

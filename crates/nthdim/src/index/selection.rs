@@ -76,8 +76,9 @@ impl Selection {
             basic[..place].iter().map(axes).sum::<usize>()
         };
         let lone = arrays.len() == 1;
-        let (mut indexed, mut indices, mut kind) =
-            (Shape::new(), SmallVec::new(), LookupKind::Indices);
+        let mut indexed = Shape::new();
+        let mut indices = SmallVec::new();
+        let mut kind = LookupKind::Indices;
         for (place, array) in arrays {
             let axis = axis_of(place);
             if array.dtype() != DType::Bool {
@@ -110,10 +111,8 @@ impl Selection {
 
     /// One array that indexes `axis` of all of an array of this shape.
     pub(super) fn lookup(kind: LookupKind, axis: usize, indices: &Array, shape: &[usize]) -> Self {
-        let (picks, arrays) = (
-            Picks(shape.iter().map(|&len| Pick::all(len)).collect()),
-            [indices.clone()].into_iter().collect(),
-        );
+        let picks = Picks(shape.iter().map(|&len| Pick::all(len)).collect());
+        let arrays = [indices.clone()].into_iter().collect();
         Self { picks, lookup: Some(Lookup { order: None, axis, arrays, kind }) }
     }
 

@@ -66,7 +66,8 @@ impl Term {
     fn keep(self, is_needed: impl Fn(Label) -> bool) -> Result<Self> {
         let summed = (0..).zip(&self.labels).filter(|(_, label)| !is_needed(**label));
         let summed: Vec<isize> = summed.map(|(axis, _)| axis).collect();
-        let (axes, dtype) = (Axes::from(Some(&summed[..])), self.array.dtype());
+        let axes = Axes::from(Some(&summed[..]));
+        let dtype = self.array.dtype();
         let array = match dtype {
             _ if summed.is_empty() => self.array,
             DType::Bool => self.array.any(axes)?,
@@ -126,7 +127,8 @@ pub fn einsum(subscripts: &str, operands: &[&Array]) -> Result<Array> {
         }
         let dtype =
             operands.iter().try_fold(operands[0].dtype(), |all, x| all.promote(x.dtype()))?;
-        let (mut terms, mut all) = (Vec::new(), Vec::new());
+        let mut terms = Vec::new();
+        let mut all = Vec::new();
         for (text, &x) in inputs.split(',').zip(operands) {
             let labels = parse(text, |letters| x.ndim().saturating_sub(letters))?;
             if labels.len() != x.ndim() {

@@ -25,7 +25,8 @@ pub enum MatrixNorm {
 /// Order 0 counts the elements that are not zero, and the infinities give the largest and least size.
 pub fn vector_norm(x: &Array, axes: Option<&[isize]>, keepdims: bool, order: f64) -> Result<Array> {
     named("vector_norm", || {
-        let (x, over) = (inexact(x)?, Axes::from(axes).keepdims(keepdims));
+        let x = inexact(x)?;
+        let over = Axes::from(axes).keepdims(keepdims);
         let dtype = x.dtype().to_real();
         // The squares of half floats overflow at once.
         let x = if dtype.size() == 2 { x.astype(DType::F32)? } else { x };

@@ -109,9 +109,11 @@ impl Array {
         }
         let xp = (xp.to_dtype(DType::F64)? % period)?;
         let order = xp.argsort(0)?;
-        let (xp, fp) = (xp.take(&order, 0)?, fp.take(&order, 0)?);
+        let xp = xp.take(&order, 0)?;
+        let fp = fp.take(&order, 0)?;
         let ends = |x: &Self| Ok::<_, nthdim_core::Error>((x.slice(s![-1..])?, x.slice(s![..1])?));
-        let ((x_last, x_first), (f_last, f_first)) = (ends(&xp)?, ends(&fp)?);
+        let (x_last, x_first) = ends(&xp)?;
+        let (f_last, f_first) = ends(&fp)?;
         let xp = Self::concat(&[&(x_last - period)?, &xp, &(x_first + period)?], 0)?;
         let fp = Self::concat(&[&f_last, &fp, &f_first], 0)?;
         (self.to_dtype(DType::F64)? % period)?.interp(&xp, &fp, Beyond::default())

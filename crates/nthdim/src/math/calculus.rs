@@ -174,7 +174,8 @@ impl Samples<'_> {
 
     /// The slope of the parabola through three samples from each of `starts`, at the `nth` of them.
     fn parabola(&self, starts: Range<usize>, nth: usize) -> Result<Array> {
-        let (before, after) = (self.steps(&starts, 0)?, self.steps(&starts, 1)?);
+        let before = self.steps(&starts, 0)?;
+        let after = self.steps(&starts, 1)?;
         let places = [0.0.into(), before.clone(), (&before + &after)?];
         // The derivative of each sample's Lagrange polynomial is its weight.
         let term = |own: usize| {

@@ -19,7 +19,8 @@ impl Array {
         if decimals == 0 || (is_whole && decimals > 0) || dtype.time_unit().is_some() {
             return self.rint().map_err(|error| error.within("round"));
         } else if dtype.kind() == Kind::Complex {
-            let (re, im) = (self.real()?.round(decimals)?, self.imag()?.round(decimals)?);
+            let re = self.real()?.round(decimals)?;
+            let im = self.imag()?.round(decimals)?;
             return Self::from_parts(dtype, &re, &im);
         }
         let scale = 10f64.powi(decimals.unsigned_abs().min(308) as i32);
@@ -39,12 +40,14 @@ impl Array {
     pub fn diff(&self, n: usize, axis: isize) -> Result<Self> {
         let axis = shape::axis(axis, self.ndim()).map_err(|error| error.within("diff"))?;
         let key = |last: Index| [vec![Index::from(..); axis], vec![last]].concat();
-        let (later, earlier) = (key((1..).into()), key((..-1).into()));
+        let later = key((1..).into());
+        let earlier = key((..-1).into());
         if n == 0 {
             return self.copy();
         }
         (0..n.min(self.shape()[axis].max(1))).try_fold(self.clone(), |x, _| {
-            let (later, earlier) = (x.slice(&later)?, x.slice(&earlier)?);
+            let later = x.slice(&later)?;
+            let earlier = x.slice(&earlier)?;
             if x.dtype() == DType::Bool { later.not_equal(earlier) } else { later - earlier }
         })
     }

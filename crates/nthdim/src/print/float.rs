@@ -105,12 +105,14 @@ impl Floats {
     pub fn column(&self, values: &[f64]) -> Vec<String> {
         let finite = || values.iter().copied().filter(|value| value.is_finite());
         let sizes = || finite().map(f64::abs).filter(|&size| size > 0.0);
-        let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
+        let least = sizes().fold(f64::INFINITY, f64::min);
+        let most = sizes().fold(0.0, f64::max);
         let scientific =
             most >= self.large(1e8) || least < self.held(1e-4) || self.held(most / least) > 1e3;
         let all: Vec<_> = finite().map(|value| self.digits(value, scientific, PRECISION)).collect();
         let widest = |len: fn(&Digits) -> usize| all.iter().map(len).max().unwrap_or(0);
-        let (left, right) = (widest(|d| d.whole.len()), widest(|d| d.fraction.len()));
+        let left = widest(|d| d.whole.len());
+        let right = widest(|d| d.fraction.len());
         let exponent_width = widest(|d| d.exponent.unsigned_abs().to_string().len()).max(2) + 1;
         let word = |&value: &f64| {
             if !value.is_finite() {

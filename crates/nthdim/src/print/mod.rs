@@ -52,8 +52,8 @@ impl fmt::Debug for Array {
         extras.extend(self.as_stored().map(|stored| format!("stored={:?}", stored.label())));
         let device = self.device();
         extras.extend((device != crate::Device::Cpu).then(|| format!("device='{device}'")));
-        let (text, extras) =
-            (PREFIX.to_owned() + values.as_deref().unwrap_or("..."), extras.join(", "));
+        let text = PREFIX.to_owned() + values.as_deref().unwrap_or("...");
+        let extras = extras.join(", ");
         let last_line = text.rsplit('\n').next().map_or(0, str::len);
         match extras.len() {
             0 => write!(f, "{text})"),
@@ -73,8 +73,8 @@ fn dtype_text(dtype: DType, order: ByteOrder) -> String {
         Kind::Timedelta => 'm',
         _ => name.chars().next().unwrap_or('?'),
     };
-    let (sign, unit) =
-        (if order == ByteOrder::Big { '>' } else { '<' }, &name[dtype.name().len()..]);
+    let sign = if order == ByteOrder::Big { '>' } else { '<' };
+    let unit = &name[dtype.name().len()..];
     format!("'{sign}{code}{}{unit}'", dtype.size())
 }
 
@@ -156,7 +156,8 @@ fn brackets(
         let between = separator.trim_end().to_owned() + &"\n".repeat(inner.len()) + &margin;
         return format!("[{}]", items.join(&between));
     }
-    let (mut text, mut column) = (String::from("["), indent);
+    let mut text = String::from("[");
+    let mut column = indent;
     for (index, item) in items.iter().enumerate() {
         if index > 0 {
             text += separator;

@@ -34,7 +34,8 @@ pub fn convert<K: Key>(values: &Dense, table: DType, after: bool) -> Result<Conv
     let target = Target::new(table);
     match dtype.kind() {
         Kind::Datetime | Kind::Timedelta if table.time_unit().is_some() => {
-            let (there, back) = (TimeCast::new(dtype, table)?, TimeCast::new(table, dtype)?);
+            let there = TimeCast::new(dtype, table)?;
+            let back = TimeCast::new(table, dtype)?;
             each::<K, i64>(values, dtype, table, after, |ticks| match there.apply(ticks) {
                 Ok(floor) if back.apply(floor).is_ok_and(|back| back == ticks) => {
                     (floor, Ordering::Equal)
@@ -70,17 +71,6 @@ pub fn convert<K: Key>(values: &Dense, table: DType, after: bool) -> Result<Conv
             target.of_integer(value.into(), value as f64)
         }),
     }
-}
-
-/// Those of the values that `dtype` holds exactly, as that dtype.
-pub fn exactly<K: Key>(values: &Dense, dtype: DType) -> Result<Vec<K>> {
-    let (converted, before) = convert::<K>(values, dtype, false)?;
-    let converted = elements::<K>(&converted).iter().copied();
-    let Some(before) = before else { return Ok(converted.collect()) };
-    // Only a value that its neighbour equals leaves the choice of side open.
-    let after = convert::<K>(values, dtype, true)?.1.unwrap_or_default();
-    let is_exact = before.into_iter().zip(after).map(|(before, after)| before != after);
-    Ok(converted.zip(is_exact).filter_map(|(value, is_exact)| is_exact.then_some(value)).collect())
 }
 
 fn each<'a, K: Key, T: Pod + Sync>(

@@ -14,6 +14,7 @@ use super::sort::buckets::new_scratch;
 use super::{codec, complex, dense_as, elements, with_key};
 use crate::contiguous;
 
+/// The values in one task. A search costs more than a scan, so this is a quarter of the usual task.
 const TASK_VALUES: usize = 1 << 14;
 
 pub fn search(
@@ -23,8 +24,10 @@ pub fn search(
     side: Side,
     result: &mut Dense,
 ) -> Result<()> {
-    let (after, axis) = (side == Side::Right, table.shape().len() - 1);
-    let (len, stride) = (table.shape()[axis], table.layout().strides()[axis]);
+    let after = side == Side::Right;
+    let axis = table.shape().len() - 1;
+    let len = table.shape()[axis];
+    let stride = table.layout().strides()[axis];
     if len == 0 {
         result.cells_mut::<i64>()?.fill(0);
         return Ok(());
@@ -46,10 +49,11 @@ pub fn search(
         }
         return search(&laid_out, values, None, side, result);
     }
-    let rows = Rows::new(table, sorter.as_deref(), values, result.shape())?;
+    let rows = RowPairs::new(table, sorter.as_deref(), values, result.shape())?;
     let found = result.cells_mut::<i64>()?;
     if table.dtype().kind() == Kind::Complex {
-        let (values, codec) = (dense_as(values, DType::C128)?, codec(DType::F64, false));
+        let values = dense_as(values, DType::C128)?;
+        let codec = codec(DType::F64, false);
         let values = elements::<Complex64>(&values);
         let precedes =
             |number, index: usize| complex::precedes(&codec, number, values[index], after);
@@ -65,27 +69,30 @@ pub fn search(
         };
     }
     with_key!(table.dtype(), K => {
-        let (values, each_side) = mixed::convert::<K>(values, table.dtype(), after)?;
-        let (values, cells, codec) = (elements::<K>(&values), table.cells::<K>(), codec(table.dtype(), false));
-        if sorter.is_some() || (stride != 1 && len > 1) {
-            let after = |index: usize| each_side.as_ref().map_or(after, |sides| sides[index]);
-            let precedes = |position: usize, index: usize| {
-                let (key, value) = (codec.tie_key(cells[position]), codec.tie_key(values[index]));
-                (key < value) | (key == value) & after(index)
-            };
-            rows.bisect(precedes, found)
-        } else {
-            let sides = each_side.as_deref().map_or(Sides::Same(after), Sides::Each);
-            rows.for_each(found, |tree, starts, found| {
-                let table = &cells[starts.table..][..len];
-                search_row(&codec, table, &values[starts.values..], sides.skip(starts.values), found, tree)
-            })
-        }
-    })
+            let (values, each_side) = mixed::convert::<K>(values, table.dtype(), after)?;
+    let values = elements::<K>(&values);
+    let cells = table.cells::<K>();
+    let codec = codec(table.dtype(), false);
+            if sorter.is_some() || (stride != 1 && len > 1) {
+                let after = |index: usize| each_side.as_ref().map_or(after, |sides| sides[index]);
+                let precedes = |position: usize, index: usize| {
+    let key = codec.tie_key(cells[position]);
+    let value = codec.tie_key(values[index]);
+                    (key < value) | (key == value) & after(index)
+                };
+                rows.bisect(precedes, found)
+            } else {
+                let sides = each_side.as_deref().map_or(Sides::Same(after), Sides::Each);
+                rows.for_each(found, |tree, starts, found| {
+                    let table = &cells[starts.table..][..len];
+                    search_row(&codec, table, &values[starts.values..], sides.skip(starts.values), found, tree)
+                })
+            }
+        })
 }
 
 /// Which table and which values each row of the result comes from.
-struct Rows<'a> {
+struct RowPairs<'a> {
     table: &'a Dense,
     sorter: Option<&'a Dense>,
     len: usize,
@@ -100,7 +107,7 @@ struct Starts {
     sorter: usize,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowPairs<'a> {
     #[inline]
     fn new(
         table: &'a Dense,
@@ -129,8 +136,8 @@ impl<'a> Rows<'a> {
         fill: impl Fn(&mut Scratch, Starts, &mut [i64]) -> Result<()> + Sync,
     ) -> Result<()> {
         let Some([tables, values, sorters]) = self.starts.as_deref() else {
-            let (table, sorter) =
-                (self.table.layout().offset(), self.sorter.unwrap_or(self.table).layout().offset());
+            let table = self.table.layout().offset();
+            let sorter = self.sorter.unwrap_or(self.table).layout().offset();
             return fill(&mut Scratch::default(), Starts { table, values: 0, sorter }, found);
         };
         let count = TASK_VALUES.div_ceil(self.len + 8);
@@ -161,7 +168,8 @@ impl<'a> Rows<'a> {
         found: &mut [i64],
     ) -> Result<()> {
         let axis = self.table.shape().len() - 1;
-        let (len, stride) = (self.table.shape()[axis], self.table.layout().strides()[axis]);
+        let len = self.table.shape()[axis];
+        let stride = self.table.layout().strides()[axis];
         self.for_each(found, |_, starts, found| {
             let position = |index: usize| starts.table.wrapping_add_signed(index as isize * stride);
             let tasks =
@@ -191,6 +199,7 @@ fn in_lockstep(
     found: &mut [i64],
     precedes: impl Fn(usize, usize) -> Result<bool>,
 ) -> Result<()> {
+    /// This many searches advance together, so that their cache misses overlap.
     const LOCKSTEP: usize = 32;
     found.fill(0);
     for (first, places) in (first..).step_by(LOCKSTEP).zip(found.chunks_mut(LOCKSTEP)) {
@@ -227,6 +236,7 @@ fn search_row<K: Key>(
 
 #[inline]
 pub fn grow_tree<'a, K: Key>(plan: &SearchPlan<'_, K>, room: &'a mut Scratch) -> Result<&'a [K]> {
+    /// The keys of the tree that one task builds.
     const PART: usize = 1 << 15;
     let tree = room.get(plan.tree_len())?;
     parallel::for_each(tree.chunks_mut(PART).enumerate(), |(index, part)| {

@@ -2,7 +2,7 @@
 
 use nthdim_core::{DType, Kind, NAT, bf16, f16};
 use nthdim_kernels::map::{nearest_bf16, nearest_f16};
-use nthdim_order::{Key, Pick};
+use nthdim_order::{Key, Neighbours};
 
 /// Turns picks of one dtype into results of another.
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ pub struct Blend {
 
 impl Blend {
     /// Writes one result for each pick, as its bits.
-    pub fn write<K: Key, O: Key>(self, picks: &[Pick<K>], results: &mut [O]) {
+    pub fn write<K: Key, O: Key>(self, picks: &[Neighbours<K>], results: &mut [O]) {
         macro_rules! floats {
             ($float:ty, $bits:ty, $widen:expr, $round:expr) => {
                 each(picks, results, <$float>::NAN.to_bits() as i64, |lower, upper, weight| {
@@ -67,7 +67,8 @@ impl Blend {
             return self.between(value(lower), value(upper), weight);
         }
         let value = |bits: i64| if unsigned { i128::from(bits as u64) } else { i128::from(bits) };
-        let (lower, upper) = (value(lower), value(upper));
+        let lower = value(lower);
+        let upper = value(upper);
         if weight == 0.5 {
             (lower + upper) as f64 / 2.0
         } else {
@@ -90,7 +91,7 @@ impl Blend {
 
 #[inline(always)]
 fn each<K: Key, O: Key>(
-    picks: &[Pick<K>],
+    picks: &[Neighbours<K>],
     results: &mut [O],
     missing: i64,
     blend: impl Fn(i64, i64, f64) -> i64,

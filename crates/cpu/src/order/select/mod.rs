@@ -13,7 +13,7 @@ use std::ops::Range;
 use nthdim_core::op::QuantileMethod;
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{Dense, Kind, Result};
-use nthdim_order::{Codec, Key, MAX_TILE_WIDTH, Pick, Position, Wanted, tile_len};
+use nthdim_order::{Codec, Key, MAX_TILE_WIDTH, Neighbours, Position, Wanted, tile_len};
 use smallvec::SmallVec;
 
 use self::blend::Blend;
@@ -24,14 +24,14 @@ use super::sort::side_by_side;
 use super::{codec, complex, with_key};
 
 /// What is wanted from each lane.
-pub enum Statistic<'a> {
+pub enum LaneStatistic<'a> {
     Nth { rank: usize, reverse: bool },
     Quantiles { q: &'a [f64], method: QuantileMethod, skip_missing: bool, is_median: bool },
 }
 
 type Positions = SmallVec<[Option<Position>; 4]>;
 
-impl Statistic<'_> {
+impl LaneStatistic<'_> {
     /// The results for each lane.
     pub fn count(&self) -> usize {
         if let Self::Quantiles { q, .. } = self { q.len() } else { 1 }
@@ -59,7 +59,8 @@ impl Statistic<'_> {
             }
             Self::Quantiles { q, method, .. } => {
                 let rank = method.rank(q[result], present);
-                let (lower, weight) = (rank as i64 as usize, rank - rank as i64 as f64);
+                let lower = rank as i64 as usize;
+                let weight = rank - rank as i64 as f64;
                 Some(Position { lower, upper: lower + usize::from(weight > 0.0), weight })
             }
         }
@@ -88,7 +89,7 @@ fn ranks(positions: impl Iterator<Item = Option<Position>>) -> SmallVec<[usize; 
 pub fn reduce(
     x: &Dense,
     axes: AxisSet,
-    statistic: &Statistic<'_>,
+    statistic: &LaneStatistic<'_>,
     result: &mut Dense,
 ) -> Result<()> {
     if result.size() == 0 {
@@ -105,13 +106,13 @@ pub fn reduce(
 fn reduce_to<K: Key, O: Key>(
     x: &Dense,
     axes: AxisSet,
-    statistic: &Statistic<'_>,
+    statistic: &LaneStatistic<'_>,
     result: &mut Dense,
 ) -> Result<()> {
     let blend = Blend { from: x.dtype(), to: result.dtype(), is_median: statistic.is_median() };
     let output = result.cells_mut::<O>()?;
     if x.size() == 0 {
-        blend.write::<K, O>(&[Pick::missing()], output);
+        blend.write::<K, O>(&[Neighbours::missing()], output);
         let missing = output[0];
         output.fill(missing);
         return Ok(());
@@ -125,7 +126,7 @@ fn reduce_to<K: Key, O: Key>(
         (false, _) => lanes.batch(),
     };
     let output = (output, statistic.count(), lanes.count);
-    for_each_batch(&lanes, batch, output, |room: &mut Workspace<K>, batch, rows| {
+    for_each_batch(&lanes, batch, output, |room: &mut SelectScratch<K>, batch, rows| {
         room.picks.clear();
         if lanes.len >= SIFTED_LANE {
             picker.by_sifting(batch, room)?;
@@ -141,8 +142,8 @@ fn reduce_to<K: Key, O: Key>(
 
 /// What a thread keeps between batches.
 #[derive(Default)]
-struct Workspace<K> {
-    picks: SmallVec<[Pick<K>; 4]>,
+struct SelectScratch<K> {
+    picks: SmallVec<[Neighbours<K>; 4]>,
     buffer: Scratch,
     keys: Scratch,
     /// The positions for each number of missing elements that has come up in a short lane.
@@ -152,25 +153,27 @@ struct Workspace<K> {
 struct Picker<'a, K> {
     lanes: &'a Lanes<'a, K>,
     codec: Codec<K>,
-    statistic: &'a Statistic<'a>,
+    statistic: &'a LaneStatistic<'a>,
 }
 
 impl<K: Key> Picker<'_, K> {
     #[inline(always)]
-    fn pick(&self, position: Option<Position>, key_at: impl Fn(usize) -> K) -> Pick<K> {
-        position.map_or_else(Pick::missing, |Position { lower, upper, weight }| Pick {
+    fn pick(&self, position: Option<Position>, key_at: impl Fn(usize) -> K) -> Neighbours<K> {
+        position.map_or_else(Neighbours::missing, |Position { lower, upper, weight }| Neighbours {
             lower: self.codec.decode(key_at(lower)),
             upper: self.codec.decode(key_at(upper)),
             weight,
         })
     }
 
-    fn by_tiles(&self, batch: Range<usize>, room: &mut Workspace<K>) -> Result<()> {
-        let (len, width, count) = (self.lanes.len, K::width(), self.statistic.count());
-        room.picks.resize(batch.len() * count, Pick::missing());
+    fn by_tiles(&self, batch: Range<usize>, room: &mut SelectScratch<K>) -> Result<()> {
+        let len = self.lanes.len;
+        let width = K::width();
+        let count = self.statistic.count();
+        room.picks.resize(batch.len() * count, Neighbours::missing());
         let mut upcoming = self.lanes.upcoming(batch.end..batch.end + batch.len());
-        let (grid, tile) =
-            (self.lanes.read_grid(batch, &mut room.buffer)?, room.keys.get(tile_len::<K>(len))?);
+        let grid = self.lanes.read_grid(batch, &mut room.buffer)?;
+        let tile = room.keys.get(tile_len::<K>(len))?;
         let mut missing = [K::default(); MAX_TILE_WIDTH];
         for (first, picks) in (0..).step_by(width).zip(room.picks.chunks_mut(width * count)) {
             K::sort_tile(
@@ -194,7 +197,7 @@ impl<K: Key> Picker<'_, K> {
         Ok(())
     }
 
-    fn by_partitioning(&self, batch: Range<usize>, room: &mut Workspace<K>) -> Result<()> {
+    fn by_partitioning(&self, batch: Range<usize>, room: &mut SelectScratch<K>) -> Result<()> {
         let len = self.lanes.len;
         let spare = K::scratch_len(len);
         let aligned = if spare > 0 { len.next_multiple_of(MAX_TILE_WIDTH) } else { len };
@@ -210,7 +213,7 @@ impl<K: Key> Picker<'_, K> {
         Ok(())
     }
 
-    fn by_sifting(&self, batch: Range<usize>, room: &mut Workspace<K>) -> Result<()> {
+    fn by_sifting(&self, batch: Range<usize>, room: &mut SelectScratch<K>) -> Result<()> {
         let positions = |present| self.statistic.positions(present, self.lanes.len);
         for lane in select(self.lanes, batch, &self.codec, &|present| {
             self.statistic.ranks(present, self.lanes.len).into_vec()

@@ -6,7 +6,7 @@ use nthdim_core::{DType, Dense, Layout, Result, bail};
 use nthdim_order::Position;
 use smallvec::{SmallVec, smallvec};
 
-use super::Statistic;
+use super::LaneStatistic;
 use crate::compose::{apply_one, concat, reshape};
 use crate::order::{dense_as, elements};
 
@@ -35,13 +35,13 @@ impl Ranking {
     }
 
     #[inline]
-    pub(crate) fn statistic(&self) -> Statistic<'_> {
+    pub(crate) fn statistic(&self) -> LaneStatistic<'_> {
         match self.asked {
             OrderStatistic::Quantile { fractions, method, skip_missing } => {
                 let is_median = fractions == Fractions::Median;
-                Statistic::Quantiles { q: &self.q, method, skip_missing, is_median }
+                LaneStatistic::Quantiles { q: &self.q, method, skip_missing, is_median }
             }
-            OrderStatistic::Nth { reverse } => Statistic::Nth { rank: self.rank, reverse },
+            OrderStatistic::Nth { reverse } => LaneStatistic::Nth { rank: self.rank, reverse },
         }
     }
 

@@ -22,9 +22,11 @@ use crate::order::sort;
 
 /// From this length on, sifting beats partitioning a copy.
 pub const SIFTED_LANE: usize = 48 << 10;
+/// A band misses about once in 400 attempts, so after this many misses the data defeat sampling.
 const ATTEMPTS: u64 = 3;
-/// What a thread sifts before it hands in what it has found.
+/// The bytes that a thread sifts before it adds its findings to the shared tally.
 const STRETCH_BYTES: usize = 512 << 10;
+/// A longer lane gets longer tasks rather than more of them.
 const MOST_TASKS: usize = 1 << 12;
 
 /// The ascending, distinct ranks that are wanted from a lane with this many elements not missing.
@@ -92,7 +94,8 @@ fn plan<K: Key>(
     wanted: Ranks<'_>,
     attempts: u64,
 ) -> Result<Option<Tally<K>>> {
-    let (len, element) = (lanes.len, lanes.elements(lane));
+    let len = lanes.len;
+    let element = lanes.elements(lane);
     let mut sorted = sample::draw(len, sample::size_for_bands(len), attempts, element)?;
     sorted.iter_mut().for_each(|bits| *bits = codec.encode(*bits));
     sample::sort(&mut sorted)?;
@@ -150,10 +153,8 @@ fn by_sorting<K: Key>(
     wanted: Ranks<'_>,
 ) -> Result<Selected<K>> {
     let [mut buffer, mut sorted, mut scratch] = Default::default();
-    let (bits, sorted) = (
-        lanes.read(lane..lane + 1, 0..lanes.len, &mut buffer)?,
-        Scratch::get(&mut sorted, lanes.len)?,
-    );
+    let bits = lanes.read(lane..lane + 1, 0..lanes.len, &mut buffer)?;
+    let sorted = Scratch::get(&mut sorted, lanes.len)?;
     sort::arrange(codec, bits, lanes.len, Wanted::All, sorted, &mut scratch)?;
     let present = sorted.partition_point(|&bits| !codec.is_missing(bits));
     let ranks = wanted(present);

@@ -16,7 +16,7 @@ use crate::order::{LONG_LANE, codec};
 const SORTED_LANE: usize = 224;
 
 #[derive(Default)]
-struct Workspace<K> {
+struct TopKScratch<K> {
     minima: Scratch,
     keys: Scratch,
     order: Scratch,
@@ -28,11 +28,13 @@ struct Workspace<K> {
 
 /// Fills `result` with the positions of the first elements of each lane, in order.
 pub fn positions<K: Key>(x: &Dense, axis: usize, largest: bool, result: &mut Dense) -> Result<()> {
-    let (codec, len, k) = (codec::<K>(x.dtype(), largest), x.shape()[axis], result.shape()[axis]);
-    map_rows(x, axis, result, |room: &mut Workspace<K>, bits, rows| {
+    let codec = codec::<K>(x.dtype(), largest);
+    let len = x.shape()[axis];
+    let k = result.shape()[axis];
+    map_rows(x, axis, result, |scratch_space: &mut TopKScratch<K>, bits, rows| {
         if len <= SORTED_LANE || 2 * k > len {
-            let order = room.order.get(bits.len())?;
-            argsort::arrange(&codec, bits, len, Wanted::All, order, &mut room.scratch)?;
+            let order = scratch_space.order.get(bits.len())?;
+            argsort::arrange(&codec, bits, len, Wanted::All, order, &mut scratch_space.scratch)?;
             rows.chunks_mut(k)
                 .zip(order.chunks(len))
                 .for_each(|(row, order)| row.copy_from_slice(&order[..k]));
@@ -40,13 +42,14 @@ pub fn positions<K: Key>(x: &Dense, axis: usize, largest: bool, result: &mut Den
         }
         bits.chunks(len)
             .zip(rows.chunks_mut(k))
-            .try_for_each(|(bits, row)| room.first_of(&codec, bits, row))
+            .try_for_each(|(bits, row)| scratch_space.first_of(&codec, bits, row))
     })
 }
 
-impl<K: Key> Workspace<K> {
+impl<K: Key> TopKScratch<K> {
     fn first_of(&mut self, codec: &Codec<K>, bits: &[K], first: &mut [i64]) -> Result<()> {
-        let (k, width) = (first.len(), K::width());
+        let k = first.len();
+        let width = K::width();
         self.candidates.clear();
         if bits.len() / k < 4 * width {
             let bound = key_at_rank(codec, bits, k - 1, &mut self.keys)?;
@@ -55,8 +58,8 @@ impl<K: Key> Workspace<K> {
             // This length balances the work on the minima against that on `k` whole blocks.
             let block =
                 ((bits.len() / k * width).isqrt() / 2).max(2 * width).next_multiple_of(width);
-            let (minima, task) =
-                (self.minima.get(bits.len().div_ceil(block))?, (4 * LONG_LANE).div_ceil(block));
+            let minima = self.minima.get(bits.len().div_ceil(block))?;
+            let task = (4 * LONG_LANE).div_ceil(block);
             parallel::for_each(
                 bits.chunks(task * block).zip(minima.chunks_mut(task)),
                 |(bits, minima)| {

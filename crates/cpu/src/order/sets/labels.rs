@@ -13,28 +13,32 @@ use crate::order::lanes::TASK_ELEMENTS;
 
 /// Shorter arrays are sorted as quickly.
 const SHORTEST: usize = 1 << 13;
+/// This many slots take 256 kB, which stays in the second-level cache.
 const MOST_SLOTS: usize = 1 << 17;
 /// The slots for each value, so many that nearly every search ends at its first.
-const SPARSENESS: usize = 8;
-const LONGEST_SEARCH: usize = 16;
+const SLOTS_PER_KEY: usize = 8;
+/// A table in which a key needs more probes than this counts as crowded.
+const MOST_PROBES: usize = 16;
+/// Ctrl-C is noticed between tasks, so none may be longer than this.
 const MOST_PER_TASK: usize = 1 << 24;
+/// The keys that are encoded at a time, on the stack.
 const BLOCK: usize = 512;
 
 #[derive(Clone, Copy)]
-struct Label {
+struct DistinctKey {
     key: i64,
     count: usize,
     /// Where it first occurs.
     first: usize,
 }
 
-struct Table {
+struct HashTable {
     /// Indices into `labels`, or `u16::MAX`.
     slots: Vec<u16>,
-    labels: Vec<Label>,
+    labels: Vec<DistinctKey>,
 }
 
-impl Table {
+impl HashTable {
     fn new(slots: usize) -> Self {
         Self { slots: vec![u16::MAX; slots], labels: Vec::new() }
     }
@@ -50,7 +54,7 @@ impl Table {
     #[inline(always)]
     fn find(&self, key: i64) -> Result<usize, Option<usize>> {
         let home = self.home(key);
-        for slot in (home..home + LONGEST_SEARCH).map(|slot| slot & (self.slots.len() - 1)) {
+        for slot in (home..home + MOST_PROBES).map(|slot| slot & (self.slots.len() - 1)) {
             let index = usize::from(self.slots[slot]);
             if self.labels.get(index).ok_or(Some(slot))?.key == key {
                 return Ok(index);
@@ -61,10 +65,10 @@ impl Table {
 
     /// Counts `label` in, unless the table is crowded.
     #[inline(always)]
-    fn add(&mut self, label: Label) -> Option<()> {
+    fn add(&mut self, label: DistinctKey) -> Option<()> {
         match self.find(label.key) {
             Ok(index) => self.labels[index].count += label.count,
-            Err(_) if self.labels.len() * SPARSENESS >= self.slots.len() => return None,
+            Err(_) if self.labels.len() * SLOTS_PER_KEY >= self.slots.len() => return None,
             Err(slot) => {
                 self.slots[slot?] = self.labels.len() as u16;
                 self.labels.push(label);
@@ -93,24 +97,24 @@ fn each_block<K: Key>(
 }
 
 /// The table of all of `bits`, unless they are too varied.
-fn tabulate<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<Option<Table>> {
+fn tabulate<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<Option<HashTable>> {
     let slots = (bits.len() / 4).next_power_of_two().min(MOST_SLOTS);
     let threads = if bits.len() < LONG_LANE { 1 } else { parallel::threads() };
     let part = bits.len().div_ceil(threads).min(MOST_PER_TASK);
     let is_crowded = AtomicBool::new(false);
     let tables = parallel::map(bits.chunks(part).enumerate(), |(task, bits)| {
-        let mut table = Table::new(slots);
+        let mut table = HashTable::new(slots);
         let counted = each_block(codec, bits, |start, keys| {
             (!is_crowded.load(Relaxed)).then_some(())?;
             for (first, &key) in (task * part + start..).zip(keys) {
-                table.add(Label { key: key.into(), count: 1, first })?;
+                table.add(DistinctKey { key: key.into(), count: 1, first })?;
             }
             Some(())
         });
         is_crowded.fetch_or(counted.is_none(), Relaxed);
         Ok(counted.map(|()| table))
     })?;
-    let merge = |whole: Option<Table>, later: Option<Table>| {
+    let merge = |whole: Option<HashTable>, later: Option<HashTable>| {
         let mut whole = whole?;
         later?.labels.into_iter().try_for_each(|label| whole.add(label)).map(|()| whole)
     };
@@ -133,7 +137,7 @@ pub fn unique<K: Key>(
     if !extras.equal_nan && sorted().any(|label| label.key > codec.last_present().into()) {
         return Ok(None);
     }
-    let column = |field: fn(Label) -> usize| {
+    let column = |field: fn(DistinctKey) -> usize| {
         let cells: Vec<_> = sorted().map(|label| field(label) as i64).collect();
         Dense::from_slice(&cells, &[cells.len()])
     };
@@ -141,7 +145,8 @@ pub fn unique<K: Key>(
     values.cells_mut()?.iter_mut().zip(sorted()).for_each(|(to, label)| *to = bits[label.first]);
     let mut results = Results::from_buf([values]);
     if extras.positions {
-        let (mut ranks, mut inverse) = (vec![0; order.len()], Dense::empty(DType::I64, x.shape())?);
+        let mut ranks = vec![0; order.len()];
+        let mut inverse = Dense::empty(DType::I64, x.shape())?;
         (0i64..).zip(&order).for_each(|(rank, &index)| ranks[index] = rank);
         let tasks = bits.chunks(TASK_ELEMENTS).zip(inverse.cells_mut()?.chunks_mut(TASK_ELEMENTS));
         parallel::for_each_in_runs(

@@ -10,7 +10,7 @@ use nthdim_order::{Codec, Key, KeyRange, Packing, Wanted};
 
 use super::buckets::{self, Keys, new_scratch, split_off};
 use super::counting;
-use super::{Elements, arrange_keys};
+use super::{ElementKeys, arrange_keys};
 use crate::order::lanes::{TASK_ELEMENTS, map_rows};
 use crate::order::scratch::Scratch;
 use crate::order::{LONG_LANE, codec};
@@ -22,7 +22,8 @@ pub fn along<K: Key>(
     wanted: Wanted<'_>,
     result: &mut Dense,
 ) -> Result<()> {
-    let (codec, len) = (codec::<K>(x.dtype(), descending), x.shape()[axis]);
+    let codec = codec::<K>(x.dtype(), descending);
+    let len = x.shape()[axis];
     map_rows(x, axis, result, |scratch, bits, rows| {
         arrange(&codec, bits, len, wanted, rows, scratch)
     })
@@ -37,7 +38,7 @@ pub fn arrange<K: Key>(
     order: &mut [i64],
     scratch: &mut Scratch,
 ) -> Result<()> {
-    if len >= 256 && len == bits.len() && count_off_if_in_order(codec, bits, order)? {
+    if len >= 256 && len == bits.len() && number_if_monotonic(codec, bits, order)? {
         return Ok(());
     }
     let packing = Packing::new(*codec, key_range(codec, bits)?, len);
@@ -61,16 +62,17 @@ pub fn arrange<K: Key>(
         }
         match wanted {
             _ if packing.is_exact() => {}
-            Wanted::All => packed.settle(order, scratch)?,
-            Wanted::Ranks(ranks) => packed.settle_ranks(order, ranks, scratch)?,
+            Wanted::All => packed.break_ties(order, scratch)?,
+            Wanted::Ranks(ranks) => packed.break_ties_at_ranks(order, ranks, scratch)?,
         }
     }
     Ok(())
 }
 
 /// Writes the positions of a lane that is sorted or strictly reversed, and says whether it is.
-fn count_off_if_in_order<K: Key>(codec: &Codec<K>, bits: &[K], order: &mut [i64]) -> Result<bool> {
-    let (len, reversed) = (bits.len(), codec.tie_key(bits[0]) > codec.tie_key(bits[1]));
+fn number_if_monotonic<K: Key>(codec: &Codec<K>, bits: &[K], order: &mut [i64]) -> Result<bool> {
+    let len = bits.len();
+    let reversed = codec.tie_key(bits[0]) > codec.tie_key(bits[1]);
     let is_in_order = |first: usize, count: usize| {
         K::is_in_order(codec, &bits[first..len.min(first + count + 1)], reversed)
     };
@@ -97,6 +99,7 @@ fn count_off_if_in_order<K: Key>(codec: &Codec<K>, bits: &[K], order: &mut [i64]
 }
 
 fn key_range<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<KeyRange<K>> {
+    /// A piece of the widest keys takes 16 kB, half of a first-level cache.
     const PIECE: usize = 2048;
     let range = |bits: &[K]| {
         let pieces = bits.chunks(PIECE).map(|piece| K::key_range(codec, piece));
@@ -138,9 +141,9 @@ impl<K: Key> Packed<'_, K> {
 
     /// Turns sorted integers into positions, ordering those that share a prefix on the way.
     #[inline]
-    fn settle(&self, mut sorted: &mut [i64], scratch: &mut Scratch) -> Result<()> {
+    fn break_ties(&self, mut sorted: &mut [i64], scratch: &mut Scratch) -> Result<()> {
         if sorted.len() < LONG_LANE {
-            return self.settle_runs(sorted, scratch);
+            return self.break_ties_in_runs(sorted, scratch);
         }
         let mut tasks = Vec::new();
         while !sorted.is_empty() {
@@ -151,24 +154,25 @@ impl<K: Key> Packed<'_, K> {
         // A very long run is worth all the threads by itself.
         let (long, short): (Vec<_>, Vec<_>) =
             tasks.into_iter().partition(|task| task.len() > 8 * TASK_ELEMENTS);
-        long.into_iter().try_for_each(|sorted| self.settle_runs(sorted, scratch))?;
+        long.into_iter().try_for_each(|sorted| self.break_ties_in_runs(sorted, scratch))?;
         parallel::for_each_with(short, new_scratch, |scratch, sorted| {
-            self.settle_runs(sorted, scratch)
+            self.break_ties_in_runs(sorted, scratch)
         })
     }
 
-    fn settle_runs(&self, mut sorted: &mut [i64], scratch: &mut Scratch) -> Result<()> {
+    fn break_ties_in_runs(&self, mut sorted: &mut [i64], scratch: &mut Scratch) -> Result<()> {
         loop {
             let distinct = K::unpack_distinct(&self.packing, sorted);
             sorted = &mut sorted[distinct..];
             let Some(&first) = sorted.first() else { return Ok(()) };
-            let (last, mut reach) = (self.packing.sharing_prefix(first).1, 4);
+            let last = self.packing.sharing_prefix(first).1;
+            let mut reach = 4;
             while sorted.get(reach).is_some_and(|&packed| packed <= last) {
                 reach *= 4;
             }
             let len = sorted[..reach.min(sorted.len())].partition_point(|&packed| packed <= last);
-            let (run, prefix) =
-                (split_off(&mut sorted, |_| len.max(1)), self.packing.prefix(first));
+            let run = split_off(&mut sorted, |_| len.max(1));
+            let prefix = self.packing.prefix(first);
             if prefix >= self.packing.missing_prefix() || self.has_one_value(run)? {
                 self.unpack(run)?;
                 continue;
@@ -183,14 +187,15 @@ impl<K: Key> Packed<'_, K> {
             if finer.packing.is_exact() {
                 finer.unpack(run)?
             } else {
-                finer.settle_runs(run, scratch)?
+                finer.break_ties_in_runs(run, scratch)?
             }
         }
     }
 
     /// Whether the elements all tie.
     fn has_one_value(&self, packed: &[i64]) -> Result<bool> {
-        let (first, key) = (self.element(packed[0]), |bits| self.packing.tie_key(bits));
+        let first = self.element(packed[0]);
+        let key = |bits| self.packing.tie_key(bits);
         let check = |packed: &[i64]| {
             Ok(packed
                 .iter()
@@ -213,23 +218,26 @@ impl<K: Key> Packed<'_, K> {
 
     /// Turns partitioned integers into positions. That is right unless a wanted rank shares its prefix
     /// with an element of another value, and then they are sorted.
-    fn settle_ranks(
+    fn break_ties_at_ranks(
         &self,
         packed: &mut [i64],
         ranks: &[usize],
         scratch: &mut Scratch,
     ) -> Result<()> {
+        /// Each rank costs a scan of the lane, and beyond this many a sort is the better choice.
         const MOST_CHECKS: usize = 8;
-        let is_settled = |packed: &[i64], at_rank: i64| {
+        let has_no_false_tie = |packed: &[i64], at_rank: i64| {
             let (low, high) = self.packing.sharing_prefix(at_rank);
-            let (key, mut alike) = (self.packing.tie_key(self.element(at_rank)), [0; 512]);
+            let key = self.packing.tie_key(self.element(at_rank));
+            let mut alike = [0; 512];
             packed.chunks(alike.len()).all(|block| {
                 let found = i64::sift(&Codec::identity(), block, low, high, &mut alike).kept;
                 alike[..found].iter().all(|&other| self.packing.tie_key(self.element(other)) == key)
             })
         };
         let chunks = || packed.chunks(LONG_LANE);
-        let check = |chunk: &[i64]| Ok(ranks.iter().all(|&rank| is_settled(chunk, packed[rank])));
+        let check =
+            |chunk: &[i64]| Ok(ranks.iter().all(|&rank| has_no_false_tie(chunk, packed[rank])));
         if ranks.len() <= MOST_CHECKS
             && if packed.len() <= LONG_LANE {
                 check(packed)?
@@ -240,7 +248,7 @@ impl<K: Key> Packed<'_, K> {
             return self.unpack(packed);
         }
         sort_in_place(packed, scratch)?;
-        self.settle(packed, scratch)
+        self.break_ties(packed, scratch)
     }
 }
 
@@ -250,5 +258,5 @@ fn sort_in_place(keys: &mut [i64], scratch: &mut Scratch) -> Result<()> {
     }
     let bits = scratch.get(keys.len())?;
     bits.copy_from_slice(keys);
-    buckets::arrange(&Elements { codec: &Codec::identity(), bits }, Wanted::All, keys)
+    buckets::arrange(&ElementKeys { codec: &Codec::identity(), bits }, Wanted::All, keys)
 }

@@ -13,11 +13,15 @@ use nthdim_order::{Codec, Key, Wanted};
 use crate::order::sample;
 use crate::order::scratch::Scratch;
 
+/// A chunk and its scratch space fit a second-level cache of 1 MB while it is split into buckets.
 const CHUNK_BYTES: usize = 256 << 10;
+/// The size to aim for, at which a bucket and its scratch space fit that cache while it is sorted.
 const BUCKET_BYTES: usize = 384 << 10;
+/// With more buckets, a chunk's share of each would be only a few cache lines.
 const MOST_BUCKETS: usize = 2048;
+/// This many keep the size of a typical bucket within about a quarter of the mean.
 const SAMPLES_PER_BUCKET: usize = 16;
-/// What a partition splits at a time, in the first cache.
+/// The bytes that a partition splits at a time. With their scratch space they fit a first-level cache.
 const BLOCK_BYTES: usize = 12 << 10;
 
 /// The keys of a lane, made on demand.
@@ -79,8 +83,10 @@ fn sort<K: Key>(keys: &dyn Keys<K>, output: &mut [K]) -> Result<()> {
     let (buckets, chunk) =
         (splitters.len() + 1, CHUNK_BYTES / size_of::<K>() * (buckets / 512).max(1));
 
-    let (mut chunks, mut ends) = (Scratch::default(), Scratch::default());
-    let (chunks, ends) = (chunks.get::<K>(len)?, ends.get::<u32>(len.div_ceil(chunk) * buckets)?);
+    let mut chunks = Scratch::default();
+    let mut ends = Scratch::default();
+    let chunks = chunks.get::<K>(len)?;
+    let ends = ends.get::<u32>(len.div_ceil(chunk) * buckets)?;
     let tasks = chunks.chunks_mut(chunk).zip(ends.chunks_mut(buckets)).enumerate();
     parallel::for_each_with(tasks, new_scratch, |scratch, (index, (chunk_keys, ends))| {
         keys.fill(index * chunk, chunk_keys);
@@ -93,7 +99,8 @@ fn sort<K: Key>(keys: &dyn Keys<K>, output: &mut [K]) -> Result<()> {
     for ends in ends.chunks(buckets) {
         bucket_ends.iter_mut().zip(ends).for_each(|(total, &end)| *total += end as usize);
     }
-    let (mut tasks, mut rest) = (Vec::new(), output);
+    let mut tasks = Vec::new();
+    let mut rest = output;
     for (bucket, end) in bucket_ends.into_iter().enumerate() {
         let place = split_off(&mut rest, |rest| end + rest - len);
         let most = if sole_key(&splitters, bucket).is_some() { chunk } else { usize::MAX };
@@ -117,7 +124,9 @@ fn sort<K: Key>(keys: &dyn Keys<K>, output: &mut [K]) -> Result<()> {
 
 /// Writes the lane, back to front if `reversed`, and says whether that left it sorted.
 fn copy_if_sorted<K: Key>(keys: &dyn Keys<K>, reversed: bool, output: &mut [K]) -> Result<bool> {
-    let (len, chunk, sorted) = (output.len(), CHUNK_BYTES / size_of::<K>(), AtomicBool::new(true));
+    let len = output.len();
+    let chunk = CHUNK_BYTES / size_of::<K>();
+    let sorted = AtomicBool::new(true);
     parallel::for_each(output.chunks_mut(chunk).enumerate(), |(index, place)| {
         if sorted.load(Ordering::Relaxed) {
             let start = index * chunk;
@@ -141,13 +150,15 @@ fn partition<K: Key>(
     ranks: &[usize],
     output: &mut [K],
 ) -> Result<()> {
-    let (len, block) = (output.len(), BLOCK_BYTES / size_of::<K>());
+    let len = output.len();
+    let block = BLOCK_BYTES / size_of::<K>();
     let chunk = block * 32;
     let blocks = |first: usize| {
         (first..len.min(first + chunk)).step_by(block).map(|at| (at, block.min(len - at)))
     };
     let counts = parallel::map((0..len).step_by(chunk), |first| {
-        let (mut buffer, mut counts) = (Scratch::default(), vec![0; splitters.len() + 1]);
+        let mut buffer = Scratch::default();
+        let mut counts = vec![0; splitters.len() + 1];
         for (at, len) in blocks(first) {
             let buffer = buffer.get(len)?;
             keys.fill(at, buffer);
@@ -156,13 +167,14 @@ fn partition<K: Key>(
                 .map(|&splitter| K::count_below(&Codec::identity(), buffer, splitter));
             let mut start = 0;
             for (count, end) in counts.iter_mut().zip(ends.chain([len])) {
-                (*count, start) = (*count + end - start, end);
+                *count = *count + end - start;
+                start = end;
             }
         }
         Ok(counts)
     })?;
 
-    // The buckets that hold a wanted rank and more than one key stay keys until they are arranged.
+    // A bucket needs more work if it holds a wanted rank and differing keys. It is decoded only after that.
     let mut start = 0;
     let unsettled: Vec<_> = (0..=splitters.len())
         .map(|bucket| {
@@ -174,7 +186,7 @@ fn partition<K: Key>(
             (range, inside)
         })
         .collect();
-    let tasks = carve(output, &counts).into_iter().enumerate();
+    let tasks = places_by_chunk(output, &counts).into_iter().enumerate();
     parallel::for_each_with(tasks, new_scratch, |scratch, (index, mut places)| {
         let mut lens = vec![0; places.len()];
         for (at, len) in blocks(index * chunk) {
@@ -191,7 +203,7 @@ fn partition<K: Key>(
                 place.copy_from_slice(&piece[..place.len()]);
             }
         }
-        // What is left over then must not keep the bytes of a freed array.
+        // Such a race leaves places unwritten, which must not expose the bytes of a freed array.
         for (place, (_, inside)) in places.iter_mut().zip(&unsettled).filter(|x| !x.0.is_empty()) {
             place.fill(keys.at(0));
             if inside.is_empty() {
@@ -213,7 +225,7 @@ fn partition<K: Key>(
 }
 
 /// Cuts `output` into the place of each chunk's share of each bucket, given `counts[chunk][bucket]`.
-fn carve<'a, T>(mut output: &'a mut [T], counts: &[Vec<usize>]) -> Vec<Vec<&'a mut [T]>> {
+fn places_by_chunk<'a, T>(mut output: &'a mut [T], counts: &[Vec<usize>]) -> Vec<Vec<&'a mut [T]>> {
     let buckets = counts.first().map_or(0, Vec::len);
     let mut places: Vec<_> = counts.iter().map(|_| Vec::with_capacity(buckets)).collect();
     for bucket in 0..buckets {
@@ -226,7 +238,8 @@ fn carve<'a, T>(mut output: &'a mut [T], counts: &[Vec<usize>]) -> Vec<Vec<&'a m
 
 /// Takes the front off `rest`; `len` is told how much there is.
 pub fn split_off<'a, T>(rest: &mut &'a mut [T], len: impl FnOnce(usize) -> usize) -> &'a mut [T] {
-    let (len, front) = (len(rest.len()), std::mem::take(rest));
+    let len = len(rest.len());
+    let front = std::mem::take(rest);
     let (front, back) = front.split_at_mut(len);
     *rest = back;
     front

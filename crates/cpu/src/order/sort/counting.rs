@@ -74,9 +74,12 @@ pub fn argsorts<K: Key>(packing: &Packing<K>, len: usize) -> bool {
 }
 
 pub fn argsort<K: Key>(packing: &Packing<K>, bits: &[K], order: &mut [i64]) -> Result<()> {
+    /// The prefixes of a block take 8 kB, and so stay in the first-level cache.
     const BLOCK: usize = 1024;
+    /// How many elements ahead the places of scattered writes are prefetched.
     const AHEAD: usize = 24;
-    let (prefixes, chunk) = (packing.missing_prefix() as usize + 1, chunk_len(bits.len()));
+    let prefixes = packing.missing_prefix() as usize + 1;
+    let chunk = chunk_len(bits.len());
     let unplaced = packing.without_positions();
     let for_each_block = |bits: &[K], visit: &mut dyn FnMut(&[i64], usize)| {
         let mut block = [0; BLOCK + AHEAD];
@@ -99,14 +102,17 @@ pub fn argsort<K: Key>(packing: &Packing<K>, bits: &[K], order: &mut [i64]) -> R
             .for_each(|counts| start += std::mem::replace(&mut counts[prefix], start));
     }
     // With few streams the next line of each stays in the cache; with many, fetch just in time.
-    let (places, reach) = (shared(order), if prefixes > 4096 { 0 } else { 8 });
+    let places = shared(order);
+    let reach = if prefixes > 4096 { 0 } else { 8 };
     let starts = cursors.clone();
     parallel::for_each(
         cursors.iter_mut().zip(bits.chunks(chunk)).enumerate(),
         |(index, (cursors, bits))| {
             let mut next = (index * chunk) as i64;
             for_each_block(bits, &mut |block, len| {
-                let (cursors, places) = (&mut cursors[..], places);
+                let cursors = &mut cursors[..];
+                // A copy of the captured slice can stay in registers during the loop.
+                let places: &[_] = places;
                 for ((&prefix, &later), position) in
                     block[..len].iter().zip(&block[AHEAD..]).zip(next..)
                 {

@@ -25,7 +25,8 @@ pub fn along<K: Key>(
     wanted: Wanted<'_>,
     result: &mut Dense,
 ) -> Result<()> {
-    let (codec, len) = (codec::<K>(x.dtype(), descending), x.shape()[axis]);
+    let codec = codec::<K>(x.dtype(), descending);
+    let len = x.shape()[axis];
     map_rows(x, axis, result, |scratch, bits, rows| {
         arrange(&codec, bits, len, wanted, rows, scratch)
     })
@@ -49,7 +50,7 @@ pub fn arrange<K: Key>(
             if matches!(wanted, Wanted::All) && counting::sorts::<K>(len) {
                 counting::sort(codec, bits, row)?;
             } else {
-                buckets::arrange(&Elements { codec, bits }, wanted, row)?;
+                buckets::arrange(&ElementKeys { codec, bits }, wanted, row)?;
             }
         }
     }
@@ -87,12 +88,12 @@ pub fn arrange_keys<K: Key>(
 }
 
 /// The keys of a lane's elements.
-pub struct Elements<'a, K> {
+pub struct ElementKeys<'a, K> {
     pub codec: &'a Codec<K>,
     pub bits: &'a [K],
 }
 
-impl<K: Key> Keys<K> for Elements<'_, K> {
+impl<K: Key> Keys<K> for ElementKeys<'_, K> {
     fn at(&self, index: usize) -> K {
         self.codec.encode(self.bits[index])
     }

@@ -13,9 +13,11 @@ use crate::order::lanes::{TASK_ELEMENTS, map_rows};
 use crate::order::scratch::Scratch;
 
 pub fn rank<K: Key>(x: &Dense, axis: usize, method: RankMethod, result: &mut Dense) -> Result<()> {
-    let (codec, len) = (codec::<K>(x.dtype(), false), x.shape()[axis]);
+    let codec = codec::<K>(x.dtype(), false);
+    let len = x.shape()[axis];
     map_rows(x, axis, result, |[order, keys, scratch]: &mut [Scratch; 3], bits: &[K], ranks| {
-        let (order, keys) = (order.get(bits.len())?, keys.get::<K>(len)?);
+        let order = order.get(bits.len())?;
+        let keys = keys.get::<K>(len)?;
         argsort::arrange(&codec, bits, len, Wanted::All, order, scratch)?;
         for ((bits, order), ranks) in
             bits.chunks(len).zip(order.chunks(len)).zip(shared(ranks).chunks(len))
@@ -30,7 +32,7 @@ pub fn rank<K: Key>(x: &Dense, axis: usize, method: RankMethod, result: &mut Den
                     Ok(())
                 },
             )?;
-            let lane = Sorted { keys, order, last_present: codec.last_present(), method };
+            let lane = SortedLane { keys, order, last_present: codec.last_present(), method };
             let chunks =
                 (0..len).step_by(TASK_ELEMENTS).map(|first| first..len.min(first + TASK_ELEMENTS));
             let chunks = chunks.scan(0, |distinct, chunk| {
@@ -53,19 +55,20 @@ pub fn rank<K: Key>(x: &Dense, axis: usize, method: RankMethod, result: &mut Den
 }
 
 /// A lane's keys in order, and the positions that they came from.
-struct Sorted<'a, K> {
+struct SortedLane<'a, K> {
     keys: &'a [K],
     order: &'a [i64],
     last_present: K,
     method: RankMethod,
 }
 
-impl<K: Key> Sorted<'_, K> {
+impl<K: Key> SortedLane<'_, K> {
     /// Writes the ranks of the elements at these places, below which are `distinct` other keys.
     fn write(&self, places: Range<usize>, mut distinct: usize, ranks: &[AtomicI64]) {
         let mut place = places.start;
         for tied in self.keys[places.clone()].chunk_by(|a, b| a == b) {
-            let (key, mut run) = (tied[0], place..place + tied.len());
+            let key = tied[0];
+            let mut run = place..place + tied.len();
             // The runs at the two ends may go on outside.
             if run.start == places.start {
                 run.start = self.keys[..run.start].partition_point(|&other| other < key);

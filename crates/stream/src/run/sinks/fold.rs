@@ -7,7 +7,7 @@ use std::time::Duration;
 use nthdim_core::op::{Output, Results};
 use nthdim_core::{Dense, Error, Region, Result, parallel};
 use nthdim_cpu::compose::place;
-use nthdim_cpu::{Fold, Folder, Partial};
+use nthdim_cpu::{Fold, Partial, TileFolder};
 
 use super::{
     Collector, Instruction, Reply, Tile, TileConsumer, WorkerSink, in_memory, misdirected,
@@ -26,7 +26,7 @@ const POLL_EVERY: Duration = Duration::from_millis(20);
 /// Merges the partial results of tiles in their turn, so that sums do not depend on the threads.
 pub struct FoldSink<'a> {
     sink: &'a Sink,
-    folder: Folder<'a>,
+    folder: TileFolder<'a>,
     merged: Mutex<Merged>,
     turn_passed: Condvar,
 }
@@ -45,7 +45,7 @@ impl<'a> FoldSink<'a> {
     pub fn new(sink: &'a Sink, fold: &'a Fold, input: &'a Output, turn: usize) -> Self {
         Self {
             sink,
-            folder: Folder { fold, input, outputs: &sink.outputs },
+            folder: TileFolder { fold, input, outputs: &sink.outputs },
             merged: Mutex::new(Merged { turn, ..Merged::default() }),
             turn_passed: Condvar::new(),
         }

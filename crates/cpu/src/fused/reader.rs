@@ -11,7 +11,7 @@ const SLAB_BYTES: usize = 2 << 20;
 /// The most cache lines that a slab takes from each column.
 const SLAB_LINES: usize = 16;
 
-/// Some rows of a transposed source, put in order.
+/// Some rows of a transposed input, put in order.
 #[derive(Default)]
 pub(super) struct Slab {
     /// The flat indices of the elements held.
@@ -20,7 +20,7 @@ pub(super) struct Slab {
 }
 
 /// One input, broadcast to the loop's shape.
-pub(super) struct Source<'a> {
+pub(super) struct InputReader<'a> {
     dtype: DType,
     /// The bytes in an element.
     pub size: usize,
@@ -32,10 +32,11 @@ pub(super) struct Source<'a> {
     planes: Option<Box<Layout>>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> InputReader<'a> {
     #[inline]
     pub fn new(x: &'a Dense, shape: &[usize], order: Option<&[usize]>) -> Result<Self> {
-        let (dtype, start) = (x.dtype(), x.layout().offset());
+        let dtype = x.dtype();
+        let start = x.layout().offset();
         let cells = x.cells::<u8>();
         let cells = &cells[..cells.len() & !(dtype.size() - 1)];
         let len = shape.iter().product();
@@ -45,8 +46,8 @@ impl<'a> Source<'a> {
             _ => None,
         };
         let rows = Rows { start, len, step: step.unwrap_or(0), stride: 0 };
-        let source = Self { dtype, size: dtype.size(), cells, rows, row_count: 1, planes: None };
-        if step.is_some() { Ok(source) } else { source.strided(x.layout(), shape, order) }
+        let reader = Self { dtype, size: dtype.size(), cells, rows, row_count: 1, planes: None };
+        if step.is_some() { Ok(reader) } else { reader.strided(x.layout(), shape, order) }
     }
 
     fn strided(mut self, own: &Layout, shape: &[usize], order: Option<&[usize]>) -> Result<Self> {
@@ -70,7 +71,7 @@ impl<'a> Source<'a> {
         self.rows.step == 0 && self.row_count == 1
     }
 
-    /// Whether [`Source::lend`] always succeeds.
+    /// Whether [`InputReader::borrow_range`] always succeeds.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.rows.step == 1 && self.row_count == 1
@@ -87,8 +88,8 @@ impl<'a> Source<'a> {
 
     /// All the elements, if they lie side by side.
     #[inline]
-    pub fn lend_all(&self) -> Option<&'a [u8]> {
-        self.lend(0, self.rows.len).filter(|_| self.is_contiguous())
+    pub fn borrow_all(&self) -> Option<&'a [u8]> {
+        self.borrow_range(0, self.rows.len).filter(|_| self.is_contiguous())
     }
 
     /// The position of the element with this flat index, its row within its plane, and its column.
@@ -109,7 +110,7 @@ impl<'a> Source<'a> {
 
     /// The `len` elements from `index` on, if they lie side by side.
     #[inline(always)]
-    pub fn lend(&self, index: usize, len: usize) -> Option<&'a [u8]> {
+    pub fn borrow_range(&self, index: usize, len: usize) -> Option<&'a [u8]> {
         if self.rows.step != 1 {
             return None;
         }
@@ -136,7 +137,7 @@ impl<'a> Source<'a> {
         if rows * len >= 4 * super::BLOCK { rows } else { 0 }
     }
 
-    /// As [`Source::gather`], for a reader that goes in order up to flat index `end`.
+    /// As [`InputReader::gather`], for a caller that goes in order up to flat index `end`.
     pub fn gather_through(
         &self,
         slab: &mut Slab,
@@ -144,7 +145,8 @@ impl<'a> Source<'a> {
         end: usize,
         mut out: &mut [u8],
     ) -> Result<()> {
-        let (Rows { len, step, .. }, size) = (self.rows, self.size);
+        let Rows { len, step, .. } = self.rows;
+        let size = self.size;
         if slab.buffer.is_none() {
             slab.buffer = Some(Dense::empty(self.dtype, &[self.slab_rows(), len])?);
         }
@@ -154,10 +156,8 @@ impl<'a> Source<'a> {
                 let (start, row, _) = self.locate(first);
                 let rows =
                     self.slab_rows().min(self.row_count - row).min((end - first).div_ceil(len));
-                let (to, from) = (
-                    Layout::contiguous(&[rows, len])?,
-                    Layout::new(&[rows, len], &[1, step], start)?,
-                );
+                let to = Layout::contiguous(&[rows, len])?;
+                let from = Layout::new(&[rows, len], &[1, step], start)?;
                 nthdim_kernels::copy::strided(
                     self.dtype,
                     (buffer.cells_mut()?, &to),
@@ -166,10 +166,8 @@ impl<'a> Source<'a> {
                 )?;
                 slab.held = first..first + rows * len;
             }
-            let (part, count) = (
-                &buffer.cells()[(index - slab.held.start) * size..],
-                (slab.held.end - index).min(out.len() / size),
-            );
+            let part = &buffer.cells()[(index - slab.held.start) * size..];
+            let count = (slab.held.end - index).min(out.len() / size);
             let filled;
             (filled, out) = out.split_at_mut(count * size);
             filled.copy_from_slice(&part[..count * size]);
@@ -182,7 +180,8 @@ impl<'a> Source<'a> {
     pub fn gather(&self, level: Level, mut index: usize, mut out: &mut [u8]) {
         let shift = self.size.trailing_zeros();
         while !out.is_empty() {
-            let ((start, row, column), wanted) = (self.locate(index), out.len() >> shift);
+            let (start, row, column) = self.locate(index);
+            let wanted = out.len() >> shift;
             let len = wanted.min(self.rows.len - column);
             let whole_rows = column == 0 && wanted > len;
             let count = len * if whole_rows { (wanted / len).min(self.row_count - row) } else { 1 };
@@ -196,16 +195,16 @@ impl<'a> Source<'a> {
 
 /// The inputs of a loop over `shape`, which is not empty, with its axes in `order` from outer to inner.
 #[inline]
-pub(super) fn sources<'a>(
+pub(super) fn readers<'a>(
     inputs: &[&'a Dense],
     replacements: &'a [(usize, Dense)],
     shape: &[usize],
     order: Option<&[usize]>,
-) -> Result<SmallVec<[Source<'a>; 3]>> {
-    let mut sources = SmallVec::new();
+) -> Result<SmallVec<[InputReader<'a>; 3]>> {
+    let mut readers = SmallVec::new();
     for (position, &input) in inputs.iter().enumerate() {
         let input = replacements.iter().find(|x| x.0 == position).map_or(input, |x| &x.1);
-        sources.push(Source::new(input, shape, order)?);
+        readers.push(InputReader::new(input, shape, order)?);
     }
-    Ok(sources)
+    Ok(readers)
 }
