@@ -20,7 +20,7 @@ NOT_OF_VALUES = {
     *["set_options", "empty", "empty_like", "from_dlpack", "wrap", "resize", "einsum_path"],
     *["shape", "size", "shares_memory", "may_share_memory", "savez", "savez_compressed"],
     *["savetxt", "array_repr", "array_str", "array2string", "ndarray", "fromfile", "loadtxt"],
-    *["array_equiv", "genfromtxt", "append", "insert", "delete", "tofile", "dump"],
+    *["genfromtxt", "append", "insert", "delete", "tofile", "dump"],
 }
 
 
@@ -180,6 +180,11 @@ def test_what_needs_no_length_is_not_refused(call):
         leaves(call(x[x[:, 0] > 4])), leaves(call(nd.array(values[2:]))), strict=True
     ):
         np.testing.assert_allclose(got, wanted)
+
+
+def test_numpy_is_told_that_a_size_is_unknown():
+    x = nd.lazy(np.ones((4, 3)))
+    assert [np.size(x[x[:, 0] > 0], axis) for axis in (0, 1, None)] == [None, 3, None]
 
 
 def test_errors_show_the_unknown_length():

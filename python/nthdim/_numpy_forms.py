@@ -5,6 +5,7 @@ A form returns `NotImplemented` for a call that is NumPy's work after all.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -217,7 +218,10 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 @_form(np.size)
 def _size(a: Any, axis: Any = None) -> Any:
-    return a.size if axis is None else _by_shape_alone(np.size)(a, axis)
+    if axis is None:
+        return a.size
+    lengths = [a.shape[each] for each in normalize_axis_tuple(axis, a.ndim)]
+    return None if None in lengths else math.prod(lengths)
 
 
 @_form(np.trace)
@@ -227,6 +231,8 @@ def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any =
 
 @_form(np.array_equiv)
 def _array_equiv(a1: Any, a2: Any) -> bool:
+    # Persisting finds a length that depends on the data.
+    a1, a2 = (nd.persist(x)[0] if None in np.shape(x) else x for x in (a1, a2))
     try:
         np.broadcast_shapes(np.shape(a1), np.shape(a2))
     except ValueError:
