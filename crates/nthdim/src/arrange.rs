@@ -5,7 +5,7 @@ use nthdim_core::shape::{self, AxisSet, Tuple};
 use nthdim_core::{ByteOrder, DType, Layout, Lengths, Rearrange, Result, Shape, Strides, bail};
 
 use crate::Array;
-use crate::array::{Route, State};
+use crate::array::{Backing, Route};
 use crate::create::diagonal_corner;
 
 /// Puts the name of an operation in front of its error.
@@ -41,11 +41,11 @@ impl Array {
 
     /// How the elements lie. An array outside memory counts as a view of a row-major one.
     fn placement(&self) -> Option<Layout> {
-        match &self.state {
-            State::Memory(dense) => Some(dense.layout().clone()),
-            State::Device(tensor) => Some(tensor.layout().clone()),
-            State::Deferred(deferred) => deferred.place().ok(),
-            State::Stored(stored) => {
+        match &self.backing {
+            Backing::Memory(dense) => Some(dense.layout().clone()),
+            Backing::Device(tensor) => Some(tensor.layout().clone()),
+            Backing::Deferred(deferred) => deferred.place().ok(),
+            Backing::Stored(stored) => {
                 let (picks, axes) = stored.window()?.as_picks();
                 Layout::contiguous(&picks.shape()).ok()?.select_axes(axes).ok()
             }

@@ -56,7 +56,7 @@ use crate::{device, exec, store};
 /// # Ok::<(), nthdim::Error>(())
 /// ```
 pub struct Array {
-    pub(crate) state: State,
+    pub(crate) backing: Backing,
 }
 
 impl Clone for Array {
@@ -64,20 +64,20 @@ impl Clone for Array {
     /// [`Array::copy`] for one that does not.
     #[inline]
     fn clone(&self) -> Self {
-        Self { state: self.state.clone() }
+        Self { backing: self.backing.clone() }
     }
 }
 
 /// Where the elements are.
 #[derive(Clone, Debug)]
-pub(crate) enum State {
+pub(crate) enum Backing {
     Memory(Dense),
     Stored(Stored),
     Deferred(Deferred),
     Device(Box<Tensor>),
 }
 
-/// How this thread reaches the elements of an array. Operations match on this, not on [`State`].
+/// How this thread reaches the elements of an array. Operations match on this, not on [`Backing`].
 #[derive(Clone, Copy)]
 pub(crate) enum Route<'a> {
     Memory(&'a Dense),
@@ -91,41 +91,41 @@ pub(crate) enum Route<'a> {
 impl From<Dense> for Array {
     #[inline]
     fn from(dense: Dense) -> Self {
-        Self { state: State::Memory(dense) }
+        Self { backing: Backing::Memory(dense) }
     }
 }
 
 impl Array {
     #[inline]
     pub(crate) fn route(&self) -> Route<'_> {
-        match &self.state {
-            State::Memory(dense) if graph::is_captured(dense) => Route::Captured,
-            State::Stored(_) | State::Device(_) if graph::is_tracing() => Route::Captured,
-            State::Memory(dense) => Route::Memory(dense),
-            State::Stored(stored) => Route::Stored(stored),
-            State::Deferred(deferred) => Route::Deferred(deferred),
-            State::Device(tensor) => Route::Device(tensor),
+        match &self.backing {
+            Backing::Memory(dense) if graph::is_captured(dense) => Route::Captured,
+            Backing::Stored(_) | Backing::Device(_) if graph::is_tracing() => Route::Captured,
+            Backing::Memory(dense) => Route::Memory(dense),
+            Backing::Stored(stored) => Route::Stored(stored),
+            Backing::Deferred(deferred) => Route::Deferred(deferred),
+            Backing::Device(tensor) => Route::Device(tensor),
         }
     }
 
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
-        match &self.state {
-            State::Memory(dense) => dense.dtype(),
-            State::Stored(stored) => stored.dtype(),
-            State::Deferred(deferred) => deferred.output().dtype,
-            State::Device(tensor) => tensor.dtype(),
+        match &self.backing {
+            Backing::Memory(dense) => dense.dtype(),
+            Backing::Stored(stored) => stored.dtype(),
+            Backing::Deferred(deferred) => deferred.output().dtype,
+            Backing::Device(tensor) => tensor.dtype(),
         }
     }
 
     /// The order of the bytes within each number.
     #[inline]
     pub fn byte_order(&self) -> ByteOrder {
-        match &self.state {
-            State::Memory(dense) => dense.byte_order(),
-            State::Stored(stored) => stored.byte_order(),
-            State::Deferred(_) | State::Device(_) => ByteOrder::NATIVE,
+        match &self.backing {
+            Backing::Memory(dense) => dense.byte_order(),
+            Backing::Stored(stored) => stored.byte_order(),
+            Backing::Deferred(_) | Backing::Device(_) => ByteOrder::NATIVE,
         }
     }
 
@@ -135,11 +135,11 @@ impl Array {
     /// [`Array::lengths`] tells that from an empty axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {
-        match &self.state {
-            State::Memory(dense) => dense.shape(),
-            State::Stored(stored) => stored.shape(),
-            State::Deferred(deferred) => &deferred.output().shape,
-            State::Device(tensor) => tensor.shape(),
+        match &self.backing {
+            Backing::Memory(dense) => dense.shape(),
+            Backing::Stored(stored) => stored.shape(),
+            Backing::Deferred(deferred) => &deferred.output().shape,
+            Backing::Device(tensor) => tensor.shape(),
         }
     }
 
@@ -179,9 +179,9 @@ impl Array {
 
     /// Whether its elements have yet to be read or computed.
     pub(crate) fn is_pending(&self) -> bool {
-        match self.state {
-            State::Stored(_) | State::Deferred(_) => true,
-            State::Memory(_) | State::Device(_) => false,
+        match self.backing {
+            Backing::Stored(_) | Backing::Deferred(_) => true,
+            Backing::Memory(_) | Backing::Device(_) => false,
         }
     }
 
@@ -249,17 +249,17 @@ impl Array {
     /// The elements for writing in place, copied first if another array shares them.
     #[inline]
     pub(crate) fn dense_mut(&mut self) -> Result<&mut Dense> {
-        match &mut self.state {
-            State::Memory(dense) if graph::is_captured(dense) => {
+        match &mut self.backing {
+            Backing::Memory(dense) if graph::is_captured(dense) => {
                 bail!(Value, "a compiled function cannot write to an array that it captures")
             }
-            State::Deferred(_) => {
+            Backing::Deferred(_) => {
                 bail!(Value, "a deferred array has no memory to change in place")
             }
-            State::Device(_) => {
+            Backing::Device(_) => {
                 bail!(Value, "the array is on a GPU; move it with to_device(\"cpu\")")
             }
-            State::Memory(dense) => {
+            Backing::Memory(dense) => {
                 if !dense.is_writable() {
                     bail!(Value, "the array is read-only");
                 }
@@ -268,7 +268,7 @@ impl Array {
                 }
                 Ok(dense)
             }
-            State::Stored(_) => {
+            Backing::Stored(_) => {
                 bail!(Value, "a stored array has no memory to change in place; assign to it")
             }
         }
@@ -278,9 +278,9 @@ impl Array {
     #[doc(hidden)]
     #[inline]
     pub fn in_memory(&self) -> Option<&Dense> {
-        match &self.state {
-            State::Memory(dense) => (!graph::is_captured(dense)).then_some(dense),
-            State::Stored(_) | State::Deferred(_) | State::Device(_) => None,
+        match &self.backing {
+            Backing::Memory(dense) => (!graph::is_captured(dense)).then_some(dense),
+            Backing::Stored(_) | Backing::Deferred(_) | Backing::Device(_) => None,
         }
     }
 
@@ -293,11 +293,11 @@ impl Array {
 
     /// The rest of [`Array::dense`], which is kept out of line.
     fn fetch(&self) -> Result<Cow<'_, Dense>> {
-        match &self.state {
-            State::Memory(dense) => Ok(Cow::Borrowed(dense)),
-            State::Deferred(deferred) => deferred.compute().map(Cow::Owned),
-            State::Stored(stored) => store::load(stored).map(Cow::Owned),
-            State::Device(tensor) => tensor.download().map(Cow::Owned),
+        match &self.backing {
+            Backing::Memory(dense) => Ok(Cow::Borrowed(dense)),
+            Backing::Deferred(deferred) => deferred.compute().map(Cow::Owned),
+            Backing::Stored(stored) => store::load(stored).map(Cow::Owned),
+            Backing::Device(tensor) => tensor.download().map(Cow::Owned),
         }
     }
 

@@ -9,7 +9,9 @@ use crate::array::Route;
 
 type Few<T> = SmallVec<[T; 3]>;
 
-/// Checks `op` against its inputs and computes it, or records it if one is deferred or stored. Errors start with its name.
+/// Checks `op` against its inputs and computes it, or records it if one is deferred or stored.
+///
+/// Errors start with its name.
 pub(crate) fn apply_many(op: &Op, inputs: &[&Array]) -> Result<Results<Array>> {
     let run = || {
         let gpu = crate::device::gpu::among(inputs.iter().copied());

@@ -12,7 +12,7 @@ use nthdim_stream::{NodeKind, Plan, Value};
 use smallvec::SmallVec;
 
 use crate::Array;
-use crate::index::{Lookup, Selection};
+use crate::index::{AdvancedIndex, Selection};
 
 /// An input on a GPU, or in the host's memory and in native byte order.
 enum Held<'a> {
@@ -153,7 +153,7 @@ pub(crate) fn write(
     if values.on_gpu().is_none() && values.dtype() != target.dtype() {
         values = values.astype(target.dtype())?;
     }
-    let Some(Lookup { order, axis, arrays, kind }) = &selection.lookup else {
+    let Some(AdvancedIndex { order, axis, arrays, kind }) = &selection.lookup else {
         let values = fitted(&values, picked.shape())?;
         return nthdim_cuda::assign(&target.with_layout(picked)?, Held::of(&values)?.operand());
     };

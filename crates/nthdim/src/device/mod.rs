@@ -10,7 +10,7 @@ use nthdim_cuda::{Gpu, Tensor};
 use nthdim_stream::NodeKind;
 
 use crate::Array;
-use crate::array::{Route, State};
+use crate::array::{Backing, Route};
 use crate::graph::{self, Deferred};
 
 /// A processor with its memory.
@@ -79,17 +79,17 @@ impl FromStr for Device {
 
 impl From<Tensor> for Array {
     fn from(tensor: Tensor) -> Self {
-        Self { state: State::Device(Box::new(tensor)) }
+        Self { backing: Backing::Device(Box::new(tensor)) }
     }
 }
 
 impl Array {
     /// Where the elements are computed on.
     pub fn device(&self) -> Device {
-        Device::numbered(match &self.state {
-            State::Device(tensor) => Some(tensor.gpu().ordinal()),
-            State::Deferred(deferred) => deferred.value().gpu(),
-            State::Memory(_) | State::Stored(_) => None,
+        Device::numbered(match &self.backing {
+            Backing::Device(tensor) => Some(tensor.gpu().ordinal()),
+            Backing::Deferred(deferred) => deferred.value().gpu(),
+            Backing::Memory(_) | Backing::Stored(_) => None,
         })
     }
 

@@ -13,7 +13,7 @@ use nthdim_graph::{for_true_length, unknown_length};
 use nthdim_stream::{NodeKind, TileOp, Value};
 
 use super::trace;
-use crate::array::State;
+use crate::array::Backing;
 use crate::{Array, Options};
 
 /// What an array shares with its views.
@@ -57,7 +57,7 @@ pub(crate) struct Deferred {
 
 impl From<Deferred> for Array {
     fn from(deferred: Deferred) -> Self {
-        Self { state: State::Deferred(deferred) }
+        Self { backing: Backing::Deferred(deferred) }
     }
 }
 

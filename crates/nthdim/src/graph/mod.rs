@@ -25,7 +25,7 @@ pub(crate) use self::evaluate::check_untraced;
 pub(crate) use self::run::{run, unshared};
 pub use self::trace::{Compiled, Trace, is_tracing};
 pub(crate) use self::trace::{is_captured, suspend};
-use crate::array::{Route, State};
+use crate::array::{Backing, Route};
 use crate::device::gpu;
 use crate::stream::{self, leaf};
 use crate::{Array, Options};
@@ -61,9 +61,9 @@ impl Array {
     /// What it holds, if it is deferred.
     #[inline]
     fn as_deferred(&self) -> Option<&Deferred> {
-        match &self.state {
-            State::Deferred(deferred) => Some(deferred),
-            State::Memory(_) | State::Stored(_) | State::Device(_) => None,
+        match &self.backing {
+            Backing::Deferred(deferred) => Some(deferred),
+            Backing::Memory(_) | Backing::Stored(_) | Backing::Device(_) => None,
         }
     }
 
@@ -76,10 +76,10 @@ impl Array {
     #[doc(hidden)]
     #[inline]
     pub fn detached(&self) -> Result<Self> {
-        Ok(match &self.state {
-            State::Memory(dense) => nthdim_cpu::copy(dense)?.into(),
-            State::Deferred(deferred) => deferred.detached().into(),
-            State::Stored(_) | State::Device(_) => self.clone(),
+        Ok(match &self.backing {
+            Backing::Memory(dense) => nthdim_cpu::copy(dense)?.into(),
+            Backing::Deferred(deferred) => deferred.detached().into(),
+            Backing::Stored(_) | Backing::Device(_) => self.clone(),
         })
     }
 
@@ -160,10 +160,10 @@ impl Array {
         if is_tracing() && self.in_memory().is_some() {
             *self = self.lazy();
         }
-        match &self.state {
-            State::Deferred(deferred) => deferred.alias(),
-            State::Device(tensor) => tensor.alias(),
-            State::Memory(_) | State::Stored(_) => {}
+        match &self.backing {
+            Backing::Deferred(deferred) => deferred.alias(),
+            Backing::Device(tensor) => tensor.alias(),
+            Backing::Memory(_) | Backing::Stored(_) => {}
         }
     }
 
@@ -193,12 +193,12 @@ impl Array {
 
     /// Its elements as they will be when a plan runs.
     pub(crate) fn live_value(&self) -> Value {
-        let kind = match &self.state {
-            State::Deferred(deferred) => return deferred.value(),
-            State::Device(tensor) => return gpu::live_value(tensor),
-            State::Memory(dense) if dense.is_aliased() => NodeKind::Memory(dense.clone()),
-            State::Memory(dense) => NodeKind::Constant(dense.clone()),
-            State::Stored(stored) => leaf::as_it_will_be(stored),
+        let kind = match &self.backing {
+            Backing::Deferred(deferred) => return deferred.value(),
+            Backing::Device(tensor) => return gpu::live_value(tensor),
+            Backing::Memory(dense) if dense.is_aliased() => NodeKind::Memory(dense.clone()),
+            Backing::Memory(dense) => NodeKind::Constant(dense.clone()),
+            Backing::Stored(stored) => leaf::as_it_will_be(stored),
         };
         Value::new(kind, [], self.describe())
     }

@@ -7,9 +7,9 @@ use nthdim_cpu::compose;
 use nthdim_cpu::moves::fitted;
 use smallvec::SmallVec;
 
-use super::{Key, Lookup, LookupKind, Selection};
+use super::{AdvancedIndex, IndexKind, Key, Selection};
 use crate::arrange::{block, named};
-use crate::array::{Route, State};
+use crate::array::{Backing, Route};
 use crate::device::gpu;
 use crate::graph::{self, Deferred};
 use crate::{Array, Device, Options, store};
@@ -33,11 +33,11 @@ impl Array {
             return store::index::write(stored, resolve, values);
         }
         let selection = resolve(named("assignment", || self.known_shape())?)?;
-        match &mut self.state {
-            State::Deferred(deferred) => selection.record_write(deferred, values),
-            State::Device(tensor) => gpu::assign(&selection, tensor, values),
+        match &mut self.backing {
+            Backing::Deferred(deferred) => selection.record_write(deferred, values),
+            Backing::Device(tensor) => gpu::assign(&selection, tensor, values),
             // A stored array gets here only if a traced function captures it, and is refused.
-            State::Memory(_) | State::Stored(_) => {
+            Backing::Memory(_) | Backing::Stored(_) => {
                 let target = self.dense_mut()?;
                 let picked = selection.picks.apply(target.layout())?;
                 selection.write(target, picked, values)
@@ -58,12 +58,7 @@ impl Array {
     /// Writes `values` to the elements that [`Array::take_along_axis`] reads.
     pub fn put_along_axis(&mut self, indices: &Self, values: &Self, axis: isize) -> Result<()> {
         let resolve = |shape: &[usize]| {
-            Ok(Selection::lookup(
-                LookupKind::Along,
-                shape::axis(axis, shape.len())?,
-                indices,
-                shape,
-            ))
+            Ok(Selection::lookup(IndexKind::Along, shape::axis(axis, shape.len())?, indices, shape))
         };
         named("put_along_axis", || self.write(&resolve, values))
     }
@@ -74,7 +69,7 @@ impl Selection {
     fn record_write(&self, target: &mut Deferred, values: &Array) -> Result<()> {
         target.prepare_to_write()?;
         let picked = self.picks.apply(&target.place()?)?;
-        let Some(Lookup { order, axis, arrays, kind }) = &self.lookup else {
+        let Some(AdvancedIndex { order, axis, arrays, kind }) = &self.lookup else {
             return target.assign(picked, None, &[values]);
         };
         let ordered = if let Some(order) = order { order.apply(&picked)? } else { None };
@@ -94,7 +89,7 @@ impl Selection {
             converted = values.astype(target.dtype())?;
             converted.dense()?
         };
-        let Some(Lookup { order, axis, arrays, kind }) = &self.lookup else {
+        let Some(AdvancedIndex { order, axis, arrays, kind }) = &self.lookup else {
             return compose::assign(target, &picked, None, &[], &values);
         };
         let ordered = if let Some(order) = order { order.apply(&picked)? } else { None };
@@ -141,11 +136,11 @@ pub(crate) fn write_part(
     indices: &[Array],
     values: &Array,
 ) -> Result<()> {
-    let by = |kind, axis| Some(Lookup { order: None, axis, arrays: indices.into(), kind });
+    let by = |kind, axis| Some(AdvancedIndex { order: None, axis, arrays: indices.into(), kind });
     let lookup = match lookup {
-        Some(&MoveOp::Gather { axis }) => by(LookupKind::Indices, axis),
-        Some(&MoveOp::GatherAlong { axis }) => by(LookupKind::Along, axis),
-        Some(&MoveOp::Compress { axis }) => by(LookupKind::Mask, axis),
+        Some(&MoveOp::Gather { axis }) => by(IndexKind::Indices, axis),
+        Some(&MoveOp::GatherAlong { axis }) => by(IndexKind::Along, axis),
+        Some(&MoveOp::Compress { axis }) => by(IndexKind::Mask, axis),
         _ => None,
     };
     let selection = Selection { picks: Picks::default(), lookup };

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::assign::write_part;
 pub use self::key::Key;
-pub(crate) use self::selection::{Lookup, LookupKind, Selection};
+pub(crate) use self::selection::{AdvancedIndex, IndexKind, Selection};
 use crate::arrange::named;
 use crate::array::Route;
 use crate::{Array, exec, store};
@@ -59,7 +59,7 @@ impl Array {
         let axis = named("take", || shape::axis(axis, self.ndim()))?;
         if let Route::Stored(stored) = self.route() {
             let resolve =
-                |shape: &[usize]| Ok(Selection::lookup(LookupKind::Indices, axis, indices, shape));
+                |shape: &[usize]| Ok(Selection::lookup(IndexKind::Indices, axis, indices, shape));
             return named("take", || store::index::read(stored, &resolve, false));
         }
         self.moved(MoveOp::Gather { axis }, &[indices])

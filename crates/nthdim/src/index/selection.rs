@@ -11,25 +11,25 @@ use crate::Array;
 /// A resolved key: first the basic picks, which leave whole the axes that arrays index.
 pub(crate) struct Selection {
     pub picks: Picks,
-    pub lookup: Option<Lookup>,
+    pub lookup: Option<AdvancedIndex>,
 }
 
 /// Arrays that index the axes from `axis` on, once the axes are in `order`.
-pub(crate) struct Lookup {
+pub(crate) struct AdvancedIndex {
     pub order: Option<Rearrange>,
     pub axis: usize,
     pub arrays: SmallVec<[Array; 2]>,
-    pub kind: LookupKind,
+    pub kind: IndexKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum LookupKind {
+pub(crate) enum IndexKind {
     Indices,
     Along,
     Mask,
 }
 
-impl LookupKind {
+impl IndexKind {
     pub fn op(self, axis: usize) -> MoveOp {
         match self {
             Self::Indices => MoveOp::Gather { axis },
@@ -78,7 +78,7 @@ impl Selection {
         let lone = arrays.len() == 1;
         let mut indexed = Shape::new();
         let mut indices = SmallVec::new();
-        let mut kind = LookupKind::Indices;
+        let mut kind = IndexKind::Indices;
         for (place, array) in arrays {
             let axis = axis_of(place);
             if array.dtype() != DType::Bool {
@@ -96,7 +96,7 @@ impl Selection {
             indexed.extend(axis..axis + mask.ndim());
             if lone {
                 indices.push(mask);
-                kind = LookupKind::Mask;
+                kind = IndexKind::Mask;
             } else {
                 indices.extend(mask.nonzero()?);
             }
@@ -106,19 +106,19 @@ impl Selection {
         let order =
             separated.then(|| Rearrange::Permute(indexed.iter().copied().chain(others).collect()));
         let axis = if separated { 0 } else { indexed[0] };
-        Ok(Self { picks, lookup: Some(Lookup { order, axis, arrays: indices, kind }) })
+        Ok(Self { picks, lookup: Some(AdvancedIndex { order, axis, arrays: indices, kind }) })
     }
 
     /// One array that indexes `axis` of all of an array of this shape.
-    pub(super) fn lookup(kind: LookupKind, axis: usize, indices: &Array, shape: &[usize]) -> Self {
+    pub(super) fn lookup(kind: IndexKind, axis: usize, indices: &Array, shape: &[usize]) -> Self {
         let picks = Picks(shape.iter().map(|&len| Pick::all(len)).collect());
         let arrays = [indices.clone()].into_iter().collect();
-        Self { picks, lookup: Some(Lookup { order: None, axis, arrays, kind }) }
+        Self { picks, lookup: Some(AdvancedIndex { order: None, axis, arrays, kind }) }
     }
 
     pub fn read(&self, array: &Array) -> Result<Array> {
         let picked = array.pick(self.picks.clone())?;
-        let Some(Lookup { order, axis, arrays, kind }) = &self.lookup else {
+        let Some(AdvancedIndex { order, axis, arrays, kind }) = &self.lookup else {
             return Ok(picked);
         };
         let ordered = if let Some(order) = order { picked.rearrange(order)? } else { picked };

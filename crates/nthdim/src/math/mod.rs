@@ -136,7 +136,8 @@ impl Array {
             && let Some(result) = result.in_memory()
             && (result.dtype(), result.shape()) == (self.dtype(), self.shape())
         {
-            let (bytes, target) = (result.cells::<u8>(), self.dense_mut()?);
+            let bytes = result.cells::<u8>();
+            let target = self.dense_mut()?;
             let start = target.layout().offset() * result.dtype().size();
             target.cells_mut()?[start..][..bytes.len()].copy_from_slice(bytes);
             return Ok(());
@@ -148,7 +149,8 @@ impl Array {
             let inputs = operands.each_ref().map(|x| Input { dtype: x.dtype(), shape: x.shape() });
             let output = &Op::Map(func).infer(&inputs)?[0];
             self.check_receives(output.dtype, &output.shape)?;
-            let (target, other) = (self.in_memory(), operands[1].in_memory());
+            let target = self.in_memory();
+            let other = operands[1].in_memory();
             Ok(target.zip(other).is_some_and(|(target, other)| {
                 target.layout().is_contiguous()
                     && target.byte_order() == ByteOrder::NATIVE

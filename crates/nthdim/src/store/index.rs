@@ -7,7 +7,7 @@ use nthdim_cpu::moves;
 use nthdim_store::{Points, Stored, Subset};
 
 use crate::graph::Deferred;
-use crate::index::{Lookup, LookupKind, Selection};
+use crate::index::{AdvancedIndex, IndexKind, Selection};
 use crate::stream::leaf;
 use crate::{Array, Options};
 
@@ -127,18 +127,18 @@ fn bytes(shape: &[usize], dtype: DType) -> usize {
 }
 
 /// Whether one value is written through a mask that is best streamed with the array.
-fn is_masking(lookup: &Lookup, values: &Array, view: &Subset, dtype: DType) -> bool {
+fn is_masking(lookup: &AdvancedIndex, values: &Array, view: &Subset, dtype: DType) -> bool {
     let (mask, most) = (&lookup.arrays[0], Options::in_force().budget() / 8);
     let is_dense =
         |mask: &Dense| moves::count_true(mask).is_ok_and(|count| count > most / POINT_BYTES);
-    lookup.kind == LookupKind::Mask
+    lookup.kind == IndexKind::Mask
         && matches!(values.shape(), [] | [1])
         && mask.size() > 0
         && bytes(view.shape(), dtype) > most.min(MOST_READ_AT_ONCE)
         && mask.in_memory().is_none_or(is_dense)
 }
 
-impl Lookup {
+impl AdvancedIndex {
     /// The same, with its arrays in memory.
     fn computed(&self) -> Result<Self> {
         let arrays =
@@ -148,7 +148,7 @@ impl Lookup {
 }
 
 /// The same lookup, on a copy of `view`.
-fn in_memory(view: &Subset, lookup: Lookup) -> Selection {
+fn in_memory(view: &Subset, lookup: AdvancedIndex) -> Selection {
     let picks = Picks(view.shape().iter().map(|&len| nthdim_core::index::Pick::all(len)).collect());
     Selection { picks, lookup: Some(lookup) }
 }
@@ -164,7 +164,12 @@ struct Scattered {
 
 impl Scattered {
     /// `None` if the list of points would take more memory than `most`, or than a copy of the whole view.
-    fn new(view: &Subset, lookup: &Lookup, dtype: DType, most: usize) -> Result<Option<Self>> {
+    fn new(
+        view: &Subset,
+        lookup: &AdvancedIndex,
+        dtype: DType,
+        most: usize,
+    ) -> Result<Option<Self>> {
         let view = match &lookup.order {
             Some(Rearrange::Permute(order)) => view.permute(order)?,
             _ => view.clone(),
@@ -173,12 +178,12 @@ impl Scattered {
         let are_too_many = |count: usize| count > most / POINT_BYTES;
         let (axis, first) = (lookup.axis, &lookup.arrays[0]);
         let indices = match lookup.kind {
-            LookupKind::Mask if are_too_many(moves::count_true(&*first.operand()?)?) => {
+            IndexKind::Mask if are_too_many(moves::count_true(&*first.operand()?)?) => {
                 return Ok(None);
             }
-            LookupKind::Mask => first.nonzero()?,
-            LookupKind::Indices => lookup.arrays.to_vec(),
-            LookupKind::Along => return Ok(None),
+            IndexKind::Mask => first.nonzero()?,
+            IndexKind::Indices => lookup.arrays.to_vec(),
+            IndexKind::Along => return Ok(None),
         };
         let described: Vec<_> =
             indices.iter().map(|x| Input { dtype: x.dtype(), shape: x.shape() }).collect();

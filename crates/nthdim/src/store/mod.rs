@@ -41,7 +41,7 @@ pub use nthdim_store::{
 pub use self::dataset::{Contents, Dataset, DimRange, Placement, Variable, save_dataset};
 pub use self::write::save_group;
 use crate::arrange::named;
-use crate::array::State;
+use crate::array::Backing;
 use crate::{Array, Options, stream};
 
 /// The cache of decoded blocks may take up this share of the memory budget.
@@ -70,7 +70,7 @@ pub(crate) fn load(stored: &Stored) -> Result<Dense> {
 
 impl From<Stored> for Array {
     fn from(stored: Stored) -> Self {
-        Self { state: State::Stored(stored) }
+        Self { backing: Backing::Stored(stored) }
     }
 }
 
@@ -127,9 +127,9 @@ impl Array {
     /// Its dims, attributes and layout, if it is stored.
     #[inline]
     pub fn as_stored(&self) -> Option<&Stored> {
-        match &self.state {
-            State::Stored(stored) => Some(stored),
-            State::Memory(_) | State::Deferred(_) | State::Device(_) => None,
+        match &self.backing {
+            Backing::Stored(stored) => Some(stored),
+            Backing::Memory(_) | Backing::Deferred(_) | Backing::Device(_) => None,
         }
     }
 
@@ -139,9 +139,9 @@ impl Array {
     /// Until then [`Array::shape`] gives the old shape. Indexing, loading and edits use the present one,
     /// and other operations fail if the two differ.
     pub fn refresh(&mut self) -> Result<()> {
-        match &mut self.state {
-            State::Stored(stored) => stored.refresh(),
-            State::Memory(_) | State::Deferred(_) | State::Device(_) => Ok(()),
+        match &mut self.backing {
+            Backing::Stored(stored) => stored.refresh(),
+            Backing::Memory(_) | Backing::Deferred(_) | Backing::Device(_) => Ok(()),
         }
     }
 }

@@ -7,7 +7,7 @@ use nthdim_store::{ArrayWriter, Destination, Edit, NewArray};
 
 use super::{Group, Member, Mode, Settings, Stored, Transaction};
 use crate::arrange::named;
-use crate::array::State;
+use crate::array::Backing;
 use crate::stream::OpenValues;
 use crate::{Array, Options};
 
@@ -122,7 +122,7 @@ impl Array {
         name: &str,
         change: impl FnOnce(&Stored) -> Result<Shape>,
     ) -> Result<Shape> {
-        let State::Stored(stored) = &mut self.state else {
+        let Backing::Stored(stored) = &mut self.backing else {
             bail!(Type, "{name}: it needs a stored array");
         };
         let shape = named(name, || within_budget(|| change(stored)))?;

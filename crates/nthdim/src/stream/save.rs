@@ -7,7 +7,7 @@ use nthdim_store::{ArrayWriter, Incoming, NewArray, Reader, Stored};
 use nthdim_stream::{Plan, Value};
 
 use super::{has_gpu, is_small, leaf};
-use crate::array::State;
+use crate::array::Backing;
 use crate::{Array, Options, graph};
 
 /// The values of an array as they were when it was opened, with every length known.
@@ -23,14 +23,14 @@ pub(crate) enum OpenValues {
 
 impl OpenValues {
     pub fn new(array: &Array) -> Result<Self> {
-        match &array.state {
-            State::Stored(stored) => Ok(Self::Stored(stored.reader()?, stored.byte_order())),
-            State::Deferred(deferred) if !graph::is_tracing() => {
+        match &array.backing {
+            Backing::Stored(stored) => Ok(Self::Stored(stored.reader()?, stored.byte_order())),
+            Backing::Deferred(deferred) if !graph::is_tracing() => {
                 let options = graph::options_for(&[array]).unwrap_or_default();
                 let options = options.or(&Options::defaults());
                 Ok(Self::Deferred(pinned(&deferred.value(), &options)?, options))
             }
-            State::Memory(_) | State::Deferred(_) | State::Device(_) => {
+            Backing::Memory(_) | Backing::Deferred(_) | Backing::Device(_) => {
                 Ok(Self::Memory(array.dense()?.into_owned()))
             }
         }
