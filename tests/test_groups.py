@@ -132,6 +132,18 @@ def test_weighted_quantiles_equal_xarray_and_numpy(place, seed):
             close(function(nd.asarray(place(x)), Q, axes, **keywords), expected)
 
 
+def test_a_weighted_lane_that_is_too_long_is_refused_before_it_is_read():
+    class Unreadable:
+        shape, dtype = (10**10,), np.dtype("f4")
+
+        def __getitem__(self, key):
+            raise AssertionError("it was read")
+
+    x = nd.wrap(Unreadable())
+    with nd.options(memory="50MB"), pytest.raises(MemoryError, match="raise the option"):
+        float(nd.quantile(x, 0.5, weights=x))
+
+
 def test_equal_weights_change_nothing_and_groups_take_weights(place):
     rng = np.random.default_rng(0)
     x, weights, labels = values(rng, (80, 30)), rng.random(80), rng.integers(0, 4, 80)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,9 +22,16 @@ class TileFunction:
     function: Callable[..., Any]
     keywords: dict[str, Any]
     has_one_result: bool
+    # Python's numbers among the arguments, by position. As arrays they would widen the result.
+    numbers: dict[int, complex] = field(default_factory=dict)
 
     def __call__(self, *tiles: np.ndarray[Any, Any]) -> Sequence[Any]:
-        results = self.function(*tiles, **self.keywords)
+        arguments: list[Any] = list(tiles)
+        for position, number in self.numbers.items():
+            arguments.insert(position, number)
+        results = self.function(*arguments, **self.keywords)
+        if results is None:
+            raise TypeError("the function that was applied to a tile returned None")
         if self.has_one_result:
             return [results]
         if not isinstance(results, tuple | list):
@@ -44,7 +51,7 @@ def map_blocks(
     /,
     *arrays: ArrayLike,
     dtype: DTypeLike | None = None,
-    halo: int | Sequence[int] = 0,
+    halo: int | Sequence[int] | dict[int, int] = 0,
     whole: int | Sequence[int] = (),
     temporaries: int | None = None,
     **keywords: Any,
@@ -56,14 +63,17 @@ def map_blocks(
     is stored or deferred.
 
     `dtype` is that of the result; without it, `f` is first called on a small array of ones. `halo`
-    is the number of neighbours on either side that each result depends on, for all axes or for
-    each. They are added to a tile and trimmed from its result, and nothing is added at the array's
-    own edges. `whole` names axes that are never cut. `temporaries` is the number of arrays of a
-    tile's size that `f` holds at once, which the plan leaves room for; the default is 4.
+    is the number of neighbours on either side that each result depends on, for all axes, for each,
+    or in a dict for some. They are added to a tile and trimmed from its result, and nothing is
+    added at the array's own edges. `whole` names axes that are never cut. `temporaries` is the
+    number of arrays of a tile's size that `f` holds at once, which the plan leaves room for; the
+    default is 4.
     """
-    result: Array = _map_blocks(
-        TileFunction(f, keywords, has_one_result=True), arrays, dtype, halo, whole, temporaries
-    )
+    given: dict[int, Any] = dict(enumerate(arrays))
+    numbers = {place: x for place, x in given.items() if type(x) in (bool, int, float, complex)}
+    tiled = [x for place, x in given.items() if place not in numbers]
+    function = TileFunction(f, keywords, has_one_result=True, numbers=numbers)
+    result: Array = _map_blocks(function, tiled, dtype, halo, whole, temporaries)
     return result
 
 

@@ -46,6 +46,20 @@ def test_a_halo_gives_the_filter_of_the_whole(place, cube, mode):
     same(smooth[-1], expected[-1])
 
 
+def test_a_dict_gives_the_halo_of_some_axes(place, cube):
+    greatest = nd.map_blocks(
+        ndimage.maximum_filter, place(cube), halo={0: 2, -1: 1}, size=(5, 1, 3)
+    )
+    same(greatest, ndimage.maximum_filter(cube, size=(5, 1, 3)))
+    with pytest.raises(TypeError, match="dict"):
+        nd.map_blocks(np.sin, place(cube), whole={0: False})
+
+
+def test_numbers_reach_the_function_as_they_are(place, cube):
+    single = cube.astype("f4")
+    same(nd.map_blocks(lambda a, x, b: a - x * b, 1, place(single), 2.0), 1 - single * 2.0)
+
+
 def test_inputs_broadcast_and_whole_axes_are_not_cut(place, cube):
     def scaled_totals(x, weights):
         return np.cumsum(x * weights, axis=0).astype("f4")
@@ -173,7 +187,8 @@ def test_an_empty_array_is_never_handed_to_the_function(place):
         (lambda x: nd.map_blocks(np.ravel, x, dtype="f8"), ValueError, "gave shape"),
         (lambda x: nd.map_blocks(np.sin, x, dtype="i4"), TypeError, "gave float64 where int32"),
         (lambda x: nd.map_blocks(np.sin, x, halo=(1, 1)), ValueError, "halo"),
-        (lambda x: nd.map_blocks(np.sin, x, halo=-1), ValueError, "negative"),
+        (lambda x: nd.map_blocks(np.sin, x, halo=-1), ValueError, "halo -1 is negative"),
+        (lambda x: nd.map_blocks(lambda tile: None, x), TypeError, "returned None"),
         (lambda x: nd.map_blocks(np.sin, x, whole=3), np.exceptions.AxisError, "axis 3"),
         (lambda x: nd.map_blocks(np.sin), ValueError, "at least one array"),
         (lambda x: nd.apply_gufunc(np.sum, "n->", x), ValueError, "not a signature"),

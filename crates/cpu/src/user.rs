@@ -29,7 +29,11 @@ fn checked(result: Dense, output: &Output) -> Result<Dense> {
         let [given, wanted] = [result.shape(), &output.shape].map(Tuple);
         bail!(Value, "the function gave shape {given} where {wanted} was expected");
     } else if !result.dtype().can_cast(output.dtype, Casting::SameKind) {
-        bail!(Type, "the function gave {} where {} was expected", result.dtype(), output.dtype);
+        let [given, wanted] = [result.dtype(), output.dtype];
+        bail!(
+            Type,
+            "the function gave {given} where {wanted} was expected; state its dtype if it varies"
+        );
     }
     crate::cast(&*crate::to_byte_order(&result, ByteOrder::NATIVE)?, output.dtype)
 }

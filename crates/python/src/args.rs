@@ -170,6 +170,8 @@ impl<'py> FromPyObject<'_, 'py> for Ints {
                 ints.push(item.extract()?);
             }
         } else if !object.is_instance_of::<PyInt>()
+            // A dict would give its keys, and lose its values unnoticed.
+            && !object.is_instance_of::<pyo3::types::PyDict>()
             && let Ok(items) = object.try_iter()
         {
             for item in items.take(MAX_RANK + 1) {

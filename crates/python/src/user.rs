@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use nthdim::user::{Gufunc, MapBlocks};
 use nthdim::{Error, ErrorKind};
-use nthdim_core::Dense;
 use nthdim_core::op::{BlockFunction, set_function_loader};
+use nthdim_core::{Dense, shape};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use crate::args::{self, Ints};
 use crate::dtype::Descr;
+use crate::error::raise;
 use crate::{ArrayLike, PyArray, Result, adapter, engine, ndarray};
 
 const MODULE: &str = "nthdim._user";
@@ -84,23 +85,40 @@ impl BlockFunction for PythonFunction {
     }
 }
 
+/// The halo of `map_blocks` for this rank: one width, one for each axis, or as in Dask a dict of some axes.
+fn halo_widths(halo: &Bound<'_, PyAny>, rank: usize) -> Result<Vec<usize>> {
+    let width = |width: isize| match usize::try_from(width) {
+        Ok(width) => Result::Ok(width),
+        Err(_) => raise!(Value, "map_blocks: halo {width} is negative"),
+    };
+    if !halo.is_instance_of::<PyDict>() {
+        return halo.extract::<Ints>()?.iter().copied().map(width).collect();
+    }
+    let mut widths = vec![0; rank];
+    for (axis, given) in halo.extract::<HashMap<isize, isize>>()? {
+        widths[shape::axis(axis, rank)?] = width(given)?;
+    }
+    Ok(widths)
+}
+
 #[pyfunction]
 fn _map_blocks(
     py: Python<'_>,
     function: Py<PyAny>,
     arrays: Vec<Bound<'_, PyAny>>,
     dtype: Option<Descr>,
-    halo: Ints,
+    halo: &Bound<'_, PyAny>,
     whole: Ints,
     temporaries: Option<usize>,
 ) -> Result<PyArray> {
     let blocks = MapBlocks::default()
         .dtype(dtype.map(|descr| descr.dtype))
-        .halo(&halo.lengths()?)
         .whole(&whole)
         .temporaries(temporaries);
     let function = PythonFunction::shared(function);
     args::with_arrays(&arrays, |arrays| {
+        let rank = arrays.iter().map(|x| x.ndim()).max().unwrap_or(0);
+        let blocks = blocks.halo(&halo_widths(halo, rank)?);
         engine::run(py, usize::MAX, || blocks.apply_shared(arrays, function)).map(PyArray::result)
     })
 }

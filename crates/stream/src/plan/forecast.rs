@@ -85,6 +85,10 @@ impl Runner for Notes {
         self.forecast.borrow_mut().is_bound = true;
         Ok(None)
     }
+
+    fn passes(&self, _: &Leaf) -> Result<bool> {
+        Ok(true)
+    }
 }
 
 /// A result of `sweep`, with any length that depends on the data as great as it can be.

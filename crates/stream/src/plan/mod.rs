@@ -57,6 +57,11 @@ pub trait Runner {
 
     /// The value of a 0-d int64 result, unless the sweeps are only being foreseen.
     fn number(&self, leaf: &Leaf) -> Result<Option<i64>>;
+
+    /// Whether such a result is non-zero. It is a check of the inputs, on which no later sweep depends.
+    fn passes(&self, check: &Leaf) -> Result<bool> {
+        Ok(self.number(check)? != Some(0))
+    }
 }
 
 /// One result of a sink.

@@ -107,7 +107,8 @@ impl Planner<'_> {
             let from_zero = Value::map(Func::GreaterEqual, &[x, &Value::scalar(0.0)?])?;
             let to_limit = Value::map(Func::LessEqual, &[x, &Value::scalar(limit)?])?;
             let both = Value::map(Func::LogicalAnd, &[&from_zero, &to_limit])?;
-            self.number(&self.total(Reduction::All, &both)?).map(|all| all != Some(0))
+            let all = self.total(Reduction::All, &both)?.cast(DType::I64)?;
+            self.runner.passes(&self.results(&[all])?[0])
         };
         let whole = if fractions == Fractions::Percentile { 100.0 } else { 1.0 };
         if !q.map_or(Ok(true), |q| all_within(q, whole))? {
