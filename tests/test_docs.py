@@ -16,6 +16,7 @@ PAGES = [
         f"docs/{name}.md"
         for name in ["arrays", "order", "numerics", "streaming", "functions", "xarray", "ecosystem"]
     ),
+    "docs/climate.md",
 ]
 DOCUMENTED = {
     name: item.__doc__
@@ -32,7 +33,7 @@ def beside_a_dataset(tmp_path, monkeypatch):
     coords = {"time": time, "lat": np.linspace(-40, 40, 5), "lon": np.arange(8.0)}
     nd.save("sst.zarr", xr.Dataset({"sst": (tuple(coords), sst)}, coords))
     yield
-    nd.set_options(threads=None)
+    nd.set_options(threads=None, memory=None)
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)

@@ -7,15 +7,15 @@ import nthdim as nd
 import numpy as np
 import pytest
 import xarray as xr
+from hiding import hiding
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 BUDGET = 30e6
 
-MEASURE = """
-import sys
 # These take long to import, and are not what is measured.
-sys.modules.update(dict.fromkeys(["dask", "distributed", "flox", "numbagg"]))
-import netCDF4, nthdim as nd, numpy as np, scipy.interpolate, xarray as xr, zarr
+PRELUDE = hiding("dask", "distributed", "flox", "numbagg")
+MEASURE = """
+import sys, netCDF4, nthdim as nd, numpy as np, scipy.interpolate, xarray as xr, zarr
 path, out, work, budget = sys.argv[1:]
 def status(name):
     return 1024 * int(open("/proc/self/status").read().split(name + ":")[1].split()[0])
@@ -63,6 +63,15 @@ def path(tmp_path_factory):
     ],
 )
 def test_the_peak_stays_within_the_budget(path, tmp_path, work):
-    command = [sys.executable, "-W", "ignore", "-c", MEASURE, path, tmp_path / "out", work]
+    command = [
+        sys.executable,
+        "-W",
+        "ignore",
+        "-c",
+        PRELUDE + MEASURE,
+        path,
+        tmp_path / "out",
+        work,
+    ]
     growth = subprocess.run([*command, str(BUDGET)], check=True, stdout=subprocess.PIPE).stdout
     assert int(growth) <= 1.1 * BUDGET + 32e6

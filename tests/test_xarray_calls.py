@@ -10,6 +10,7 @@ import nthdim as nd
 import numpy as np
 import pytest
 import xarray as xr
+from hiding import hiding
 from xarray_calls import CALLS, daily_maps, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -56,10 +57,7 @@ def test_call_is_deferred_and_agrees(datasets, call):
 @pytest.mark.skipif(IS_BARE, reason="this is that run")
 def test_calls_without_the_optional_packages():
     arguments = ["-q", "--tb=short", "--disable-plugin-autoload", "-pno:cacheprovider", __file__]
-    code = (
-        f"import sys; sys.modules.update(dict.fromkeys({OPTIONAL})); import pytest; "
-        f"sys.exit(pytest.main({arguments}))"
-    )
+    code = hiding(*OPTIONAL) + f"import pytest, sys; sys.exit(pytest.main({arguments}))"
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=Path(__file__).parents[1], capture_output=True, text=True
     )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from hiding import hiding
 from xarray_calls import daily_maps
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore::RuntimeWarning")
@@ -112,6 +113,14 @@ def test_to_zarr_appends_and_overwrites_regions(plain, ds, tmp_path, place):
     assert written.v.encoding["chunks"] == (7, 4, 5)
 
 
+def test_a_dataset_from_before_an_append_says_so(plain, path, ds):
+    nd.save(path, plain.assign_coords(time=plain.time + pd.Timedelta("70D")), append_dim="time")
+    assert ds.v.shape == plain.v.shape
+    for use in ds.compute, lambda: ds.n.sum().compute(), lambda: ds.v[-1].values:
+        with pytest.raises(ValueError, match="resized"):
+            use()
+
+
 def test_open_mfdataset(plain, tmp_path):
     for start in 0, 35:
         nd.save(tmp_path / f"part{start}.zarr", plain.isel(time=slice(start, start + 35)))
@@ -206,8 +215,7 @@ def test_explain_and_persist_take_labelled_objects(plain, ds):
 @pytest.mark.parametrize("hidden", [[], ["dask", "distributed", "flox"]], ids=str)
 def test_other_engines_are_unchanged(path, hidden):
     python(f"""
-import sys
-sys.modules.update(dict.fromkeys({hidden}))
+{hiding(*hidden)}
 import xarray as xr
 
 def kinds():

@@ -417,7 +417,7 @@ def _reduce_groups(original: Function, self: Any, *args: Any, **kwargs: Any) -> 
     given |= given.pop("kwargs", {})
     keywords = {key: value for key, value in given.items() if value is not None and key != "self"}
     dims = methods.as_dims(keywords.pop("dim", None), codes.dims, obj.dims)
-    keeps_attrs = keywords.pop("keep_attrs", True)
+    keeps_attrs = keywords.pop("keep_attrs", name != "quantile" or _keeps(None))
     if (
         self._by_chunked
         or not set(codes.dims) <= set(dims) <= set(obj.dims)
