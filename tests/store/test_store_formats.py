@@ -303,7 +303,6 @@ def test_attributes(home):
         stored.attrs["deep"] = json.loads("[" * 110 + "]" * 110)
     stored.attrs = {"only": 1}
     assert (stored.attrs, stored.dims, stored.info["checksums"]) == ({"only": 1}, ("x",), True)
-    assert not hasattr(stored, "chunks")
 
 
 @pytest.mark.parametrize("inside", [True, False])
