@@ -61,6 +61,11 @@ def close(ours, expected, note=""):
     )
 
 
+def assert_one_read(result, most_bytes):
+    passes, read = nd.explain(result).splitlines()[-1].split(", ")[:2]
+    assert passes == "1 pass" and float(read.removesuffix(" MB read")) < most_bytes / 1e6
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_groups_equal_a_loop(place, seed):
     rng = np.random.default_rng(seed)
@@ -106,9 +111,31 @@ def test_maps_are_grouped_in_about_one_read_with_no_spill(tmp_path, period, wind
     stored = nd.save(tmp_path / "x.zarr", x, chunks=(2, 90, 80))
     with nd.options(memory=x.nbytes // 2):
         result = nd.quantile(stored, 0.9, axis=0, by=labels, window=window)
-        passes, read = nd.explain(result).splitlines()[-1].split(", ")[:2]
-        assert passes == "1 pass" and float(read.split()[0]) < 1.4 * x.nbytes / 1e6
+        assert_one_read(result, 1.4 * x.nbytes)
         close(result, by_loop("quantile", x, (0,), labels, labels.max() + 1, window, q=0.9))
+
+
+@pytest.mark.parametrize("name", ["nanmean", "mean", "nansum", "count_nonzero"])
+@pytest.mark.parametrize("dtype", ["f4", "f2", "u1", "?"])
+def test_totals_of_months_read_each_chunk_once(tmp_path, name, dtype):
+    rng = np.random.default_rng(0)
+    x = values(rng, (1460, 40, 50), dtype)
+    labels = np.arange(len(x)) % 365 * 12 // 365
+    stored = nd.save(tmp_path / "x.zarr", x, chunks=(50, 40, 50))
+    with nd.options(memory="4MB"):
+        result = getattr(nd, name)(stored, axis=0, by=labels, groups=13)
+        assert_one_read(result, 1.1 * x.nbytes)
+        close(result, by_loop(name, x, (0,), labels, 13))
+
+
+def test_totals_take_stored_labels_that_are_larger_than_the_budget(tmp_path):
+    rng = np.random.default_rng(0)
+    x, labels = values(rng, (2000, 2000)), rng.integers(-1, 300, (2000, 2000))
+    stored, by = (nd.save(tmp_path / f"{i}.zarr", each) for i, each in enumerate([x, labels]))
+    is_counted = (labels >= 0) & ~np.isnan(x)
+    sums, counts = (np.bincount(labels[is_counted], each) for each in (x[is_counted], None))
+    with nd.options(memory="8MB"):
+        close(nd.nanmean(stored, by=by), sums / counts)
 
 
 @pytest.mark.parametrize("seed", range(12))

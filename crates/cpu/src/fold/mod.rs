@@ -6,7 +6,8 @@ mod top_k;
 
 use nthdim_core::op::access::{Accesses, AxisAccess, InputAccess};
 use nthdim_core::op::{
-    BinOp, Func, Input, LinalgOp, Op, OrderOp, Output, ReduceOp, Reduction, Results, TopKOp,
+    BinOp, Func, GroupOp, Input, LinalgOp, Op, OrderOp, Output, ReduceOp, Reduction, Results,
+    TopKOp,
 };
 use nthdim_core::{DType, Dense, Kind, Region, Result, Shape};
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,8 @@ pub enum Fold {
         /// As for [`BinOp::Histogram`].
         equal: bool,
     },
+    /// The sums or the counts of groups add up. They have no window.
+    GroupTotals(GroupOp),
 }
 
 /// What is known of one cell of a fold's results from some of the tiles.
@@ -69,6 +72,7 @@ impl Fold {
             Self::Matmul => Op::Linalg(LinalgOp::Matmul),
             Self::Count { len } => Op::Bin(BinOp::Count { min_len: len }),
             Self::Histogram { equal } => Op::Bin(BinOp::Histogram { equal }),
+            Self::GroupTotals(op) => Op::Group(op),
         }
     }
 
@@ -90,6 +94,10 @@ impl Fold {
                 };
             }
             Self::Reduce(_) | Self::TopK(_) => None,
+            Self::GroupTotals(op) => {
+                accesses[1][0] = AxisAccess::Follows(op.axis);
+                None
+            }
             Self::Count { .. } => Some(1),
             Self::Histogram { .. } => Some(2),
         };
@@ -112,7 +120,7 @@ impl Fold {
                 Sum | Prod | Mean | Var(_) | Std(_) | CountNonzero => 24,
             },
             Self::TopK(_) => 16,
-            Self::Matmul | Self::Count { .. } | Self::Histogram { .. } => 8,
+            Self::Matmul | Self::Count { .. } | Self::Histogram { .. } | Self::GroupTotals(_) => 8,
         }
     }
 
@@ -122,6 +130,8 @@ impl Fold {
         const MERGE_TIME: f64 = 3.0;
         /// The copies of a partial result that a merge by ordinary operations makes.
         const MERGE_COPIES: usize = 6;
+        /// Totals that are in their final dtype are added in place.
+        const TOTAL_COPIES: usize = 2;
         /// The time that a winner of `top_k` takes to be sorted among those of other tiles.
         const WINNER_TIME: f64 = 100.0;
         let x = inputs[0];
@@ -142,6 +152,11 @@ impl Fold {
             Self::TopK(_) => {
                 let time = x.bytes() as f64 + WINNER_TIME * cell.size() as f64;
                 (time, kernel.scratch(inputs, x.size(), cell), MERGE_COPIES)
+            }
+            Self::GroupTotals(op) => {
+                let lane = op.statistic.axes().count(x.shape);
+                let scratch = kernel.scratch(inputs, lane, cell).saturating_add(state);
+                (kernel.time(inputs, lane, cell), scratch, TOTAL_COPIES)
             }
             Self::Matmul | Self::Count { .. } | Self::Histogram { .. } => {
                 let inner = x.shape.last().copied().unwrap_or(1);
@@ -179,7 +194,7 @@ impl TileFolder<'_> {
                 Ok(smallvec![self.folding(op, cell).states(&inputs[0], &region.start())?])
             }
             Fold::TopK(op) => top_k::start(*op, &inputs[0], region, &self.input.shape),
-            Fold::Matmul | Fold::Count { .. } | Fold::Histogram { .. } => {
+            Fold::Matmul | Fold::Count { .. } | Fold::Histogram { .. } | Fold::GroupTotals(_) => {
                 Ok(smallvec![self.term(inputs)?])
             }
         }
@@ -202,7 +217,7 @@ impl TileFolder<'_> {
         match self.fold {
             Fold::Reduce(op) => self.folding(op, cell).merge(&mut partial[0], &mut later[0]),
             Fold::TopK(op) => top_k::merge(*op, partial, &later).map(|both| *partial = both),
-            Fold::Matmul | Fold::Count { .. } | Fold::Histogram { .. } => {
+            Fold::Matmul | Fold::Count { .. } | Fold::Histogram { .. } | Fold::GroupTotals(_) => {
                 let add = if later[0].dtype() == DType::Bool { Func::LogicalOr } else { Func::Add };
                 fused::update(add, &mut partial[0], &later[0])
             }
@@ -217,7 +232,11 @@ impl TileFolder<'_> {
                 let dtype = self.outputs[0].dtype;
                 Ok(smallvec![self.folding(op, cell).finish(&mut partial[0], dtype, &shape)?])
             }
-            Fold::TopK(_) | Fold::Matmul | Fold::Count { .. } | Fold::Histogram { .. } => {
+            Fold::TopK(_)
+            | Fold::Matmul
+            | Fold::Count { .. }
+            | Fold::Histogram { .. }
+            | Fold::GroupTotals(_) => {
                 let result =
                     |(x, output): (_, &Output)| reshape(&to_dtype(x, output.dtype)?, &shape);
                 partial.into_iter().zip(self.outputs).map(result).collect()

@@ -86,6 +86,12 @@ impl Groups {
         (0..self.op.groups).map(|group| self.members(group, 1).len()).max().unwrap_or(0)
     }
 
+    /// Whether the members of some group lie apart, as the Januaries of several years do.
+    pub(crate) fn are_interleaved(&self) -> bool {
+        let has_gap = |members: &[usize]| members.windows(2).any(|pair| pair[1] > pair[0] + 1);
+        (0..self.op.groups).any(|group| has_gap(self.members(group, 1)))
+    }
+
     /// The cut of the groups that keeps together those that share a block of an input with this grain.
     pub(crate) fn grain(&self, rows: Cut) -> Cut {
         let is_in_first_block =

@@ -1,14 +1,16 @@
-//! Grouped statistics that read only the rows of their groups, and weighted quantiles of long lanes.
+//! Grouped statistics as folds or cut along their groups, and weighted quantiles of long lanes.
 
 use nthdim_core::op::{
-    self, Fractions, Func, GroupOp, Op, OrderOp, OrderStatistic, QuantileMethod, Reduction,
-    SelectOp,
+    self, Fractions, Func, GroupOp, GroupStatistic, Op, OrderOp, OrderStatistic, QuantileMethod,
+    ReduceOp, Reduction, SelectOp,
 };
 use nthdim_core::shape::AxisSet;
-use nthdim_core::{DType, Result, bail};
+use nthdim_core::{DType, Kind, Result, bail};
+use nthdim_cpu::Fold;
 
 use super::build::{reduce, running_sum};
-use crate::plan::{Groups, Planner};
+use super::fold::fold;
+use crate::plan::{Groups, Planner, grain_of};
 use crate::tile_op::Rule;
 use crate::{TileOp, Value};
 
@@ -16,20 +18,75 @@ use crate::{TileOp, Value};
 const LONGEST_CUT_AXIS: usize = 1 << 18;
 /// Rows of fewer elements than this are not worth reading one by one.
 const SHORTEST_ROW: usize = 16;
+/// Each tile of a fold gives a total for every group. With more groups than this, such as the days of
+/// the year, adding those up takes longer than a spill.
+const MOST_FOLDED_GROUPS: usize = 64;
 
 /// The statistic in a form that can be cut along its groups, if its labels are at hand.
-pub fn groups(op: GroupOp, inputs: &[Value], plain: &Value) -> Result<Option<Value>> {
+fn cut_by_groups(op: GroupOp, inputs: &[Value]) -> Result<Option<Groups>> {
     let (labels, inputs) = inputs.split_last().expect("the labels are an input");
     let Rule::Array(labels) = Rule::of(labels.kind()) else { return Ok(None) };
     if labels.size() > LONGEST_CUT_AXIS || inputs[0].size() / labels.size() < SHORTEST_ROW {
         return Ok(None);
     }
     let labels = nthdim_cpu::compose::to_native(labels.clone())?;
-    let groups = Groups::new(op, &labels).map_err(|error| error.within(Op::Group(op).name()))?;
-    Ok(Some(plain.computed_by(TileOp::Groups(groups), inputs)))
+    Groups::new(op, &labels).map(Some).map_err(|error| error.within(Op::Group(op).name()))
+}
+
+/// The statistic from totals that add up over tiles, in a wide dtype, if it is a sum, a count or a mean.
+fn from_totals(op: GroupOp, inputs: &[Value]) -> Result<Option<Value>> {
+    let (GroupStatistic::Reduce(asked), [x, labels]) = (op.statistic, inputs) else {
+        return Ok(None);
+    };
+    let kind = x.dtype().kind();
+    let is_real = matches!(kind, Kind::Bool | Kind::Signed | Kind::Unsigned | Kind::Float);
+    if !is_real || op.reach > 0 || asked.dtype.is_some() {
+        return Ok(None);
+    }
+    let total = |reduction, dtype, x: &Value| {
+        let statistic = GroupStatistic::Reduce(ReduceOp { reduction, dtype, ..asked });
+        let op = GroupOp { statistic, ..op };
+        let plain = Value::apply_one(&Op::Group(op), &[x, labels])?;
+        Result::Ok(plain.computed_by(fold(Fold::GroupTotals(op)), &[x.clone(), labels.clone()]))
+    };
+    if asked.reduction == Reduction::Mean {
+        // A NaN that is not skipped makes the sum NaN, so it need not be counted either way.
+        let count = total(Reduction::CountNonzero, None, &x.is_present()?)?.cast(DType::F64)?;
+        let sum = total(Reduction::Sum, Some(DType::F64), x)?;
+        return Value::map(Func::Divide, &[&sum, &count]).map(Some);
+    }
+    let is_total = matches!(asked.reduction, Reduction::Sum | Reduction::CountNonzero);
+    let wide = (asked.reduction == Reduction::Sum && kind == Kind::Float).then_some(DType::F64);
+    is_total.then(|| total(asked.reduction, wide, x)).transpose()
 }
 
 impl Planner<'_> {
+    pub(super) fn grouped(
+        &self,
+        op: GroupOp,
+        inputs: &[Value],
+        plain: &Value,
+    ) -> Result<Option<Value>> {
+        let x = &inputs[0];
+        let groups = cut_by_groups(op, inputs)?;
+        let should_fold = match &groups {
+            // Tiles of groups would each decode the blocks that they share.
+            Some(groups) => {
+                op.groups <= MOST_FOLDED_GROUPS
+                    && grain_of(x)?[op.axis] > 1
+                    && groups.are_interleaved()
+                    // A mean has two totals.
+                    && self.can_fold(Fold::GroupTotals(op), x.dtype(), 2 * plain.size())
+            }
+            None => !self.fits(&Op::Group(op), op.statistic.axes().count(x.shape()), x.dtype()),
+        };
+        if should_fold && let Some(folded) = from_totals(op, inputs)? {
+            return folded.cast(plain.dtype()).map(Some);
+        }
+        let unlabelled = &inputs[..inputs.len() - 1];
+        Ok(groups.map(|groups| plain.computed_by(TileOp::Groups(groups), unlabelled)))
+    }
+
     /// Interpolated quantiles of weighted lanes that do not fit in memory, by the kernel's own formula:
     /// the mean of the sorted elements within a window of their cumulative weights.
     pub(super) fn weighted(

@@ -132,7 +132,7 @@ impl Planner<'_> {
             Op::Scan(op) => one(self.scan(*op, &inputs[0], plain[0].dtype())?),
             Op::Bin(op) => one(self.bins(*op, inputs, &plain[0])?),
             Op::Random(op) => one(build::draw(op, inputs, &plain[0])?),
-            Op::Group(op) => one(group::groups(*op, inputs, &plain[0])?),
+            Op::Group(op) => one(self.grouped(*op, inputs, &plain[0])?),
             Op::Linalg(LinalgOp::Matmul) => one(self.matmul(inputs, &plain[0])),
             // What these declare is all that there is to streaming them.
             Op::Cast(_)
