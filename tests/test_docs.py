@@ -17,6 +17,7 @@ PAGES = [
         for name in ["arrays", "order", "numerics", "streaming", "functions", "xarray", "ecosystem"]
     ),
     "docs/climate.md",
+    "docs/files.md",
 ]
 DOCUMENTED = {
     name: item.__doc__

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ._array import Array
 from ._mappings import Attributes, Group, Info
 
-__all__ = ["Group", "create", "create_group", "open", "remove", "save", "wrap"]
+__all__ = ["Group", "create", "create_group", "open", "open_many", "remove", "save", "wrap"]
 
 _Path: TypeAlias = str | PathLike[str]
 _Storage: TypeAlias = Mapping[str, Any] | None
@@ -47,6 +47,13 @@ class _StoreMethods:
 def open(
     path: _Path,
     mode: Literal["r", "r+"] = "r",
+    decode: bool = True,
+    storage_options: _Storage = None,
+) -> Array | Any: ...
+def open_many(
+    paths: _Path | Iterable[_Path],
+    variable: str | None = None,
+    axis: int | str | None = None,
     decode: bool = True,
     storage_options: _Storage = None,
 ) -> Array | Any: ...

@@ -214,7 +214,7 @@ def test_consolidated_metadata_lists_what_exists_in_order(tmp_path, commit):
     assert listed(tmp_path) == ["a", "a/x", "c", "c/y"]
 
 
-@pytest.mark.parametrize("name", ["o.nc", "o.TIF", "o.fits", "o.h5", "o.npz", "o.nc/", "o.nc/tas"])
+@pytest.mark.parametrize("name", ["o.nc3", "o.GRIB", "o.npz", "o.png/", "o.hdf/tas"])
 def test_the_name_of_another_format_is_refused(tmp_path, name):
     for x in [1.0], xr.Dataset({"v": ("x", [1.0])}):
         with pytest.raises(ValueError, match="not written"):

@@ -171,3 +171,15 @@ def test_a_users_function_runs_on_the_workers_and_fails_with_its_own_exception(x
     with pytest.raises(ZeroDivisionError, match="in the tile") as caught:
         float(nd.map_blocks(broken_function, x, dtype="f4").sum())
     assert "broken_function" in [entry.name for entry in caught.traceback]
+
+
+def test_workers_read_many_files(client, seasons, tmp_path):
+    for number, days in enumerate(np.split(seasons, 8)):
+        packing = {"scale_factor": 0.01, "add_offset": float(number)}
+        nd.save(tmp_path / f"{number}.nc/v", days, packing=packing, storage_dtype="i2")
+    for x in nd.open_many(tmp_path / "*.nc", "v", 0), nd.open(tmp_path / "3.nc/v"):
+        expected = np.asarray(x).max(axis=0)
+        client.register_plugin(Tally(), name="tally")
+        with nd.options(executor=client, memory="3MB"):
+            np.testing.assert_array_equal(x.max(axis=0), expected)
+        assert replies(client)

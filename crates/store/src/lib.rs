@@ -6,6 +6,7 @@
 //! - [`backend`] holds bytes under keys, in memory, a folder, one file or a bucket, and gathers edits
 //!   to them in transactions.
 //! - [`zarr`] turns those bytes into blocks of numbers, and [`cf`] turns numbers into values.
+//! - [`formats`] shows NetCDF, HDF5, TIFF and FITS files as read-only backends, and writes such files.
 //! - [`mod@array`] has [`Stored`], the handle that users hold, and [`Reader`], one commit of it.
 //!   A reader gets its elements from a [`Source`], which Zarr and wrapped arrays both are.
 //! - [`mod@write`] creates arrays and writes values to them.
@@ -22,6 +23,7 @@ mod cf;
 #[cfg(test)]
 mod crash_tests;
 mod ffi;
+mod formats;
 pub mod json;
 mod scratch;
 mod write;
@@ -39,6 +41,7 @@ pub use self::backend::transaction::Transaction;
 pub use self::backend::url::{StorageOptions, label};
 pub use self::backend::watch::EditWatch;
 pub use self::cf::{Times, attributes};
+pub use self::formats::{FileFormat, FileSet, JoinAxis, drop_position, open_many};
 pub use self::write::create::{
     DefinedArray, Destination, Incoming, Mode, NewArray, Settings, create, create_group,
     create_group_with, remove, update_group,

@@ -33,7 +33,7 @@ _SEEN_AS = "_nthdim"
 class Backend(BackendEntrypoint):
     """`xr.open_dataset(path, engine="nthdim")`."""
 
-    description = "Open Zarr stores as deferred nthdim arrays"
+    description = "Open Zarr, NetCDF, HDF5, TIFF and FITS as deferred nthdim arrays"
     supports_groups = True
 
     def open_dataset(
@@ -53,7 +53,10 @@ class Backend(BackendEntrypoint):
         hooks.install()
         dropped = {drop_variables} if isinstance(drop_variables, str) else set(drop_variables or ())
         raw = _open(filename_or_obj, group, False, storage_options)
-        decoded = _open(filename_or_obj, group, True, storage_options)
+        if isinstance(raw, nd.Group):
+            decoded = raw._node.with_decoding(True)
+        else:
+            decoded = _open(filename_or_obj, group, True, storage_options)
         arrays, undecoded = _read_members(raw, decoded, dropped, mask_and_scale)
         attrs = dict(raw.attrs.items()) if isinstance(raw, nd.Group) else {}
         mentioned = _mentioned([attrs, *(variable.attrs for variable in undecoded.values())])
@@ -102,8 +105,11 @@ class Backend(BackendEntrypoint):
 def _open(
     path: Any, group: str | None, decode: bool, storage_options: Mapping[str, Any] | None
 ) -> Any:
-    """The group at `path`, or the array that is to be the only variable."""
-    node: Any = nd.open(path, "r", decode, storage_options)
+    """The group at `path`, or the array that is to be the only variable. `path` may be a group."""
+    if isinstance(path, nd.Group):
+        node: Any = path._node.with_decoding(decode)
+    else:
+        node = nd.open(path, "r", decode, storage_options)
     inner = (group or "").strip("/")
     if inner and not (isinstance(node, nd.Group) and inner in node):
         raise FileNotFoundError(f"{_label(node)}: it has no group {inner!r}")

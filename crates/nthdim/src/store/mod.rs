@@ -1,4 +1,4 @@
-//! Arrays in Zarr stores and `.npy` files.
+//! Arrays in Zarr stores and `.npy` files, and the read-only ones in NetCDF, HDF5, TIFF and FITS.
 //!
 //! A stored [`Array`] is a handle: clones and basic slices refer to the same elements, and every
 //! write is a commit that is all-or-nothing and durable.
@@ -33,9 +33,10 @@ pub use nthdim_store::EditWatch;
 use nthdim_store::Reader;
 pub use nthdim_store::json::Object as Attributes;
 pub use nthdim_store::{
-    Access, Axis, Compression, Group, Info, Member, Mode, Points, ReadCost, Settings, Source,
-    StorageOptions, Stored, Subset, Text, TextKind, Times, Transaction, attributes, create_group,
-    json, label, open, parse_dtype, remove, update_group,
+    Access, Axis, Compression, FileFormat, FileSet, Group, Info, JoinAxis, Member, Mode, Points,
+    ReadCost, Settings, Source, StorageOptions, Stored, Subset, Text, TextKind, Times, Transaction,
+    attributes, create_group, create_group_with, drop_position, json, label, open, open_many,
+    parse_dtype, remove, update_group,
 };
 
 pub use self::dataset::{Contents, Dataset, DimRange, Placement, Variable, save_dataset};
@@ -89,7 +90,7 @@ impl TryFrom<Member> for Array {
 }
 
 impl Array {
-    /// Opens the Zarr array or `.npy` file at `path`. [`open`] also opens groups.
+    /// Opens the array at `path`, in any format. [`open`] also opens groups.
     pub fn open(path: impl AsRef<Path>, access: Access) -> Result<Self> {
         open(path.as_ref(), access)?.try_into()
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use nthdim_core::{ErrorKind, Result, Shape, bail};
 use nthdim_store::{ArrayWriter, Destination, Edit, NewArray};
 
-use super::{Group, Member, Mode, Settings, Stored, Transaction};
+use super::{FileFormat, Group, Member, Mode, Settings, Stored, Transaction};
 use crate::arrange::named;
 use crate::array::Backing;
 use crate::stream::OpenValues;
@@ -60,9 +60,10 @@ pub fn save_group(path: &Path, source: &Group, settings: &Settings) -> Result<Gr
             "chunks, blocks, a storage dtype, dims and attributes are for one array, not a group"
         );
     }
-    nthdim_store::create_group_with(path, Mode::New, settings.single_file, &|group| {
-        copy_members(source, group, settings)
-    })
+    // A file is replaced whole, which a store never is.
+    let mode = if FileFormat::of_target(path).is_some() { settings.mode } else { Mode::New };
+    let copy = |group: &Group| copy_members(source, group, settings);
+    within_budget(|| nthdim_store::create_group_with(path, mode, settings.single_file, &copy))
 }
 
 fn copy_members(source: &Group, target: &Group, settings: &Settings) -> Result<()> {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use nthdim::store::{
-    self, Contents, Dataset, DimRange, Member, Placement, Text, TextKind, Variable,
+    self, Access, Contents, Dataset, DimRange, FileFormat, Member, Placement, Text, TextKind,
+    Variable,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -122,6 +123,12 @@ pub(super) fn _save_dataset<'py>(
     let py = dataset.attrs.py();
     let placement = placement(mode, append_dim, region)?;
     let dataset = dataset.converted()?;
-    let save = || store::save_dataset(&path, &dataset, &placement, single_file);
-    hand_out(py, Member::Group(wait_with(py, storage_options, save)?))
+    let save = || {
+        let group = store::save_dataset(&path, &dataset, &placement, single_file)?;
+        match FileFormat::of_target(&path) {
+            Some(FileFormat::Tiff | FileFormat::Fits) => store::open(&path, Access::READ),
+            Some(FileFormat::NetCdf) | None => Ok(Member::Group(group)),
+        }
+    };
+    hand_out(py, wait_with(py, storage_options, save)?)
 }

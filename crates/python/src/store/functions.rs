@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use nthdim::Array;
-use nthdim::store::{self, Access, Member};
+use nthdim::store::{self, Access, FileSet, JoinAxis, Member};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -15,7 +15,9 @@ use crate::dtype::Descr;
 use crate::error::raise;
 use crate::{ArrayLike, PyArray, Result};
 
-/// Opens a Zarr v2 or v3 array or group (a folder or a zip file), or a `.npy` file.
+/// Opens an array or a group: Zarr v2 or v3 (a folder or a zip file), `.npy`, NetCDF, HDF5, TIFF or
+/// FITS. The last four are read in place and are read-only, and a path may go on inside them, as
+/// "tas.nc/tas" does.
 ///
 /// `mode` is "r" or "r+". A group is a mapping of its members. Variables that were saved packed or
 /// masked, and CF times, read as xarray reads them; `decode=False` gives the stored numbers.
@@ -42,7 +44,54 @@ pub(super) fn open<'py>(
     hand_out(py, wait_with(py, storage_options, || store::open(&path, access))?)
 }
 
-/// Writes `x` as Zarr v3, or as `.npy` for such a path, and returns the stored array, writable.
+#[derive(FromPyObject)]
+pub(super) enum GivenAxis {
+    Number(isize),
+    Name(String),
+}
+
+/// Opens NetCDF, HDF5, TIFF or FITS files as one read-only array.
+///
+/// `paths` is a pattern such as "tas_*.nc", or a list. `variable` names the array in each file; without
+/// it, files that are groups open as one group. The files are joined along `axis`, by name or number,
+/// or else stacked along a new first axis. Each is decoded with its own packing and units of time.
+///
+/// A pattern is ordered by the coordinate along `axis` where there is one, and otherwise by name, with
+/// numbers compared as numbers. A list keeps its order. `decode` and `storage_options` are as in `open`.
+///
+/// >>> for night in (9, 10):
+/// ...     _ = nd.save(f"night_{night}.fits", nd.full((2, 3), night))
+/// >>> nd.open_many("night_*.fits")[:, 0, 0].tolist()
+/// [9, 10]
+#[pyfunction]
+#[pyo3(signature = (paths, variable=None, axis=None, decode=true, storage_options=None))]
+pub(super) fn open_many<'py>(
+    paths: &Bound<'py, PyAny>,
+    variable: Option<&str>,
+    axis: Option<GivenAxis>,
+    decode: bool,
+    storage_options: Option<&Bound<'_, PyAny>>,
+) -> Result<Bound<'py, PyAny>> {
+    let py = paths.py();
+    let files = match paths.extract() {
+        Ok(pattern) => FileSet::Pattern(pattern),
+        Err(_) => {
+            FileSet::List(paths.try_iter()?.map(|path| path?.extract()).collect::<PyResult<_>>()?)
+        }
+    };
+    let axis = match axis {
+        None => JoinAxis::New,
+        Some(GivenAxis::Number(number)) => JoinAxis::Number(number),
+        Some(GivenAxis::Name(name)) => JoinAxis::Named(name),
+    };
+    hand_out(
+        py,
+        wait_with(py, storage_options, || store::open_many(&files, variable, &axis, decode))?,
+    )
+}
+
+/// Writes `x` as Zarr v3, and returns the stored array, writable. A path that ends in `.npy`, `.nc`,
+/// `.tif` or `.fits` gets that format instead, and the last three are read-only.
 ///
 /// `mode` "w-" fails if the path exists, and "w" replaces an array. A path of None compresses it in
 /// memory. A stored `x` is copied in bounded memory, with its dims, attributes and packing.

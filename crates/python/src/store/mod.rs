@@ -17,7 +17,7 @@ use nthdim::store::Member;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use self::functions::{_run_command, create, create_group, open, remove, save};
+use self::functions::{_run_command, create, create_group, open, open_many, remove, save};
 use self::node::Node;
 pub(crate) use self::pickle::reopening;
 use self::settings::storage;
@@ -56,8 +56,9 @@ fn tuple<'py>(py: Python<'py>, shape: &[usize]) -> Result<Bound<'py, PyTuple>> {
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module, open, save, create, create_group, remove, wrap::wrap);
+    add_functions!(module, open, open_many, save, create, create_group, remove, wrap::wrap);
     // Set without being listed, so that `import *` leaves them out.
     module.setattr("_save_dataset", pyo3::wrap_pyfunction!(dataset::_save_dataset, module)?)?;
+    module.setattr("_open_joined", pyo3::wrap_pyfunction!(pickle::_open_joined, module)?)?;
     module.setattr("_run_command", pyo3::wrap_pyfunction!(_run_command, module)?)
 }

@@ -94,17 +94,25 @@ impl Node {
         attributes_to_python(py, attrs)
     }
 
-    /// A `pathlib.Path`, or the text of a URL.
+    /// The same group, whose members give values or else their stored numbers.
+    fn with_decoding<'py>(&self, py: Python<'py>, decode: bool) -> Result<Bound<'py, PyAny>> {
+        hand_out(py, Member::Group(self.group()?.with_decoding(decode)))
+    }
+
+    /// A `pathlib.Path`, or the text of a URL or of what names many files.
     fn path<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let group = self.group()?;
-        Ok(match group.storage_options() {
-            Some(_) => group.label().into_bound_py_any(py)?,
-            None => group.path().into_bound_py_any(py)?,
+        Ok(match group.storage_options().is_some() || group.path().as_os_str().is_empty() {
+            true => group.label().into_bound_py_any(py)?,
+            false => group.path().into_bound_py_any(py)?,
         })
     }
 
     fn reopening<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
         let group = self.group()?;
+        if group.path().as_os_str().is_empty() {
+            raise!(Type, "a group of many files cannot be pickled, but its arrays can");
+        }
         opening(py, group.path(), group.access(), group.storage_options())
     }
 

@@ -6,20 +6,23 @@
 
 use std::path::PathBuf;
 
-use nthdim_core::{Region, Result, Span, bail};
+use nthdim_core::{Region, Result, Span, bail, error};
 use serde::{Deserialize, Serialize};
 
 use super::stamp::digest;
 use super::zarr_source::ZarrSource;
 use crate::backend::place::BackendKind;
+use crate::formats::JoinedDescriptor;
 use crate::zarr::meta::{V2_ARRAY, V3};
-use crate::{Access, Member, Reader, StorageOptions, Subset};
+use crate::{Access, Member, Reader, StorageOptions, Stored, Subset};
 
 /// What opens the same elements in another process. It may hold credentials.
 #[derive(Serialize, Deserialize)]
 pub struct ReaderDescriptor {
     path: PathBuf,
     options: StorageOptions,
+    /// The files, if it is joined from many. `path` then only names it in messages.
+    joined: Option<JoinedDescriptor>,
     /// Whether the array was opened decoded.
     is_decoded: bool,
     /// Whether the reader gives values, and not the numbers that they are stored as.
@@ -37,8 +40,8 @@ fn fingerprint(zarr: &ZarrSource, view: &Subset) -> Result<u64> {
     let document = if zarr.state.meta.version == 3 { V3 } else { V2_ARRAY };
     let metadata = match place.kind {
         // Any stamp of these covers the whole array.
-        BackendKind::Npy | BackendKind::Remote => None,
-        BackendKind::Folder | BackendKind::Zip | BackendKind::Memory => {
+        BackendKind::Npy | BackendKind::Remote | BackendKind::File | BackendKind::Joined => None,
+        BackendKind::Folder | BackendKind::Zip | BackendKind::Memory | BackendKind::Staging(_) => {
             zarr.snapshot.version(&format!("{}{document}", place.prefix))?
         }
     };
@@ -50,9 +53,12 @@ impl Reader {
     pub fn descriptor(&self) -> Result<Option<ReaderDescriptor>> {
         let Some(zarr) = self.zarr() else { return Ok(None) };
         let place = &zarr.handle.place;
-        let Some(path) = place.path() else { return Ok(None) };
+        let joined = self.elements().and_then(|it| it.descriptor(&zarr.state.meta));
+        let label = || joined.is_some().then(|| place.label.clone().into());
+        let Some(path) = place.path().or_else(label) else { return Ok(None) };
         let descriptor = ReaderDescriptor {
             path,
+            joined,
             options: place.store.backend.storage_options().cloned().unwrap_or_default(),
             is_decoded: zarr.handle.access().decode,
             gives_values: zarr.decodes,
@@ -69,7 +75,11 @@ impl ReaderDescriptor {
     /// The reader, if the same array is there. Its chunks may have changed.
     pub fn open(&self) -> Result<Reader> {
         let access = Access { writable: false, decode: self.is_decoded };
-        if let Member::Array(stored) = self.options.scope(|| crate::open(&self.path, access))?
+        let open = || match &self.joined {
+            Some(joined) => joined.open(&self.path, access),
+            None => crate::open(&self.path, access),
+        };
+        if let Member::Array(stored) = self.options.scope(open)?
             && let Some(zarr) = stored.reader()?.zarr()
             && zarr.state.meta.shape.len() == self.view.origin.len()
             && fingerprint(zarr, &self.view)? == self.fingerprint
@@ -88,6 +98,27 @@ impl ReaderDescriptor {
             bail!(Value, "{label} has changed during the computation: another program wrote to it");
         }
         Ok(())
+    }
+}
+
+impl Stored {
+    /// Bytes that [`Stored::from_joined_bytes`] opens again, if it is joined from many files and so has
+    /// no path. They may hold credentials.
+    pub fn to_joined_bytes(&self) -> Result<Option<Vec<u8>>> {
+        if self.handle().is_none_or(|handle| handle.place.kind != BackendKind::Joined) {
+            return Ok(None);
+        }
+        let bytes =
+            |descriptor| postcard::to_stdvec(&descriptor).map_err(|cause| error!(Value, "{cause}"));
+        self.reader()?.descriptor()?.map(bytes).transpose()
+    }
+
+    /// Undoes [`Stored::to_joined_bytes`].
+    pub fn from_joined_bytes(bytes: &[u8]) -> Result<Self> {
+        let descriptor: ReaderDescriptor =
+            postcard::from_bytes(bytes).map_err(|cause| error!(Value, "{cause}"))?;
+        let reader = descriptor.open()?;
+        Ok(reader.live(reader.view().clone()))
     }
 }
 

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use nthdim_core::{Result, error};
+use nthdim_core::{ErrorKind, Result, error};
 
 use crate::array::handle::Handle;
-use crate::backend::place::Place;
+use crate::backend::place::{BackendKind, Place};
 use crate::backend::{Snapshot, is_plain};
 use crate::json::{self, Object};
 use crate::zarr::meta::{self, Documents, Node, V3};
-use crate::{Access, StorageOptions, Stored, Transaction, label};
+use crate::{Access, StorageOptions, Stored, Transaction, formats, label};
 
 /// What a path or a name in a group leads to.
 #[derive(Clone, Debug)]
@@ -20,14 +20,22 @@ pub enum Member {
     Group(Group),
 }
 
-/// Opens the Zarr array or group, or the `.npy` file, at `path`.
+/// Opens the array or group at `path`, which is in Zarr, NetCDF, HDF5, TIFF, FITS or `.npy`.
 pub fn open(path: &Path, access: Access) -> Result<Member> {
     let place = Place::find(path, access.writable).map_err(|error| error.within(label(path)))?;
     // Finishing what a dead writer left makes the store readable to other programs again.
     if access.writable && place.store.backend.is_abandoned() {
         place.with_label(|| place.store.backend.write().map(drop))?;
     }
-    open_place(&place, access)
+    match open_place(&place, access) {
+        // A file at a URL need not have the extension of its format.
+        Err(error) if error.kind() == ErrorKind::NotFound && place.kind == BackendKind::Remote => {
+            let file =
+                formats::place_of_file(path, access.writable).map_err(|e| e.within(label(path)))?;
+            open_place(&file.ok_or(error)?, access)
+        }
+        member => member,
+    }
 }
 
 fn node(snapshot: &dyn Snapshot, place: &Place) -> Result<Node> {
@@ -35,7 +43,7 @@ fn node(snapshot: &dyn Snapshot, place: &Place) -> Result<Node> {
         .ok_or_else(|| error!(NotFound, "there is no array or group here"))
 }
 
-fn open_place(place: &Place, access: Access) -> Result<Member> {
+pub(crate) fn open_place(place: &Place, access: Access) -> Result<Member> {
     place.with_label(|| {
         let snapshot = place.store.snapshot(access.writable)?;
         let node = node(&*snapshot, place)?;
@@ -89,7 +97,8 @@ impl Group {
         &self.place.label
     }
 
-    /// An absolute path that opens it. Members are created at paths below this.
+    /// An absolute path that opens it. Members are created at paths below this. It is empty for
+    /// a group that is joined from many files.
     pub fn path(&self) -> PathBuf {
         self.place.path().unwrap_or_default()
     }
@@ -107,7 +116,13 @@ impl Group {
     /// The same group, whose members give their numbers as they are stored.
     #[must_use]
     pub fn undecoded(&self) -> Self {
-        Self { place: self.place.clone(), access: self.access.raw() }
+        self.with_decoding(false)
+    }
+
+    /// The same group, with this [`Access::decode`] for its members.
+    #[must_use]
+    pub fn with_decoding(&self, decode: bool) -> Self {
+        Self { place: self.place.clone(), access: Access { decode, ..self.access } }
     }
 
     /// The axes of a member, whatever it holds; `None` for a group.

@@ -48,6 +48,7 @@ impl Stored {
         let reader = self.reader()?;
         Ok(match &self.origin {
             Origin::Zarr(handle) if handle.place.kind == BackendKind::Npy => None,
+            Origin::Zarr(_) if reader.elements().is_some_and(|it| it.is_plain()) => None,
             Origin::Zarr(_) => {
                 reader.state().map(|state| (state.meta.chunk.clone(), state.meta.block().into()))
             }
@@ -82,10 +83,15 @@ impl Stored {
         let place = &zarr.handle.place;
         info.format = match place.kind {
             BackendKind::Npy => return Ok(Info { format: ".npy".into(), ..info }),
-            BackendKind::Memory => format!("Zarr v{}, in memory", meta.version),
+            BackendKind::Memory | BackendKind::Staging(_) => {
+                format!("Zarr v{}, in memory", meta.version)
+            }
             BackendKind::Folder => format!("Zarr v{}, folder", meta.version),
             BackendKind::Remote => format!("Zarr v{}, remote", meta.version),
             BackendKind::Zip => format!("Zarr v{}, single file", meta.version),
+            BackendKind::File | BackendKind::Joined => {
+                reader.elements().map(|it| it.format()).unwrap_or_default()
+            }
         };
         (info.packing, info.attrs) = zarr.state.attributes();
         info.packing.shift_remove(crate::cf::SEEN_AS);
@@ -100,7 +106,13 @@ impl Stored {
         };
         info.codecs = meta.codecs().iter().filter_map(json::named).map(describe).collect();
         (info.storage_dtype, info.checksums) = (meta.dtype, meta.chain.has_checksum());
-        info.stored_bytes = place.with_label(|| zarr.chunks().footprint())?;
+        if let Some(elements) = &zarr.elements {
+            info.codecs = elements.codecs().into();
+            info.checksums = info.codecs.iter().any(|codec| codec == "fletcher32");
+            info.stored_bytes = Some(place.with_label(|| elements.stored_bytes())?);
+        } else {
+            info.stored_bytes = place.with_label(|| zarr.chunks().footprint())?;
+        }
         Ok(info)
     }
 }

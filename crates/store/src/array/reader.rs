@@ -46,6 +46,10 @@ impl Reader {
         self.zarr.as_deref()
     }
 
+    pub(crate) fn elements(&self) -> Option<&crate::formats::Elements> {
+        self.zarr()?.elements.as_ref()
+    }
+
     pub(crate) fn state(&self) -> Option<&ArrayState> {
         self.zarr().map(|zarr| &*zarr.state)
     }
@@ -110,7 +114,9 @@ impl Reader {
 
     /// The attributes, without those that were applied to the values.
     pub fn attrs(&self) -> Object {
-        self.source.attrs()
+        let mut attrs = self.source.attrs();
+        crate::formats::follow_view(&mut attrs, &self.source.dims(), &self.view);
+        attrs
     }
 
     /// A number that changes when the elements of [`Reader::view`] do, if the source can tell.

@@ -167,6 +167,9 @@ impl ZarrSource {
     pub fn stamp(&self, region: &Region) -> Result<u64> {
         let Self { handle, snapshot, state, .. } = self;
         let place = &handle.place;
+        if let Some(elements) = &self.elements {
+            return place.with_label(|| elements.version(region));
+        }
         let reach = ChunkRange::new(self, region);
         let chunks = place.with_label(|| match snapshot.pinned() {
             // A `.npy` file has one version, and an array in object storage is only ever replaced.

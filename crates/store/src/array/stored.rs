@@ -9,7 +9,7 @@ use nthdim_core::{ByteOrder, DType, Dense, Result, Shape, bail, error};
 
 use super::handle::{ArrayState, Handle};
 use crate::json::Object;
-use crate::{Access, EditWatch, Reader, Source, Subset, Transaction};
+use crate::{Access, EditWatch, Group, Member, Reader, Source, Subset, Transaction};
 
 /// An array in a store, or a live view of a part of one. Clones refer to the same array.
 #[derive(Clone)]
@@ -121,6 +121,15 @@ impl Stored {
     /// An absolute path or a URL that opens the whole array, unless it is in memory.
     pub fn path(&self) -> Option<PathBuf> {
         self.handle()?.place.path()
+    }
+
+    /// The group that it is a member of, if there is one that can be opened.
+    pub fn parent(&self) -> Option<Group> {
+        let place = self.handle()?.place.parent()?;
+        match super::group::open_place(&place, Access::READ).ok()? {
+            Member::Group(group) => Some(group),
+            Member::Array(_) => None,
+        }
     }
 
     /// What it takes beside [`Stored::path`] to open it, if it is at a URL.

@@ -7,6 +7,7 @@ use nthdim_core::{ByteOrder, DType, Dense, Region, Result};
 use super::handle::{ArrayState, Handle};
 use super::source::LEAST_READ;
 use crate::backend::Snapshot;
+use crate::formats::Elements;
 use crate::json::Object;
 use crate::zarr::chunking::slab;
 use crate::zarr::chunks::Chunks;
@@ -21,6 +22,8 @@ pub struct ZarrSource {
     pub decodes: bool,
     /// The most bytes that decoded blocks may take up in the cache.
     pub cache: usize,
+    /// What reads the numbers, if they lie in files of another format.
+    pub elements: Option<Elements>,
 }
 
 impl ZarrSource {
@@ -29,7 +32,15 @@ impl ZarrSource {
         handle.place.with_label(|| {
             let snapshot: Arc<dyn Snapshot> = handle.snapshot()?.into();
             let state = handle.state(&*snapshot)?;
-            Ok(Self { handle: handle.clone(), snapshot, state, decodes: true, cache: usize::MAX })
+            let elements = snapshot.elements(&handle.place.prefix)?;
+            Ok(Self {
+                handle: handle.clone(),
+                snapshot,
+                state,
+                decodes: true,
+                cache: usize::MAX,
+                elements,
+            })
         })
     }
 
@@ -74,7 +85,11 @@ impl Source for ZarrSource {
 
     fn block_shape(&self) -> Option<Vec<usize>> {
         let meta = &self.state.meta;
-        if !meta.chain.is_plain() || !meta.chain.layout.is_contiguous() {
+        let is_plain = match &self.elements {
+            Some(elements) => elements.is_plain(),
+            None => meta.chain.is_plain() && meta.chain.layout.is_contiguous(),
+        };
+        if !is_plain {
             return Some(meta.block().to_vec());
         }
         // Any part of an uncompressed block can be read alone.
@@ -91,18 +106,26 @@ impl Source for ZarrSource {
         let is_converted =
             self.decodes && (!encoding.is_identity() || encoding.byte_order != ByteOrder::NATIVE);
         let is_remote = self.handle.place.store.backend.storage_options().is_some();
-        ReadCost {
-            element_bytes: meta.dtype.size(),
-            decode_time: meta.chain.decode_time(),
-            scratch: meta.chain.scratch(),
-            copies: if is_converted { 3 } else { 1 } + usize::from(is_remote),
-            is_remote,
-        }
+        let numbers = match &self.elements {
+            Some(elements) => elements.read_cost(),
+            None => ReadCost {
+                element_bytes: meta.dtype.size(),
+                decode_time: meta.chain.decode_time(),
+                scratch: meta.chain.scratch(),
+                copies: 1,
+                is_remote,
+            },
+        };
+        let copies = numbers.copies.max(if is_converted { 3 } else { 1 });
+        ReadCost { copies: copies + usize::from(numbers.is_remote), ..numbers }
     }
 
     fn read_subset(&self, subset: &Subset, points: Option<&Points>) -> Result<Dense> {
         self.handle.place.with_label(|| {
-            let numbers = self.chunks().read(subset, points)?;
+            let numbers = match &self.elements {
+                Some(elements) => elements.read(subset, points, self.cache)?,
+                None => self.chunks().read(subset, points)?,
+            };
             if self.decodes { self.state.encoding.decode(numbers) } else { Ok(numbers) }
         })
     }

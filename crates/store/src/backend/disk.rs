@@ -37,8 +37,12 @@ pub fn parent_of(path: &Path) -> &Path {
 
 /// A number that changes when the file is written or another takes its place.
 pub fn file_version(file: &File) -> Result<u64> {
-    let metadata = file.metadata()?;
-    Ok(digest((metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())))
+    Ok(version_of(&file.metadata()?))
+}
+
+/// As [`file_version`].
+pub fn version_of(metadata: &fs::Metadata) -> u64 {
+    digest((metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
 }
 
 /// Sets the time of a new file to the nanosecond. The system's own clock for files ticks so slowly

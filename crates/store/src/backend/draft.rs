@@ -77,6 +77,11 @@ impl Draft {
         Ok(draft)
     }
 
+    /// Its hidden name, for a library that opens files itself.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn as_file(&self) -> &File {
         &self.lock.file
     }

@@ -1,7 +1,9 @@
 //! A backend in memory.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use nthdim_core::{Result, error};
@@ -17,6 +19,16 @@ pub struct Memory(Arc<Shared>);
 struct Shared {
     entries: Mutex<Entries>,
     has_writer: AtomicBool,
+    /// A file that takes the chunks instead of memory.
+    spill: Option<Arc<File>>,
+    spilled_len: AtomicU64,
+}
+
+impl Memory {
+    /// A backend that keeps only its metadata in memory, and appends its chunks to `file`.
+    pub fn spilling_to(file: File) -> Self {
+        Self(Arc::new(Shared { spill: Some(file.into()), ..Shared::default() }))
+    }
 }
 
 impl Backend for Memory {
@@ -53,7 +65,18 @@ impl Snapshot for MemoryWriter {
 }
 
 impl Writer for MemoryWriter {
-    fn stage(&self, _: &str, parts: &[&[u8]]) -> Result<EntryValue> {
+    fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<EntryValue> {
+        if let Some(file) = &self.0.spill {
+            let len = parts.iter().map(|part| part.len()).sum();
+            let start = self.0.spilled_len.fetch_add(len as u64, Ordering::Relaxed);
+            parts.iter().try_fold(start, |at, part| {
+                file.write_all_at(part, at).map(|()| at + part.len() as u64)
+            })?;
+            return Ok(EntryValue::Held(
+                key.into(),
+                Blob::File { file: file.clone(), start, len, crc32: None },
+            ));
+        }
         let (mut bytes, len) = (Vec::new(), parts.iter().map(|part| part.len()).sum());
         bytes.try_reserve_exact(len).map_err(|_| error!(Memory, "cannot allocate {len} bytes"))?;
         parts.iter().for_each(|part| bytes.extend_from_slice(part));

@@ -79,6 +79,11 @@ pub trait Snapshot: Send + Sync {
         Ok(first_folders(prefix, self.keys(prefix)?.iter()))
     }
 
+    /// What reads the array at `prefix`, if its chunks lie in files of another format.
+    fn elements(&self, _prefix: &str) -> Result<Option<crate::formats::Elements>> {
+        Ok(None)
+    }
+
     /// Itself, if it refuses chunks that have changed since it first looked.
     fn pinned(&self) -> Option<&Pinned> {
         None

@@ -14,6 +14,7 @@ use crate::backend::transaction::Store;
 use crate::backend::url::Url;
 use crate::backend::zip::Zip;
 use crate::backend::{Backend, is_plain};
+use crate::formats;
 use crate::zarr::meta::{Documents, V2_ARRAY, V2_GROUP, V3};
 
 pub const MAX_NESTING: usize = 32;
@@ -28,6 +29,12 @@ pub enum BackendKind {
     /// At a URL.
     #[cfg_attr(not(feature = "object-store"), allow(dead_code))]
     Remote,
+    /// NetCDF, HDF5, TIFF or FITS, here or at a URL.
+    File,
+    /// Many such files as one.
+    Joined,
+    /// Zarr that is to be rewritten as a file of this format.
+    Staging(formats::FileFormat),
 }
 
 /// Where an array or a group is, or is to be.
@@ -123,12 +130,15 @@ impl Place {
             BackendKind::Folder => Box::new(Folder(root.clone())),
             BackendKind::Zip => Box::new(Zip::new(root.clone())),
             BackendKind::Npy => Box::new(Npy::new(root.clone())),
-            BackendKind::Remote => unreachable!("it has no local root"),
+            BackendKind::Remote
+            | BackendKind::File
+            | BackendKind::Joined
+            | BackendKind::Staging(_) => unreachable!("it takes more than a path to open"),
         };
         Self::in_backend(backend, kind, root, label)
     }
 
-    fn in_backend(
+    pub fn in_backend(
         backend: Box<dyn Backend>,
         kind: BackendKind,
         root: PathBuf,
@@ -170,14 +180,23 @@ impl Place {
     /// The place that `path` names, which should hold an array or a group.
     pub fn find(path: &Path, writable: bool) -> Result<Self> {
         if let Some(url) = Url::parse(path) {
-            return Self::at_url(url, writable);
+            return match formats::place_by_extension(url, writable)? {
+                Some(place) => Ok(place),
+                None => Self::at_url(url, writable),
+            };
         }
         let located = Located::new(path)?;
         match located.kind()? {
             Some(kind) => Self::within(kind, &located, path.display().to_string()),
-            None if located.exists() => {
-                bail!(Value, "it is not a folder, a zip file or a .npy file")
+            None if located.existing.is_file() => {
+                let Some(file) = formats::place_of_file(&located.existing, writable)? else {
+                    bail!(Value, "{}", formats::UNKNOWN);
+                };
+                let mut names = located.rest.iter().map(|name| name.to_string_lossy());
+                let place = names.try_fold(file, |place, name| place.member(&name))?;
+                Ok(Self { label: path.display().to_string(), ..place })
             }
+            None if located.exists() => bail!(Value, "{}", formats::UNKNOWN),
             None => bail!(NotFound, "no such file or folder"),
         }
     }
@@ -226,9 +245,31 @@ impl Place {
         Ok(Self { prefix: format!("{}{name}/", self.prefix), label, ..self.clone() })
     }
 
+    /// Fails if what is made here could never be filled in afterwards.
+    pub fn check_editable(&self) -> Result<()> {
+        if matches!(self.kind, BackendKind::Staging(_)) {
+            bail!(
+                Value,
+                "a NetCDF, TIFF or FITS file cannot be edited, so it is made only by saving"
+            );
+        }
+        Ok(())
+    }
+
+    /// The place of what it is a member of, unless it is the root of its store.
+    pub fn parent(&self) -> Option<Self> {
+        let prefix = crate::zarr::consolidate::ancestors(&self.prefix).last()?.to_owned();
+        let label =
+            self.label.trim_end_matches('/').rsplit_once('/').map_or(".", |(above, _)| above);
+        Some(Self { prefix, label: label.into(), ..self.clone() })
+    }
+
     /// A path that opens it from any working directory.
     pub fn path(&self) -> Option<PathBuf> {
-        if self.kind == BackendKind::Remote {
+        if matches!(self.kind, BackendKind::Joined | BackendKind::Staging(_)) {
+            return None;
+        }
+        if self.store.backend.storage_options().is_some() {
             return Some(self.label.clone().into());
         }
         let path = self.store.identity.join(&self.prefix).components().collect();

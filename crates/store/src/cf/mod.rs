@@ -208,6 +208,9 @@ impl Encoding {
     /// `stored` is contiguous, native, and has its buffer to itself.
     pub fn decode(&self, stored: Dense) -> Result<Dense> {
         let mut values = match &self.packing {
+            Some(packing) if self.dtype == DType::F32 && packing.is_single() => {
+                packing.decode_single(stored)?
+            }
             Some(packing) => packing.decode(stored)?,
             None => stored,
         };

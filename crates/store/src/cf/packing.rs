@@ -175,6 +175,33 @@ impl Packing {
         ticks.reinterpret(self.dtype(), ticks.layout().clone())
     }
 
+    /// Whether float32 holds all its numbers and factors.
+    pub fn is_single(&self) -> bool {
+        let fits = |factor: Option<f64>| factor.is_none_or(|x| f64::from(x as f32) == x);
+        let is_narrow = self.number.size() <= 2 || self.number == DType::F32;
+        self.is_scaled()
+            && self.clock.is_none()
+            && is_narrow
+            && fits(self.scale)
+            && fits(self.offset)
+    }
+
+    /// As [`Packing::decode`] in float32, which is how netCDF4, xarray and astropy unpack such numbers.
+    pub fn decode_single(&self, stored: Dense) -> Result<Dense> {
+        let numbers = stored.reinterpret(self.number, stored.layout().clone())?;
+        drop(stored);
+        let codes = self.float_codes();
+        let scale = self.scale.unwrap_or(1.0) as f32;
+        let offset = self.offset.unwrap_or(-0.0) as f32;
+        update(converted(numbers, DType::F32)?, |values: &mut [f32]| {
+            for code in codes.iter().map(|&code| code as f32) {
+                values.iter_mut().for_each(|x| *x = if *x == code { f32::NAN } else { *x });
+            }
+            values.iter_mut().for_each(|x| *x = *x * scale + offset);
+            Ok(())
+        })
+    }
+
     /// Masks and scales, in float32 where that is exact and otherwise in float64.
     fn unpack(&self, numbers: Dense) -> Result<Dense> {
         let codes = self.float_codes();

@@ -91,7 +91,7 @@ impl Times {
     }
 
     /// From the stored numbers of an array with these attributes.
-    pub(super) fn from_numbers(numbers: &Dense, attributes: &Object) -> Result<Self> {
+    pub(crate) fn from_numbers(numbers: &Dense, attributes: &Object) -> Result<Self> {
         let (units, packing) = understood(numbers.dtype(), attributes)?;
         let numbers = copied(numbers)?;
         let shape = numbers.shape().into();
@@ -115,7 +115,7 @@ impl Times {
     }
 
     /// The numbers of `stored` for these times in an array with these attributes.
-    pub(super) fn to_numbers(&self, stored: DType, attributes: &Object) -> Result<Dense> {
+    pub(crate) fn to_numbers(&self, stored: DType, attributes: &Object) -> Result<Dense> {
         let (units, packing) = understood(stored, attributes)?;
         self.check_calendar(units.calendar)?;
         // xarray takes the least int64 for NaT, but cftime has no such date.
@@ -193,9 +193,14 @@ impl Times {
         }
     }
 
+    /// Each in nanoseconds from a fixed origin, in row-major order. `None` is missing.
+    pub(crate) fn instants(&self) -> &[Option<i128>] {
+        &self.nanoseconds
+    }
+
     /// Changes `attributes` to count from the same origin, in the longest step that
     /// expresses all these times.
-    pub(super) fn refine(attributes: &mut Object, all: &[&Self]) -> Result<()> {
+    pub(crate) fn refine(attributes: &mut Object, all: &[&Self]) -> Result<()> {
         let (units, _) = understood(DType::I64, attributes)?;
         let is_whole = |times: &Self, step: i128| {
             let remainders = times.nanoseconds.iter().flatten();

@@ -8,7 +8,10 @@ use std::path::Path;
 
 use nthdim_core::{Result, bail};
 
-use super::{Attributes, Group, Mode, Settings, Text, update_group};
+use super::write::within_budget;
+use super::{
+    Attributes, FileFormat, Group, Mode, Settings, Text, create_group_with, label, update_group,
+};
 use crate::{Array, graph};
 
 /// The contents of a group.
@@ -76,6 +79,20 @@ pub fn save_dataset(
     placement: &Placement,
     single_file: Option<bool>,
 ) -> Result<Group> {
+    if FileFormat::of_target(path).is_some() {
+        let mode = match placement {
+            Placement::New => Mode::New,
+            Placement::Replace => Mode::Replace,
+            _ => bail!(
+                Value,
+                "{}: a NetCDF, TIFF or FITS file is only ever written whole",
+                label(path)
+            ),
+        };
+        return within_budget(|| {
+            create_group_with(path, mode, None, &|group| dataset.write(group, Mode::New))
+        });
+    }
     update_group(path, single_file, &|group| match placement {
         Placement::New => dataset.write(group, Mode::New),
         Placement::Replace => dataset.write(group, Mode::Replace),

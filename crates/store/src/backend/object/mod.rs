@@ -5,6 +5,7 @@
 
 mod client;
 mod config;
+mod file;
 mod transport;
 mod writer;
 
@@ -17,6 +18,7 @@ use nthdim_core::{ErrorKind, Result, bail, error};
 
 pub use self::client::{ByteRange, Client, Fetched, Request};
 use self::config::{Config, Service};
+pub use self::file::RemoteFile;
 pub use self::writer::clear_unfinished;
 use super::{Backend, Blob, Snapshot, Writer, first_folders, hold, is_plain};
 use crate::StorageOptions;

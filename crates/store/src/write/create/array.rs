@@ -16,7 +16,9 @@ use crate::backend::place::{BackendKind, Place};
 use crate::cf::{Encoding, SEEN_AS};
 use crate::write::target::Target;
 use crate::zarr::meta::{self, Cell, Node, V3};
-use crate::{Access, ArrayWriter, Compression, Group, Reader, Stored, Subset, Transaction, json};
+use crate::{
+    Access, ArrayWriter, Compression, FileFormat, Group, Reader, Stored, Subset, Transaction, json,
+};
 
 /// Where a new array goes.
 #[derive(Clone, Copy)]
@@ -141,24 +143,45 @@ impl<'a> NewArray<'a> {
 
     /// The chunks that it would get, unless the settings, the original or the format fix them.
     pub fn default_chunks(&self, incoming: Incoming<'_>) -> Result<Option<Shape>> {
-        match self.lock {
-            PlaceLock::Zarr { .. } => definition::default_chunks(incoming, self.settings),
-            PlaceLock::Npy { .. } => Ok(None),
+        match (&self.lock, self.place.kind) {
+            (_, BackendKind::Staging(FileFormat::NetCdf)) if self.settings.chunks.is_none() => {
+                Ok(Some(definition::chunks_in(FileFormat::NetCdf, incoming, self.settings)))
+            }
+            (_, BackendKind::Staging(_)) | (PlaceLock::Npy { .. }, _) => Ok(None),
+            (PlaceLock::Zarr { .. }, _) => definition::default_chunks(incoming, self.settings),
         }
     }
 
     /// Defines the array that will hold `incoming`. Any `chunks` take the place of the
     /// [default ones](Self::default_chunks).
     pub fn define(
-        self,
+        mut self,
         incoming: Incoming<'_>,
         chunks: Option<&[usize]>,
     ) -> Result<DefinedArray<'a>> {
         if self.settings.mode == Mode::Reuse && self.exists() {
             bail!(Exists, "it exists already");
         }
-        let settings = self.settings;
-        self.draft(incoming, || Definition::for_values(incoming, chunks, settings))
+        let mut settings = self.settings.clone();
+        if let BackendKind::Staging(format) = self.place.kind {
+            // The chunks of NetCDF are those that are staged. An image is read in rows.
+            let chosen = settings
+                .chunks
+                .take()
+                .or(chunks.map(Vec::from))
+                .filter(|_| format == FileFormat::NetCdf);
+            settings.chunks =
+                Some(chosen.unwrap_or_else(|| {
+                    definition::chunks_in(format, incoming, &settings).to_vec()
+                }));
+            settings.blocks = None;
+            if let Some(export) =
+                self.location.as_mut().and_then(|location| location.export.as_mut())
+            {
+                export.describe(incoming, &settings);
+            }
+        }
+        self.draft(incoming, || Definition::for_values(incoming, chunks, &settings))
     }
 
     fn draft(
@@ -241,7 +264,10 @@ impl DefinedArray<'_> {
         };
         self.new.lock.release()?;
         match self.new.location.map(Location::finish).transpose()?.flatten() {
-            Some(moved) => open_array(&moved, array.access()),
+            Some(moved) => {
+                let writable = moved.kind != BackendKind::File;
+                open_array(&moved, Access { writable, ..array.access() })
+            }
             None => Ok(array),
         }
     }
@@ -307,6 +333,7 @@ pub fn create(
     let destination = path.map_or(Destination::Memory, Destination::Path);
     destination.attempt(settings.mode, || {
         let new = NewArray::begin(destination, settings)?;
+        new.place.check_editable()?;
         if settings.mode == Mode::Reuse && new.exists() {
             return new.reuse(incoming);
         }

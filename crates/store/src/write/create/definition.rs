@@ -9,7 +9,7 @@ use crate::backend::place::BackendKind;
 use crate::cf::{Conversion, Encoding, attributes};
 use crate::zarr::chunking;
 use crate::zarr::meta::{self, Cell, Meta};
-use crate::{Access, Compression, Reader, json};
+use crate::{Access, Compression, FileFormat, Reader, json};
 
 pub struct Definition {
     pub meta: Meta,
@@ -44,9 +44,10 @@ impl Definition {
     ) -> Result<Self> {
         let meaning = Meaning::new(incoming, settings)?;
         let stored = meaning.writing.stored;
-        // A .npy file has no fill value to hand on.
+        // Only Zarr has a fill value to hand on.
         let inherited_fill = (incoming.original.and_then(Reader::zarr))
-            .filter(|zarr| zarr.handle.place.kind != BackendKind::Npy && settings.packing.is_none())
+            .filter(|zarr| zarr.handle.place.kind != BackendKind::Npy && zarr.elements.is_none())
+            .filter(|_| settings.packing.is_none())
             .map(|zarr| zarr.state.meta.fill)
             .filter(|fill| fill.dtype == stored);
         let fill = match &settings.fill_value {
@@ -114,6 +115,14 @@ pub fn default_chunks(incoming: Incoming<'_>, settings: &Settings) -> Result<Opt
     }
     let size = storage_dtype(incoming.dtype, Original::of(incoming), settings).size();
     Ok(Some(chunking::choose(checked_shape(incoming)?, size, None, None)?.0))
+}
+
+/// The chunks that suit `incoming` in a file of `format`.
+pub fn chunks_in(format: FileFormat, incoming: Incoming<'_>, settings: &Settings) -> Shape {
+    format.chunks(
+        incoming.shape,
+        storage_dtype(incoming.dtype, Original::of(incoming), settings).size(),
+    )
 }
 
 /// Whoever creates an array by the dtype of its packed numbers goes on to write such numbers.

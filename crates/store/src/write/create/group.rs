@@ -10,7 +10,7 @@ use super::{Mode, make_way};
 use crate::backend::place::{BackendKind, Place};
 use crate::zarr::consolidate;
 use crate::zarr::meta::{self, Node, V3};
-use crate::{Access, Group, Transaction, json};
+use crate::{Access, FileFormat, Group, Transaction, json};
 
 pub(super) fn group_document(is_root: bool) -> Vec<u8> {
     let mut document =
@@ -23,7 +23,7 @@ pub(super) fn group_document(is_root: bool) -> Vec<u8> {
 
 /// Creates an empty group, or with [`Mode::Reuse`] opens the one that is there.
 pub fn create_group(path: &Path, mode: Mode, single_file: Option<bool>) -> Result<Group> {
-    create_group_with(path, mode, single_file, &|_| Ok(()))
+    create_group_with(path, mode, single_file, &|group| group.place.check_editable())
 }
 
 /// Opens or creates a group, and runs `change` on it, as one commit.
@@ -60,13 +60,16 @@ fn put_group(transaction: &Transaction, place: &Place, mode: Mode) -> Result<()>
 }
 
 /// As [`create_group`], and runs `populate` on the group in the same commit.
+///
+/// With the extension of a [`FileFormat`] the group is written as such a file, which may replace
+/// another. A TIFF or FITS file is an array, so the result is then the group that it was made of.
 pub fn create_group_with(
     path: &Path,
     mode: Mode,
     single_file: Option<bool>,
     populate: &dyn Fn(&Group) -> Result<()>,
 ) -> Result<Group> {
-    if mode == Mode::Replace {
+    if mode == Mode::Replace && FileFormat::of_target(path).is_none() {
         bail!(Value, "the mode must be \"w-\" or \"a\": a group is never replaced");
     }
     retrying(path, mode, || {
@@ -80,7 +83,10 @@ pub fn create_group_with(
         put_group(&transaction, place, mode)?;
         populate(&group)?;
         transaction.commit()?;
-        location.finish()?;
-        Ok(group)
+        let is_netcdf = place.kind == BackendKind::Staging(FileFormat::NetCdf);
+        Ok(match location.finish()? {
+            Some(place) if is_netcdf => Group { place, access: Access::READ },
+            _ => group,
+        })
     })
 }

@@ -12,6 +12,7 @@ use crate::backend::fault::step;
 use crate::backend::folder::STAGING;
 use crate::backend::place::{BackendKind, Located, Place, has_files, is_node};
 use crate::backend::sync_parent;
+use crate::formats::{Export, FileFormat};
 
 /// A place that is ready to be written. Dropping it removes the folders made for it, if empty.
 pub struct Location {
@@ -22,6 +23,8 @@ pub struct Location {
     made: Vec<PathBuf>,
     /// A store of another kind, or an empty file, whose name the new one is to take.
     replaces: Option<Replaced>,
+    /// The file that is made of the store, if that only stages it.
+    pub export: Option<Export>,
 }
 
 struct Replaced {
@@ -52,15 +55,13 @@ fn requested(path: &Path, single_file: Option<bool>) -> Option<BackendKind> {
 }
 
 /// Files that others would expect under a name, by its extension.
-const OTHER_FORMATS: [(&str, &[&str]); 8] = [
-    ("NetCDF", &["nc", "nc3", "nc4", "cdf", "netcdf"]),
-    ("HDF", &["h5", "hdf5", "hdf", "he5"]),
-    ("TIFF", &["tif", "tiff", "geotiff"]),
-    ("FITS", &["fits", "fit", "fts"]),
+const OTHER_FORMATS: [(&str, &[&str]); 6] = [
+    ("NetCDF-3", &["nc3", "cdf"]),
+    ("HDF4 or HDF-EOS", &["hdf", "he5"]),
     ("GRIB", &["grib", "grb", "grib2", "grb2"]),
     ("an image", &["png", "jpg", "jpeg", "nii"]),
     ("a table", &["csv", "tsv", "parquet"]),
-    ("another kind of archive", &["npz", "mat", "gz", "tar"]),
+    ("another kind of archive", &["npz", "mat", "gz", "tar", "fz"]),
 ];
 
 /// Refuses to make a Zarr store under a name that promises another format.
@@ -70,7 +71,7 @@ fn check_format(path: &Path) -> Result<()> {
         Some((format, _)) => bail!(
             Value,
             "a name that ends in .{extension} stands for {format}, which is not written; \
-             end it in .zarr, .zip or .npy"
+             end it in .zarr, .zip, .npy, .nc, .tif or .fits"
         ),
         None => Ok(()),
     }
@@ -82,14 +83,33 @@ impl Location {
             if single_file == Some(true) {
                 bail!(Value, "a single file must be local; a URL names a Zarr folder");
             }
+            if FileFormat::of(Path::new(url.path)).is_some() {
+                bail!(
+                    Value,
+                    "a NetCDF, TIFF or FITS file is written only locally; a URL names a Zarr folder"
+                );
+            }
             check_format(Path::new(url.path))?;
             let place = Place::at_url(url, true)?;
-            return Ok(Self { place, existed: true, made: Vec::new(), replaces: None });
+            return Ok(Self {
+                place,
+                existed: true,
+                made: Vec::new(),
+                replaces: None,
+                export: None,
+            });
         }
         draft::clear_abandoned(&Located::new(path)?.path());
         let (located, label) = (Located::new(path)?, path.display().to_string());
         check_spelling(path, &located)?;
         let (found, wanted) = (located.kind()?, requested(path, single_file));
+        // A folder of that name stays a store, and so do the members of one.
+        if found != Some(BackendKind::Folder)
+            && (found.is_none() || located.exists())
+            && let Some((export, inner)) = Export::find(&located, mode)?
+        {
+            return Self::exporting(export, &inner, &located.existing, label);
+        }
         if found.is_none() {
             check_format(path)?;
             located.rest.ancestors().try_for_each(check_format)?;
@@ -100,6 +120,7 @@ impl Location {
             existed: false,
             made: Vec::new(),
             replaces: None,
+            export: None,
         };
         let beside = |kind, old| {
             let draft = Draft::new(&located.existing)?;
@@ -140,10 +161,33 @@ impl Location {
                         beside(wanted, Some(kind))
                     }
                     Some(_) if mode == Mode::New => bail!(Exists, "it exists already"),
-                    _ => Ok(Self { place, existed: true, made: Vec::new(), replaces: None }),
+                    _ => Ok(Self {
+                        place,
+                        existed: true,
+                        made: Vec::new(),
+                        replaces: None,
+                        export: None,
+                    }),
                 }
             }
         }
+    }
+
+    /// The member `inner` of the store that stages `export`, whose path exists as far as `existing`.
+    fn exporting(export: Export, inner: &Path, existing: &Path, label: String) -> Result<Self> {
+        // A zip stands in for the staging store, which needs the folders that are made for it.
+        let place = Place::at_root(BackendKind::Zip, export.target().into(), label.clone());
+        let mut location =
+            Self { place, existed: false, made: Vec::new(), replaces: None, export: None };
+        if existing.is_dir() {
+            location = location.make_folders(existing)?;
+        }
+        let root = export.staging(label.clone())?;
+        let place =
+            inner.iter().try_fold(root, |place, name| place.member(&name.to_string_lossy()))?;
+        location.place = Place { label, ..place };
+        location.export = Some(export);
+        Ok(location)
     }
 
     /// Makes the folders from `existing` down to the store.
@@ -165,8 +209,11 @@ impl Location {
 
     /// Gives the store its name, and returns its place if that has changed.
     pub fn finish(mut self) -> Result<Option<Place>> {
+        let exported = self.export.take().map(|export| export.finish(&self.place)).transpose()?;
         self.made.clear();
-        let Some(Replaced { path, kind, draft }) = self.replaces.take() else { return Ok(None) };
+        let Some(Replaced { path, kind, draft }) = self.replaces.take() else {
+            return Ok(exported);
+        };
         let label = self.place.label.clone();
         // Removing it as a store waits for those who still read it.
         if let Some((old, kind)) = draft.publish_store()?.zip(kind) {

@@ -33,6 +33,11 @@ pub fn with_budget<R>(bytes: usize, work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// The bytes of the innermost [`with_budget`] on this thread.
+pub fn budget() -> usize {
+    BUDGET.get()
+}
+
 fn megabytes(bytes: usize) -> usize {
     bytes.div_ceil(1_000_000)
 }

@@ -13,7 +13,8 @@ use std::ops::Range;
 
 use nthdim_core::{Error, Result, Shape};
 
-pub use self::memory::with_budget;
+pub use self::memory::{budget, with_budget};
+pub use self::output::{JoinedOutput, OutputPart};
 pub use self::splice::Splice;
 use crate::backend::{Blob, Snapshot};
 use crate::scratch::Scratch;
@@ -22,7 +23,7 @@ use crate::zarr::meta::Meta;
 use crate::zarr::selection::unravel;
 
 /// The fewest decoded bytes that are worth a task of their own: two blocks of the default size.
-const SMALLEST_TASK: usize = 128 << 10;
+pub const SMALLEST_TASK: usize = 128 << 10;
 /// Up to this many places, looking for each chunk is quicker than listing a large array.
 const MAX_PROBES: usize = 1 << 14;
 

@@ -47,16 +47,75 @@ impl Output {
     ) -> Result<impl ExactSizeIterator<Item = (usize, OutputPart<'a>)> + Send + use<'a>> {
         let dtype = self.result.dtype();
         let target = OutputBytes { bytes: self.result.cells_mut()?, dtype, borrowed: PhantomData };
-        let chunks = self.selection.whole().split(meta, Level::Chunks);
-        Ok((0..chunks.len()).map(move |nth| {
-            let (chunk, part) = chunks.get(nth);
-            (chunk, OutputPart { target, part })
-        }))
+        Ok(parts(target, &self.selection, meta))
     }
 
     pub fn finish(self) -> Dense {
         self.result
     }
+}
+
+/// As [`Output`], for a result that views of several arrays fill one after another along an axis.
+pub struct JoinedOutput<'m> {
+    result: Dense,
+    selections: Vec<(&'m Meta, Selection)>,
+}
+
+impl<'m> JoinedOutput<'m> {
+    /// Room for what `view` and `points` select of one array, which is not empty.
+    pub fn single(meta: &'m Meta, view: &Subset, points: Option<&Points>) -> Result<Self> {
+        let Output { result, selection } = Output::new(meta, view, points)?;
+        Ok(Self { result, selections: vec![(meta, selection)] })
+    }
+
+    /// Room for `views` of one dtype, none of them empty, joined along `axis` to make `shape`.
+    pub fn new(views: &[(&'m Meta, &Subset)], axis: usize, shape: &[usize]) -> Result<Self> {
+        let result = Dense::empty(views[0].0.dtype, shape)?;
+        let mut corner = vec![0; shape.len()];
+        let mut selections = Vec::new();
+        for &(meta, view) in views {
+            assert_eq!(meta.dtype, result.dtype());
+            // Each window begins where the last one ended, so no two have an element in common.
+            let window = result.layout().window(&corner, view.shape())?;
+            corner[axis] += view.shape()[axis];
+            selections.push((meta, Selection::new(meta, view, None, &window)?));
+        }
+        Ok(Self { result, selections })
+    }
+
+    /// The bytes that the touched chunks decode to.
+    pub fn work(&self) -> usize {
+        let of = |(meta, selection): &(&Meta, Selection)| {
+            selection.blocks(meta.block()).saturating_mul(meta.chain.len)
+        };
+        self.selections.iter().map(of).fold(0, usize::saturating_add)
+    }
+
+    /// For each view, what [`Output::chunks`] gives.
+    pub fn chunks(
+        &mut self,
+    ) -> Result<impl Iterator<Item = impl Iterator<Item = (usize, OutputPart<'_>)> + Send> + Send>
+    {
+        let dtype = self.result.dtype();
+        let target = OutputBytes { bytes: self.result.cells_mut()?, dtype, borrowed: PhantomData };
+        Ok(self.selections.iter().map(move |(meta, selection)| parts(target, selection, meta)))
+    }
+
+    pub fn finish(self) -> Dense {
+        self.result
+    }
+}
+
+fn parts<'a>(
+    target: OutputBytes<'a>,
+    selection: &'a Selection,
+    meta: &Meta,
+) -> impl ExactSizeIterator<Item = (usize, OutputPart<'a>)> + Send + use<'a> {
+    let chunks = selection.whole().split(meta, Level::Chunks);
+    (0..chunks.len()).map(move |nth| {
+        let (chunk, part) = chunks.get(nth);
+        (chunk, OutputPart { target, part })
+    })
 }
 
 /// All the bytes of the result.

@@ -7,6 +7,7 @@ use nthdim_core::{Dense, Result, parallel};
 use super::output::{Output, OutputPart};
 use super::{Chunk, Chunks, SMALLEST_TASK, in_chunk};
 use crate::scratch::Scratch;
+use crate::zarr::codec::Chain;
 use crate::zarr::selection::unravel;
 use crate::{Points, Subset};
 
@@ -78,25 +79,33 @@ impl Chunk<'_> {
                 self.blob.read_into(range.start + wanted.start, &mut bytes[wanted.start..])?;
                 region.copy(&bytes, layout)
             })
-        } else if chain.is_worth_caching(cache) && !region.part().covers_most(self.meta.block()) {
-            self.blob.with(range, |bytes| {
-                chain.decode_cached(bytes, wanted, cache, |block| region.copy(block, layout))
-            })
         } else {
-            self.blob.with(range, |bytes| {
-                if let Some(target) = region.as_whole_block(layout)?
-                    && chain.decode_into(bytes, target)?
-                {
-                    return Ok(());
-                }
-                if region.prefers_planes(layout)
-                    && chain.decode_planes(bytes, |planes| region.unshuffle(planes, layout))?
-                {
-                    return Ok(());
-                }
-                chain.decode(bytes, wanted, |block| region.copy(block, layout))
-            })
+            self.blob.with(range, |bytes| region.decode(chain, bytes, cache))
         };
         read.map_err(|error| in_chunk(&self.name, error))
+    }
+}
+
+impl OutputPart<'_> {
+    /// Fills it from an encoded block. Decoded blocks may take up `cache` bytes in the cache.
+    pub fn decode(mut self, chain: &Chain, bytes: &[u8], cache: usize) -> Result<()> {
+        let layout = &chain.layout;
+        let size = chain.len / layout.size();
+        let span = self.part().span(layout);
+        let wanted = span.start * size..span.end * size;
+        if chain.is_worth_caching(cache) && !self.part().covers_most(layout.shape()) {
+            return chain.decode_cached(bytes, wanted, cache, |block| self.copy(block, layout));
+        }
+        if let Some(target) = self.as_whole_block(layout)?
+            && chain.decode_into(bytes, target)?
+        {
+            return Ok(());
+        }
+        if self.prefers_planes(layout)
+            && chain.decode_planes(bytes, |planes| self.unshuffle(planes, layout))?
+        {
+            return Ok(());
+        }
+        chain.decode(bytes, wanted, |block| self.copy(block, layout))
     }
 }

@@ -7,7 +7,7 @@ use twox_hash::XxHash3_128;
 
 use super::cache::{self, Entry};
 use super::step::{Bytes, Step};
-use super::{blosc, compressed_bound, damaged};
+use super::{blosc, checksum, compressed_bound, damaged};
 use crate::scratch::Scratch;
 
 /// Smaller blocks of LZ4 decode about as fast as they can be hashed and found in the cache.
@@ -15,7 +15,7 @@ const LZ4_CACHED_FROM: usize = 256 << 10;
 /// Estimates of how many times as long as a copy a step takes to decode. Only their order of
 /// magnitude matters, to the planner and the cache.
 const LZ4_COST: f64 = 1.0;
-const OTHER_CODEC_COST: f64 = 6.0;
+pub const OTHER_CODEC_COST: f64 = 6.0;
 
 /// A step, at its place in a chain.
 pub struct Stage {
@@ -39,6 +39,27 @@ pub struct Chain {
 }
 
 impl Chain {
+    /// The chain of another format, for the blocks of `plain`, which has no steps. `description` is
+    /// equal only for steps that decode alike.
+    pub fn with_steps(plain: &Self, steps: Vec<Step>, description: &str) -> Self {
+        let mut len = plain.len;
+        let stage = |step| {
+            let encoded = match step {
+                Step::Swap(_) | Step::Shuffle(_) => len,
+                Step::Check(_) => len + checksum::LEN,
+                Step::Blosc(_) | Step::Compress(_) | Step::ReadOnly(_) => compressed_bound(len),
+            };
+            Stage { step, limit: std::mem::replace(&mut len, encoded) }
+        };
+        Self {
+            stages: steps.into_iter().map(stage).collect(),
+            layout: plain.layout.clone(),
+            len: plain.len,
+            read_only: None,
+            identity: plain.identity ^ XxHash3_128::oneshot(description.as_bytes()),
+        }
+    }
+
     /// Whether blocks are stored as they are, so that any part of one can be read alone.
     pub fn is_plain(&self) -> bool {
         self.stages.is_empty()
@@ -75,8 +96,14 @@ impl Chain {
         encoded: &[u8],
         consume: impl FnOnce(&[&[u8]]) -> Result<()>,
     ) -> Result<bool> {
+        let size = self.len / self.layout.size();
+        if matches!(self.stages.first(), Some(Stage { step: Step::Shuffle(of), .. }) if *of == size)
+        {
+            let shuffled = self.whole(self.undo_steps(encoded, 1, &(0..self.len))?)?;
+            return consume(&Vec::from_iter(shuffled.chunks(self.layout.size()))).map(|()| true);
+        }
         let Some(frame) = self.blosc_frame(encoded)? else { return Ok(false) };
-        blosc::planes(frame, self.len / self.layout.size(), self.len, consume)
+        blosc::planes(frame, size, self.len, consume)
     }
 
     /// Decodes a whole block straight into `target` if it is a Blosc frame, and says whether it is.
@@ -148,12 +175,18 @@ impl Chain {
 
     /// Decodes bytes whose length is not known beforehand.
     pub fn decode_up_to_len(&self, encoded: &[u8]) -> Result<Scratch> {
-        Scratch::copy_of(&self.undo_steps(encoded, &(0..self.len))?)
+        Scratch::copy_of(&self.undo_steps(encoded, 0, &(0..self.len))?)
     }
 
-    fn undo_steps<'a>(&self, encoded: &'a [u8], wanted: &Range<usize>) -> Result<Bytes<'a>> {
+    /// Undoes all but the first `kept` steps.
+    fn undo_steps<'a>(
+        &self,
+        encoded: &'a [u8],
+        kept: usize,
+        wanted: &Range<usize>,
+    ) -> Result<Bytes<'a>> {
         let mut bytes = Bytes::Lent(encoded);
-        for (index, Stage { step, limit }) in self.stages.iter().enumerate().rev() {
+        for (index, Stage { step, limit }) in self.stages.iter().enumerate().skip(kept).rev() {
             let part = if index == 0 { wanted.clone() } else { 0..*limit };
             bytes = step.decode(bytes, *limit, part)?;
         }
@@ -161,7 +194,11 @@ impl Chain {
     }
 
     fn decoded<'a>(&self, encoded: &'a [u8], wanted: &Range<usize>) -> Result<Bytes<'a>> {
-        let bytes = self.undo_steps(encoded, wanted)?;
+        self.whole(self.undo_steps(encoded, 0, wanted)?)
+    }
+
+    /// Fails unless `bytes` are as long as a block.
+    fn whole<'a>(&self, bytes: Bytes<'a>) -> Result<Bytes<'a>> {
         if bytes.len() != self.len {
             return Err(damaged(format_args!(
                 "it decodes to {} bytes, not {}",

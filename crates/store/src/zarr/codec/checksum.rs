@@ -15,6 +15,8 @@ pub struct Checksum {
 }
 
 impl Checksum {
+    pub const FLETCHER32: Self = Self { sum: fletcher32, is_at_start: false };
+
     pub fn parse(name: &str, settings: &Object) -> Result<Option<Self>> {
         let (sum, is_at_start): (fn(&[u8]) -> u32, _) = match name {
             "crc32c" => (crc_fast::crc32_iscsi, false),

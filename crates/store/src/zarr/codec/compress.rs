@@ -15,8 +15,11 @@ use crate::scratch::Scratch;
 /// The widest window that zstd decodes piece by piece.
 const ZSTD_WINDOW: usize = 1 << 27;
 const ZSTD_HAS_CHECKSUM: u8 = 1 << 2;
+/// libdeflate is the quicker, but cannot be interrupted, so it gets only blocks up to this length.
+const INFLATED_AT_ONCE: usize = 64 << 20;
 
 thread_local! {
+    static INFLATER: RefCell<libdeflater::Decompressor> = RefCell::default();
     static ZSTD_DECODER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
     static ZSTD_ENCODER: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
 }
@@ -55,7 +58,14 @@ impl Compressor {
         let mut target;
         let len = match self {
             Self::Gzip(_) => return drain(MultiGzDecoder::new(bytes), limit),
-            Self::Zlib(_) => return drain(ZlibDecoder::new(bytes), limit),
+            Self::Zlib(_) if limit > INFLATED_AT_ONCE => {
+                return drain(ZlibDecoder::new(bytes), limit);
+            }
+            Self::Zlib(_) => {
+                target = Scratch::new(limit)?;
+                INFLATER
+                    .with_borrow_mut(|inflater| inflater.zlib_decompress(bytes, &mut target).ok())
+            }
             Self::Bzip2(_) => return drain(bzip2::bufread::MultiBzDecoder::new(bytes), limit),
             Self::Lz4(_) => {
                 target = Scratch::new(limit)?;

@@ -21,9 +21,12 @@ mod step;
 use nthdim_core::{Error, Result, error};
 use serde_json::Value;
 
-pub use self::chain::Chain;
-pub use self::compress::drain;
+pub use self::blosc::Blosc;
+pub use self::chain::{Chain, OTHER_CODEC_COST};
+pub use self::checksum::Checksum;
+pub use self::compress::{Compressor, drain};
 pub use self::shard::{Index, Sharding};
+pub use self::step::{Decoder, Step};
 use crate::json::{self, Object};
 
 /// The most bytes in a block, which is what Blosc can hold.
@@ -31,12 +34,12 @@ pub const MAX_BLOCK: usize = i32::MAX as usize - 16;
 /// The most bytes that a block or a chunk may take up at any stage of its decoding.
 pub const MAX_ENCODED: usize = 2 * MAX_BLOCK + (1 << 20);
 
-fn damaged(what: impl std::fmt::Display) -> Error {
+pub fn damaged(what: impl std::fmt::Display) -> Error {
     error!(Io, "it is damaged: {what}")
 }
 
 /// More bytes than any compressor makes of `len` bytes.
-fn compressed_bound(len: usize) -> usize {
+pub fn compressed_bound(len: usize) -> usize {
     (len + len / 8 + 4096).min(MAX_ENCODED)
 }
 

@@ -20,6 +20,8 @@ pub const V2_GROUP: &str = ".zgroup";
 pub const V2_ATTRIBUTES: &str = ".zattrs";
 /// Holds a token that changes whenever the cells of an array move, so that views can tell.
 pub const EPOCH: &str = "nthdim.json";
+/// The field that says why a variable in a file of another format cannot be read.
+pub const REFUSAL: &str = "nthdim_refusal";
 
 const ARRAY_FIELDS: [&str; 11] = [
     "zarr_format",
@@ -140,6 +142,9 @@ pub struct Meta {
 
 impl Meta {
     pub fn new(node: Node) -> Result<Self> {
+        if let Some(reason) = node.document.get(REFUSAL).and_then(Value::as_str) {
+            bail!(Value, "{reason}");
+        }
         let name = if node.version == 2 { V2_ARRAY } else { V3 };
         let parse = || match node.version {
             2 => {

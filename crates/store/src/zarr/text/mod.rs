@@ -16,7 +16,7 @@ use crate::zarr::selection::{ravel, unravel};
 use crate::{Group, Mode};
 
 const MOST_STRINGS: usize = 1 << 24;
-const MOST_BYTES: usize = 256 << 20;
+pub const MOST_BYTES: usize = 256 << 20;
 
 /// What the strings of a [`Text`] are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -120,6 +120,26 @@ impl Text {
         Ok(())
     }
 
+    /// Its document in Zarr v3, and the bytes of its only chunk.
+    pub(crate) fn stored(&self) -> Result<(Object, Vec<u8>)> {
+        let Self { shape, dims, attrs, .. } = self;
+        let (data_type, codec, bytes) = self.serialised()?;
+        let chunk: Vec<_> = shape.iter().map(|&len| len.max(1)).collect();
+        let document = json::object(json!({
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": shape,
+            "data_type": data_type,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+            "fill_value": "",
+            "codecs": [codec],
+            "attributes": attrs,
+            "dimension_names": dims,
+        }));
+        Ok((document, bytes))
+    }
+
     /// Its data type and codec in Zarr v3, and the bytes of its only chunk.
     fn serialised(&self) -> Result<(Value, Value, Vec<u8>)> {
         let mut bytes = Vec::new();
@@ -207,7 +227,7 @@ impl Group {
     pub fn save_text(&self, name: &str, text: &Text, mode: Mode) -> Result<()> {
         let place = self.place.member(name)?;
         let transaction = self.transaction()?;
-        let Text { shape, values, dims, attrs, .. } = text;
+        let Text { shape, values, dims, .. } = text;
         place.with_label(|| {
             if count(shape)? != values.len() || dims.len() != shape.len() {
                 bail!(Value, "its strings and dims do not match its shape {}", Tuple(shape));
@@ -217,20 +237,7 @@ impl Group {
                 bail!(Exists, "it exists already");
             }
             crate::write::create::make_way(&transaction, &place, old.as_ref())?;
-            let (data_type, codec, bytes) = text.serialised()?;
-            let chunk: Vec<_> = shape.iter().map(|&len| len.max(1)).collect();
-            let document = json::object(json!({
-                "zarr_format": 3,
-                "node_type": "array",
-                "shape": shape,
-                "data_type": data_type,
-                "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
-                "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-                "fill_value": "",
-                "codecs": [codec],
-                "attributes": attrs,
-                "dimension_names": dims,
-            }));
+            let (document, bytes) = text.stored()?;
             transaction.put(&place.prefix, V3, json::checked_document(&document)?);
             if !values.is_empty() {
                 let key = format!("{}c{}", place.prefix, "/0".repeat(shape.len()));
