@@ -53,3 +53,12 @@ def assert_same(ours, expected, note=""):
     assert ours.shape == expected.shape, note
     assert ours.dtype.newbyteorder("=") == expected.dtype.newbyteorder("="), note
     assert ours.astype(expected.dtype).tobytes() == expected.tobytes(), (note, ours, expected)
+
+
+def tied_values(rng, shape, dtype="f8", missing=0.02):
+    """Numbers of which about half are whole, and so tie. Floats have some NaN."""
+    x = rng.integers(0, 30, shape).astype(dtype)
+    if x.dtype.kind == "f":
+        x += rng.random(shape) * (rng.random(shape) < 0.5)
+        x[rng.random(shape) < missing] = np.nan
+    return x

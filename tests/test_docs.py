@@ -18,6 +18,7 @@ PAGES = [
     ),
     "docs/climate.md",
     "docs/files.md",
+    "docs/robust.md",
 ]
 DOCUMENTED = {
     name: item.__doc__

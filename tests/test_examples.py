@@ -27,6 +27,13 @@ def test_quantile_mapping_removes_the_bias():
     assert abs(heavy["corrected"] / heavy["observed"] - 1) < 0.02
 
 
+def test_clipping_removes_the_outliers_of_a_stack(tmp_path):
+    lines = example("clipped_stack", tmp_path / "stack.png").stdout.splitlines()
+    _, mean, clipped = (float(line.split()[-1]) for line in lines[1:])
+    assert clipped < 2.1 < mean / 4
+    assert (tmp_path / "stack.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_the_missing_day_is_interpolated():
     lines = example("missing_day").stdout.splitlines()
     assert lines[:2] == ["Inserted 2025-04-10", "Shape (365, 90, 180)"]

@@ -1,10 +1,10 @@
-"""Statistics by group and with weights, against a loop over the groups, NumPy and xarray."""
+"""Statistics with groups, masks and weights, against loops over lanes, NumPy and xarray."""
 
 import nthdim as nd
 import numpy as np
 import pytest
 import xarray as xr
-from arrays import choose, scrambled
+from arrays import choose, tied_values
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -19,27 +19,6 @@ STATISTICS = {
     "count_nonzero": {},
     "nanmax": {},
 }
-
-
-@pytest.fixture(params=["in memory", "streamed"])
-def place(request, tmp_path):
-    """Gives an ndarray as it is, or stored in random chunks under a tiny budget."""
-    rng, names = np.random.default_rng(0), iter(range(999))
-
-    def stored(values):
-        chunks = [int(rng.integers(length // 6, length + 1)) or 1 for length in values.shape]
-        return nd.save(tmp_path / f"{next(names)}.zarr", values, chunks=chunks)
-
-    with nd.options(memory="400kB"):
-        yield stored if request.param == "streamed" else lambda x: scrambled(rng, x)
-
-
-def values(rng, shape, dtype="f8"):
-    x = rng.integers(0, 30, shape).astype(dtype)
-    if x.dtype.kind == "f":
-        x += rng.random(shape) * (rng.random(shape) < 0.5)
-        x[rng.random(shape) < 0.02] = np.nan
-    return x
 
 
 def by_loop(name, x, axes, labels, groups, window=1, **keywords):
@@ -72,7 +51,7 @@ def test_groups_equal_a_loop(place, seed):
     shape = choose(rng, [(300,), (90, 40), (60, 9, 31), (5, 70, 6, 8)])
     axes = tuple(map(int, rng.permutation(len(shape))[: rng.integers(1, 3)]))
     name = list(STATISTICS)[seed % len(STATISTICS)]
-    x = values(rng, shape, choose(rng, ["f4", "f8", "i2", "u1"]))
+    x = tied_values(rng, shape, choose(rng, ["f4", "f8", "i2", "u1"]))
     groups = int(rng.integers(1, 6 if name in ("nanmax", "quantile") else 40))
     reduced = [shape[axis] for axis in axes]
     labels = rng.integers(-1, groups, reduced).astype(choose(rng, ["i1", "i8"]))
@@ -119,7 +98,7 @@ def test_maps_are_grouped_in_about_one_read_with_no_spill(tmp_path, period, wind
 @pytest.mark.parametrize("dtype", ["f4", "f2", "u1", "?"])
 def test_totals_of_months_read_each_chunk_once(tmp_path, name, dtype):
     rng = np.random.default_rng(0)
-    x = values(rng, (1460, 40, 50), dtype)
+    x = tied_values(rng, (1460, 40, 50), dtype)
     labels = np.arange(len(x)) % 365 * 12 // 365
     stored = nd.save(tmp_path / "x.zarr", x, chunks=(50, 40, 50))
     with nd.options(memory="4MB"):
@@ -130,7 +109,7 @@ def test_totals_of_months_read_each_chunk_once(tmp_path, name, dtype):
 
 def test_totals_take_stored_labels_that_are_larger_than_the_budget(tmp_path):
     rng = np.random.default_rng(0)
-    x, labels = values(rng, (2000, 2000)), rng.integers(-1, 300, (2000, 2000))
+    x, labels = tied_values(rng, (2000, 2000)), rng.integers(-1, 300, (2000, 2000))
     stored, by = (nd.save(tmp_path / f"{i}.zarr", each) for i, each in enumerate([x, labels]))
     is_counted = (labels >= 0) & ~np.isnan(x)
     sums, counts = (np.bincount(labels[is_counted], each) for each in (x[is_counted], None))
@@ -142,7 +121,7 @@ def test_totals_take_stored_labels_that_are_larger_than_the_budget(tmp_path):
 def test_weighted_quantiles_equal_xarray_and_numpy(place, seed):
     rng = np.random.default_rng(seed)
     shape, axes = choose(rng, [((9000,), (0,)), ((50, 7, 6), (0,)), ((3, 80, 60), (1, 2))])
-    x = values(rng, shape, choose(rng, ["f8", "i4"]))
+    x = tied_values(rng, shape, choose(rng, ["f8", "i4"]))
     reduced = [shape[axis] for axis in axes]
     weights = rng.random(choose(rng, [shape, reduced])) ** 4
     weights[rng.random(weights.shape) < 0.1] = 0
@@ -152,11 +131,97 @@ def test_weighted_quantiles_equal_xarray_and_numpy(place, seed):
         theirs = xr.DataArray(x).weighted(labelled).quantile(Q, dim=dims, skipna=skipna)
         found = np.asarray(ours(place(x), Q, axes, weights=weights))
         np.testing.assert_allclose(found, theirs, rtol=1e-9, atol=1e-9)
-    with nd.options(memory="10MB"):
-        for function in np.nanquantile, np.quantile:
-            keywords = {"method": "inverted_cdf", "weights": rng.integers(1, 9, shape)}
-            expected = function(x, Q, axes, **keywords)
-            close(function(nd.asarray(place(x)), Q, axes, **keywords), expected)
+    for function in np.nanquantile, np.quantile:
+        keywords = {"method": "inverted_cdf", "weights": rng.integers(0, 9, shape)}
+        expected = function(x, Q, axes, **keywords)
+        close(function(nd.asarray(place(x)), Q, axes, **keywords), expected)
+
+
+WEIGHTS = {
+    "equal": lambda rng, size: np.full(size, 0.1),
+    "whole": lambda rng, size: rng.integers(0, 3, size).astype("u1"),
+    "float32": lambda rng, size: rng.random(size, dtype="f4"),
+    "heavy": lambda rng, size: np.exp(5 * rng.standard_normal(size)),
+    "one giant": lambda rng, size: np.where(np.arange(size) == 777, size / 2, 1),
+    "tiny": lambda rng, size: rng.random(size) * 1e-200,
+}
+
+
+@pytest.mark.parametrize("weighing", WEIGHTS)
+@pytest.mark.parametrize("zeros", [0, 0.5, 0.97])
+def test_weighted_quantiles_of_a_long_lane_in_memory(weighing, zeros):
+    rng, size = np.random.default_rng(0), 200_000
+    x = (rng.random(size) * (rng.random(size) >= zeros)).astype("f4")
+    weights = WEIGHTS[weighing](rng, size)
+    wide = weights.astype("f8")
+    for q in [0.5], [0, 0.013, 0.4999, 0.97, 1]:
+        expected = np.quantile(x, q, weights=wide, method="inverted_cdf")
+        assert nd.quantile(x, q, weights=weights, method="inverted_cdf").tolist() == list(expected)
+    x[::1000] = np.nan
+    expected = xr.DataArray(x).weighted(xr.DataArray(wide / wide.max())).quantile(q)
+    np.testing.assert_allclose(nd.nanquantile(x, q, weights=weights), expected, atol=1e-6)
+    assert np.isnan(nd.median(x, weights=weights))
+
+
+def test_weights_choose_exactly_among_large_integers():
+    x = np.array([2**63 - 1, 2**63 - 3, -1, 2**63 - 2])
+    assert nd.quantile(x, 0.6, weights=[1, 1, 1, 1], method="inverted_cdf") == 2**63 - 2
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_long_rows_of_many_groups(place, seed):
+    rng = np.random.default_rng(seed)
+    name = list(STATISTICS)[seed % len(STATISTICS)]
+    shape, groups = choose(rng, [(70_000,), (2, 20_000)]), choose(rng, [3, 40, 700])
+    x = tied_values(rng, shape, choose(rng, ["f4", "f8", "i2", "u1"]), choose(rng, [0.001, 0.6]))
+    labels = rng.integers(-2, groups, shape[-1]).astype(choose(rng, ["i2", "i8"]))
+    if rng.random() < 0.5:
+        labels[rng.random(labels.shape) < 0.6] = 1
+    labels[:groups] = np.arange(groups)
+    if name not in ("nanmax", "quantile"):
+        labels[labels == 2] = -1
+    keywords = STATISTICS[name] | {"groups": groups}
+    ours = getattr(nd, name)(place(x), axis=-1, by=place(labels), **keywords)
+    close(ours, by_loop(name, x, (-1,), labels, **keywords), f"{name} {shape} {groups}")
+    with pytest.raises(ValueError, match="not below the number of groups"):
+        np.asarray(getattr(nd, name)(place(x), axis=-1, by=labels, **keywords | {"groups": 1}))
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_a_mask_equals_indexing_each_lane(place, seed):
+    rng = np.random.default_rng(seed)
+    name = [*STATISTICS, "min", "nanmedian", "var"][seed % (len(STATISTICS) + 3)]
+    shape = choose(rng, [(25, 70), (1200, 3), (50_000, 2)])
+    x = tied_values(rng, shape, choose(rng, ["f4", "f8", "u2", "i8"]), choose(rng, [0.0001, 0.02]))
+    mask = rng.random(choose(rng, [shape, (shape[0], 1)])) < 0.6
+    function, keywords = getattr(nd, name), STATISTICS.get(name, {})
+    labels = rng.integers(0, 2, len(x)) if seed % 3 == 0 and len(x) > 25 else None
+    picked = np.broadcast_to(mask, shape)
+
+    def of_lanes(rows):
+        each = [function(x[rows & picked[:, lane], lane], **keywords) for lane in range(shape[1])]
+        return np.stack([np.asarray(result) for result in each], -1)
+
+    ours = function(place(x), axis=0, where=place(mask), by=labels, **keywords)
+    if labels is None:
+        return close(ours, of_lanes(True), name)
+    close(ours, np.stack([of_lanes(labels == 0), of_lanes(labels == 1)], -2), name)
+
+
+@pytest.mark.parametrize("length", [5, 50_000])
+def test_a_mask_may_leave_nothing_and_keeps_integers_exact(place, length):
+    x = np.full((length, 2), 2**62) + np.arange(length)[:, None]
+    mask = np.zeros(x.shape, bool)
+    mask[1:4, 0] = True
+    close(nd.median(place(x), 0, where=mask), np.array([2.0**62, np.nan]))
+    close(nd.max(place(x.astype("f4")), 0, where=mask), np.array([2.0**62, np.nan], "f4"))
+    assert nd.quantile(place(x), 0.5, where=mask, method="lower") == 2**62 + 2
+    assert nd.median(place(x % 2**62), where=mask, weights=1) == 2
+    assert nd.mean(place(x % 2**62), where=mask, weights=x % 2) == 2
+    with pytest.raises(ValueError, match="leaves a lane empty"):
+        np.asarray(nd.min(place(x), 0, where=mask))
+    with pytest.raises(ValueError, match=r"a mask of shape \(3,\) does not suit"):
+        nd.median(place(x), where=[True] * 3)
 
 
 def test_a_weighted_lane_that_is_too_long_is_refused_before_it_is_read():
@@ -173,7 +238,7 @@ def test_a_weighted_lane_that_is_too_long_is_refused_before_it_is_read():
 
 def test_equal_weights_change_nothing_and_groups_take_weights(place):
     rng = np.random.default_rng(0)
-    x, weights, labels = values(rng, (80, 30)), rng.random(80), rng.integers(0, 4, 80)
+    x, weights, labels = tied_values(rng, (80, 30)), rng.random(80), rng.integers(0, 4, 80)
     close(nd.nanpercentile(place(x), [5, 50], 0, weights=1e-200), np.nanpercentile(x, [5, 50], 0))
     for name in "nanmedian", "nanmean", "mean":
         function = getattr(nd, name)

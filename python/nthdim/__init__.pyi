@@ -8,11 +8,13 @@ from ._compile import compile as compile
 from ._graph import *
 from ._math import *
 from ._order import *
+from ._robust import *
 from ._standard import *
 from ._standard import __array_api_version__ as __array_api_version__
 from ._standard import __array_namespace_info__ as __array_namespace_info__
 from ._store import *
 from ._user import apply_gufunc as apply_gufunc
 from ._user import map_blocks as map_blocks
+from ._window import *
 
 __version__: str

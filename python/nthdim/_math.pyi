@@ -295,6 +295,8 @@ def interp(
     left: complex | None = None,
     right: complex | None = None,
     period: float | None = None,
+    *,
+    axis: int | None = None,
 ) -> Array: ...
 def iinfo(type: DTypeLike | ArrayLike, /) -> _IntegerInfo: ...
 

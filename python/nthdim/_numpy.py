@@ -40,6 +40,7 @@ _SIGNATURES = {
     ),
     "a / axis kind order": "sort argsort",
     "a kth / axis kind order": "partition argpartition",
+    "keys / axis": "lexsort",
     "a v / side sorter": "searchsorted",
     "ar / return_index return_inverse return_counts axis": "unique",
     "element test_elements / assume_unique invert": "isin",
@@ -157,6 +158,9 @@ class _Twin:
             return NotImplemented
         meant = dict(self._meant(keywords))
         lacking = set() if "kwargs" in self.parameters else meant.keys() - self.parameters
+        # NumPy's quantiles take weights with this method alone, and refuse the others themselves.
+        if meant.get("method") == "inverted_cdf":
+            lacking.discard("weights")
         try:
             if not lacking:
                 return self.function(*arguments, **meant)

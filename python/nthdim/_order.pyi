@@ -31,6 +31,7 @@ class _Grouping(TypedDict, total=False):
     by: ArrayLike | None
     groups: int | None
     window: int | None
+    where: ArrayLike | None
     weights: ArrayLike | None
 
 class _OrderMethods:
@@ -140,21 +141,7 @@ def nanpercentile(
     **grouping: Unpack[_Grouping],
 ) -> Array: ...
 def rank(x: ArrayLike, axis: _Axis = -1, method: _Ties = "average") -> Array: ...
-def rolling_median(
-    x: ArrayLike,
-    window: SupportsIndex,
-    axis: SupportsIndex = -1,
-    min_count: SupportsIndex | None = None,
-) -> Array: ...
-def rolling_quantile(
-    x: ArrayLike,
-    window: SupportsIndex,
-    q: float,
-    axis: SupportsIndex = -1,
-    min_count: SupportsIndex | None = None,
-    *,
-    method: _Method = "linear",
-) -> Array: ...
+def lexsort(keys: ArrayLike | Sequence[ArrayLike], axis: SupportsIndex = -1) -> Array: ...
 def unique(
     x: ArrayLike,
     return_index: bool = False,

@@ -206,6 +206,14 @@ def test_compiled_functions(gpu):
 
 
 NO_KERNEL = [
+    lambda x: nd.median_filter(x, 3),
+    lambda x: nd.median(x, 0, by=[0, 0, 1, 1]),
+    lambda x: nd.median(x, where=x > 0),
+    lambda x: nd.median(x, weights=x),
+    lambda x: nd.interp(x, x, x, axis=0),
+    nd.sigma_clipped_stats,
+    nd.theil_sen,
+    nd.lexsort,
     lambda x: x @ x,
     lambda x: nd.cumsum(x),
     nd.compile(lambda x: nd.cumsum(x * 2, axis=0)),

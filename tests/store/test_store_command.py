@@ -103,7 +103,59 @@ def test_sort_and_top(run, cube):
     lines = run("top in.zarr/v -k 84").splitlines()
     place = np.unravel_index(np.nanargmax(cube.values), cube.shape)
     assert (len(lines), float(lines[0].split()[0])) == (73, cube.max())
-    assert lines[0].endswith(f"at {tuple(map(int, place))}")
+    day, y = str(cube.time.values[place[0]])[:10], cube.y.values[place[1]]
+    assert lines[0].endswith(f"at time={day}, y={y}, x={place[2]}")
+    np.save("plain.npy", cube.values)
+    assert run("top plain.npy -k 1").endswith(f"at {tuple(map(int, place))}\n")
+
+
+@pytest.fixture(params=[("standard", "1999"), ("360_day", "1999"), ("standard", "2999")])
+def years(request, tmp_path):
+    calendar, start = request.param
+    time = xr.date_range(start, periods=1100, calendar=calendar, use_cftime=True)
+    values = np.random.default_rng(0).random((len(time), 3, 4))
+    values[::7, 0] = np.nan
+    coordinates = {"time": time, "lat": np.float32([0.3, 0.2, 0.1]), "site": list("abcd")}
+    regions = (("site", "lat"), [[4, 4, 9], [9, np.nan, 2], [2, 2, 2], [4, 9, 9]])
+    variables = {"v": (("time", "lat", "site"), values), "region": regions}
+    dataset = xr.Dataset(variables, coordinates)
+    dataset.to_zarr(tmp_path / "in.zarr")
+    return dataset
+
+
+@pytest.mark.parametrize("by", ["month", "season", "year", "dayofyear", "region"])
+def test_groups_are_those_of_xarray(run, years, by):
+    run(f"quantile in.zarr/v -q 0.1 0.9 --by {by} -o out.zarr/v")
+    groups = years.v.groupby(years.region if by == "region" else f"time.{by}")
+    expected = groups.quantile([0.1, 0.9])
+    ours = xr.open_zarr("out.zarr", chunks=None, use_cftime=True).v
+    assert ours.dims[:2] == ("quantile", by)
+    xr.testing.assert_allclose(ours.sortby(by).transpose(*expected.dims), expected)
+
+
+def test_a_selection_takes_labels_and_their_coordinates(run, years):
+    year = years.time.values[0].year + 1
+    choices = f"--sel time={year}-02:{year + 1} --sel lat=0.1:0.2 --sel site=c"
+    run(f"convert in.zarr/v out.zarr/v {choices}")
+    expected = years.v.sel(time=slice(f"{year}-02", None), site=["c"])[:, 1:]
+    expected = expected[expected.time.dt.year <= year + 1]
+    xr.testing.assert_equal(xr.open_zarr("out.zarr", chunks=None, use_cftime=True).v, expected)
+    assert f"they go from {year - 1}-01-01 to" in run("stats in.zarr/v --sel time=1900", status=1)
+    assert "is not a date" in run("stats in.zarr/v --sel time=June", status=1)
+    assert "whose coordinate has dates" in run("stats in.zarr/v --by month --axis lat", status=1)
+    assert "--by must be month" in run("stats in.zarr/v --by week", status=1)
+    assert "must be odd" in run("stats in.zarr/v --by month --window 4", status=1)
+
+
+def test_results_are_printed_with_their_labels(run, years):
+    rows = [*map(str.split, run("quantile in.zarr/v -q 0 1 --by season --axis 0 1 2").splitlines())]
+    assert rows[0] == ["quantile", "\\", "season", "DJF", "MAM", "JJA", "SON"]
+    assert float(rows[2][2]) == years.v[years.time.dt.season == "MAM"].max()
+    run("quantile in.zarr/v -q 0.9 --by dayofyear --window 5 -o days.npy")
+    days = years.time.dt.dayofyear.values - 1
+    same(np.load("days.npy"), nd.nanquantile(years.v.values, 0.9, 0, by=days, window=5))
+    lines = run("stats in.zarr/v --stat count --axis time site").splitlines()
+    assert [line.split() for line in lines[:2]] == [["count"], ["0.3", str(4 * (1100 - 158))]]
 
 
 def test_info(run, cube):

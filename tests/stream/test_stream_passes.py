@@ -146,3 +146,24 @@ def test_plans_for_a_large_cube_are_sane(blocks, operation, most):
     x = nd.create(None, (730, 1800, 3600), "f4", chunks=blocks, blocks=blocks)
     with nd.options(memory="1GB"):
         assert passes_foreseen(operation(x), x) <= most
+
+
+ONE_READ = {
+    "filter of each map": lambda x: [nd.median_filter(x, 5, axes=(1, 2))],
+    "filter of the cube": lambda x: [nd.median_filter(x, 3)],
+    "clipping": lambda x: nd.sigma_clipped_stats(x, axis=0),
+    "clipping of everything": lambda x: nd.sigma_clipped_stats(x),
+    "mode": lambda x: nd.mode(x),
+    "median by huge labels": lambda x: [nd.median(x, by=np.arange(x.size).reshape(x.shape) % 999)],
+}
+
+
+@pytest.mark.parametrize("name", ONE_READ)
+@pytest.mark.parametrize("chunks", [(1, 60, 100), (50, 20, 25)])
+def test_filters_and_robust_statistics_read_their_source_once(counted, seasons, name, chunks):
+    x, source = counted(seasons, chunks)
+    with nd.options(memory="5MB"):
+        saved = [nd.save(None, each) for each in nd.persist(*ONE_READ[name](x), x[0, 0, 0])[:-1]]
+    assert source.passes < 1.15
+    for ours, expected in zip(saved, ONE_READ[name](nd.asarray(seasons)), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-5)

@@ -114,6 +114,9 @@ pub struct InputArgs {
     /// Take the stored numbers, without unpacking them or masking missing ones
     #[arg(long)]
     raw: bool,
+    /// Take only these labels of an axis, such as time=1961:1990 or level=850. It may be repeated
+    #[arg(long, value_name = "AXIS=LABELS")]
+    pub sel: Vec<String>,
 }
 
 impl InputArgs {
@@ -124,9 +127,15 @@ impl InputArgs {
 
 #[derive(Args)]
 pub struct AxisArgs {
-    /// The axes to reduce [default: all]
+    /// The axes to reduce [default: those of --by, or else all]
     #[arg(long, num_args = 1.., value_delimiter = ',', allow_negative_numbers = true)]
     pub axis: Vec<String>,
+    /// Give a result for each month, season, year or dayofyear, or for each value of a variable
+    #[arg(long, value_name = "GROUPS")]
+    pub by: Option<String>,
+    /// Have each group take a centred window of this odd length around each of its positions
+    #[arg(long, value_name = "N", requires = "by")]
+    pub window: Option<usize>,
 }
 
 #[derive(Args)]

@@ -1,12 +1,15 @@
 //! What each command computes.
 
 use clap::ValueEnum;
+use nthdim::math::Reduction;
 use nthdim::store::{self, Member};
 use nthdim::{Along, Array, DType, Kind, Options, Quantiles, Result, graph};
 use nthdim_core::bail;
 use nthdim_core::shape::Tuple;
 
 use crate::arguments::{Arguments, Command, OutputArgs, Summary};
+use crate::coordinate::Coordinate;
+use crate::groups::Lanes;
 use crate::input::InputArray;
 use crate::output::{Labelled, Relation, table};
 use crate::{histogram, info};
@@ -22,10 +25,14 @@ pub fn execute(arguments: Arguments) -> Result<String> {
 
 fn run(command: Command) -> Result<String> {
     match command {
+        Command::Info { input } if !input.sel.is_empty() => bail!(Value, "info takes no --sel"),
         Command::Info { input } => info::describe(&input.open()?),
         Command::Convert { input, target, output, layout } => {
             let output = OutputArgs { path: target.or(output), layout };
             if let (Member::Group(group), Some(path)) = (input.open()?, &output.path) {
+                if !input.sel.is_empty() {
+                    bail!(Value, "--sel takes one array, and this is a group");
+                }
                 store::save_group(path, &group, &output.layout.settings())?;
                 return Ok(String::new());
             }
@@ -34,18 +41,16 @@ fn run(command: Command) -> Result<String> {
         }
         Command::Stats { input, stat, axes, output } => {
             let source = InputArray::open(&input, &output)?;
-            stats(&source, stat, &source.axes(&axes.axis)?, &output)
+            stats(&source, stat, &Lanes::new(&source, &axes)?, &output)
         }
         Command::Quantile { input, q, method, axes, output } => {
             let source = InputArray::open(&input, &output)?;
-            let axes = source.axes(&axes.axis)?;
+            let lanes = Lanes::new(&source, &axes)?;
             let fractions = if let [q] = q[..] { Array::from(q) } else { q.clone().into() };
             let quantiles = Quantiles::from(fractions.clone()).method(method);
-            let mut result =
-                source.reduced(source.array.nanquantile(quantiles, Some(&axes[..]))?, &axes);
+            let mut result = lanes.labelled(&source, lanes.of(&source.array).quantile(quantiles)?);
             if q.len() > 1 {
-                result.dims.insert(0, Some("quantile".into()));
-                result.coordinate = Some(fractions);
+                result.prepend("quantile", Some(Coordinate::Numbers(fractions)));
             }
             result.deliver(&source, &output)
         }
@@ -66,7 +71,7 @@ fn run(command: Command) -> Result<String> {
                 Labelled { relation: Relation::OtherUnits, ..source.ranked(positions, axis) }
                     .deliver(&source, &output)
             } else if values.ndim() == 1 && output.path.is_none() {
-                located(&values, &positions, source.array.shape())
+                located(&values, &positions, &source)
             } else {
                 source.ranked(values, axis).deliver(&source, &output)
             }
@@ -78,18 +83,39 @@ fn is_present(values: &Array) -> Result<Array> {
     values.equal(values)
 }
 
-/// A line for each value that is not missing, with its coordinates.
-fn located(values: &Array, positions: &Array, shape: &[usize]) -> Result<String> {
+/// A line for each value that is not missing, with its labels or else its position.
+fn located(values: &Array, positions: &Array, source: &InputArray) -> Result<String> {
     let both = graph::compute(&[values, positions])?;
     let values = &both[0];
     let positions = &both[1];
     let mut rows = Vec::new();
     let present = is_present(values)?.to_vec::<bool>()?;
-    let places = positions.unravel_index(shape)?;
+    let places = positions.unravel_index(source.array.shape())?;
+    let coordinates =
+        (0..places.len()).map(|axis| source.coordinate(axis)).collect::<Result<Vec<_>>>()?;
     for (rank, value) in values.unstack(0)?.iter().enumerate().filter(|(rank, _)| present[*rank]) {
-        let place =
-            places.iter().map(|axis| axis.get::<i64>(&[rank])).collect::<Result<Vec<_>>>()?;
-        rows.push(vec![value.to_text()?, format!("at {}", Tuple(&place))]);
+        let place = places
+            .iter()
+            .map(|axis| Ok(axis.get::<i64>(&[rank])? as usize))
+            .collect::<Result<Vec<_>>>()?;
+        let label = |(axis, &position): (usize, &usize)| match &coordinates[axis] {
+            Some(coordinate) => {
+                Ok(format!("{}={}", source.axis_name(axis), coordinate.text(position)?))
+            }
+            None => {
+                Ok(format!("{}={}", source.axis_name(axis), source.whole_position(axis, position)))
+            }
+        };
+        let place = if coordinates.iter().any(Option::is_some) {
+            place.iter().enumerate().map(label).collect::<Result<Vec<_>>>()?.join(", ")
+        } else {
+            let in_whole = place
+                .iter()
+                .enumerate()
+                .map(|(axis, &position)| source.whole_position(axis, position));
+            Tuple(&Vec::from_iter(in_whole)).to_string()
+        };
+        rows.push(vec![value.to_text()?, format!("at {place}")]);
     }
     Ok(table(&rows))
 }
@@ -97,11 +123,10 @@ fn located(values: &Array, positions: &Array, shape: &[usize]) -> Result<String>
 fn stats(
     source: &InputArray,
     mut wanted: Vec<Summary>,
-    axes: &[isize],
+    lanes: &Lanes,
     output: &OutputArgs,
 ) -> Result<String> {
     let x = &source.array;
-    let over = Some(axes);
     let is_summary = wanted.is_empty();
     let is_time = x.dtype().time_unit().is_some();
     if is_summary {
@@ -109,23 +134,30 @@ fn stats(
         wanted.retain(|&each| !is_time || !matches!(each, Summary::Mean | Summary::Std));
     }
     let compute = |statistic: &Summary| match statistic {
-        Summary::Count => is_present(x)?.count_nonzero(over),
-        Summary::Missing => x.not_equal(x)?.count_nonzero(over),
-        Summary::Min => x.nanmin(over),
-        Summary::Max => x.nanmax(over),
-        Summary::Mean => x.nanmean(over),
-        Summary::Std => x.nanstd(over, 0.0),
-        Summary::Median => x.nanmedian(over),
+        Summary::Count => {
+            lanes.of(&is_present(x)?).skip_nan(false).reduce(Reduction::CountNonzero, None)
+        }
+        Summary::Missing => {
+            lanes.of(&x.not_equal(x)?).skip_nan(false).reduce(Reduction::CountNonzero, None)
+        }
+        Summary::Min => lanes.of(x).reduce(Reduction::Min, None),
+        Summary::Max => lanes.of(x).reduce(Reduction::Max, None),
+        Summary::Mean => lanes.of(x).mean(),
+        Summary::Std => lanes.of(x).reduce(Reduction::Std(0.0), None),
+        Summary::Median => lanes.of(x).median(),
     };
     let results = wanted.iter().map(compute).collect::<Result<Vec<_>>>()?;
     if output.path.is_some() {
-        return save_stats(source, &wanted, results, axes, output);
+        return save_stats(source, &wanted, results, lanes, output);
     }
     let results = graph::persist(&Vec::from_iter(&results))?;
     let is_short = results[0].ndim() == 0;
-    let entry = |(statistic, result): (&Summary, &Array)| match result.values_to_text()? {
+    let entry = |(statistic, result): (&Summary, &Array)| match lanes
+        .labelled(source, result.clone())
+        .text(source)?
+    {
         text if is_short => Ok(format!("{:9}{text}\n", statistic.name())),
-        text => Ok(format!("{}\n{text}\n", statistic.name())),
+        text => Ok(format!("{}\n{}\n", statistic.name(), text.trim_end())),
     };
     let text = wanted.iter().zip(&results).map(entry).collect::<Result<String>>()?;
     let found =
@@ -143,7 +175,7 @@ fn save_stats(
     source: &InputArray,
     wanted: &[Summary],
     mut results: Vec<Array>,
-    axes: &[isize],
+    lanes: &Lanes,
     output: &OutputArgs,
 ) -> Result<String> {
     let dtype = source.array.dtype();
@@ -152,7 +184,7 @@ fn save_stats(
             Summary::Count | Summary::Missing => Relation::OtherUnits,
             _ => Relation::SameUnits,
         };
-        return Labelled { relation, ..source.reduced(results.remove(0), axes) }
+        return Labelled { relation, ..lanes.labelled(source, results.remove(0)) }
             .deliver(source, output);
     }
     if dtype.time_unit().is_some() || dtype.kind() == Kind::Complex {
@@ -160,8 +192,8 @@ fn save_stats(
     }
     let floats =
         results.iter().map(|result| result.astype(DType::F64)).collect::<Result<Vec<_>>>()?;
-    let mut result = source.reduced(Array::stack(&Vec::from_iter(&floats), 0)?, axes);
-    result.dims.insert(0, Some("statistic".into()));
+    let mut result = lanes.labelled(source, Array::stack(&Vec::from_iter(&floats), 0)?);
+    result.prepend("statistic", None);
     let names: Vec<_> = wanted.iter().map(|statistic| statistic.name()).collect();
     result.attrs.insert("statistics".into(), names.into());
     Labelled { relation: Relation::OtherUnits, ..result }.deliver(source, output)

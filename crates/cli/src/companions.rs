@@ -1,7 +1,9 @@
 //! The variables that a result needs beside it: its coordinates, and what its attributes name.
 
-use nthdim::store::{Attributes, Group, Member, Mode, Settings, Text};
-use nthdim::{Array, ErrorKind, Result};
+use nthdim::store::{Attributes, Group, Member, Mode, Settings, Text, Times};
+use nthdim::{Array, Civil, DType, ErrorKind, Kind, Result, compute_within_budget};
+
+use crate::input::InputArray;
 
 /// Attributes of the CF conventions that list variables, each of which makes sense alone.
 const LISTS: [&str; 2] = ["coordinates", "ancillary_variables"];
@@ -19,6 +21,9 @@ const LINKS: [&str; 10] = [
     "interior_ring",
 ];
 
+/// Each date with its day of the year, from 1. `None` is missing.
+pub type Dates = Vec<Option<(Civil, u16)>>;
+
 pub enum CompanionValues {
     Numbers(Array),
     Text(Text),
@@ -27,37 +32,83 @@ pub enum CompanionValues {
 pub struct Companion {
     pub name: String,
     pub contents: CompanionValues,
+    pub dims: Vec<Option<String>>,
     pub attrs: Attributes,
 }
 
 impl Companion {
     /// `None` for a member that is not there, or that cannot be read.
-    fn open(group: &Group, name: &str) -> Result<Option<Self>> {
+    pub fn open(group: &Group, name: &str) -> Result<Option<Self>> {
         if !group.contains(name)? {
             return Ok(None);
         }
         let is_odd =
             |error: &nthdim::Error| matches!(error.kind(), ErrorKind::Type | ErrorKind::Value);
-        let (attrs, contents) = match group.get(name) {
-            Ok(Member::Array(stored)) => (stored.attrs()?, CompanionValues::Numbers(stored.into())),
+        let (dims, attrs, contents) = match group.get(name) {
+            Ok(Member::Array(stored)) if stored.dtype().kind() == Kind::Datetime => {
+                // The stored numbers also stand for dates beyond the years of datetime64.
+                let Member::Array(stored) = group.undecoded().get(name)? else { return Ok(None) };
+                (stored.dims()?, stored.attrs()?, CompanionValues::Numbers(stored.into()))
+            }
+            Ok(Member::Array(stored)) => {
+                (stored.dims()?, stored.attrs()?, CompanionValues::Numbers(stored.into()))
+            }
             Ok(Member::Group(_)) => return Ok(None),
             Err(error) if is_odd(&error) => match group.text(name) {
-                Ok(text) => (text.attrs.clone(), CompanionValues::Text(text)),
+                Ok(text) => (text.dims.clone(), text.attrs.clone(), CompanionValues::Text(text)),
                 Err(error) if is_odd(&error) => return Ok(None),
                 Err(error) => return Err(error),
             },
             Err(error) => return Err(error),
         };
-        Ok(Some(Self { name: name.into(), contents, attrs }))
+        Ok(Some(Self { name: name.into(), contents, dims, attrs }))
+    }
+
+    /// Its dates with their days of the year, if it holds dates.
+    pub fn dates(&self) -> Result<Option<Dates>> {
+        match &self.contents {
+            CompanionValues::Numbers(values) if Times::are_meant(values.dtype(), &self.attrs) => {
+                let values = compute_within_budget(&self.name, &[values])?.swap_remove(0);
+                let dense = values.in_memory().expect("it was computed");
+                Ok(Times::from_values(dense, &self.attrs)?.dates())
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The part of it that goes with what `--sel` took of the input.
+    pub fn selected(self, source: &InputArray) -> Result<Self> {
+        let dims = Vec::from_iter(self.dims.iter().map(|dim| dim.clone().unwrap_or_default()));
+        let contents = match self.contents {
+            CompanionValues::Numbers(values) => {
+                CompanionValues::Numbers(source.select_from(values, &dims)?)
+            }
+            CompanionValues::Text(text) => {
+                let places = Array::arange(DType::I64, 0, text.values.len() as i128, 1)?;
+                let shape = Vec::from_iter(text.shape.iter().map(|&len| len as isize));
+                let places = source.select_from(places.reshape(&shape)?, &dims)?;
+                let values = places
+                    .to_vec::<i64>()?
+                    .iter()
+                    .map(|&place| text.values[place as usize].clone())
+                    .collect();
+                CompanionValues::Text(Text { shape: places.shape().into(), values, ..text })
+            }
+        };
+        Ok(Self { contents, ..self })
     }
 
     /// Whether the member of `group` that has its name holds the same values.
     pub fn is_in(&self, group: &Group) -> Result<bool> {
-        match (&self.contents, Self::open(group, &self.name)?.map(|other| other.contents)) {
-            (CompanionValues::Numbers(own), Some(CompanionValues::Numbers(other))) => {
+        let Some(held) = Self::open(group, &self.name)? else { return Ok(false) };
+        if let (Some(own), Some(other)) = (self.dates()?, held.dates()?) {
+            return Ok(own == other);
+        }
+        match (&self.contents, held.contents) {
+            (CompanionValues::Numbers(own), CompanionValues::Numbers(other)) => {
                 own.array_equal(&other, true)
             }
-            (CompanionValues::Text(own), Some(CompanionValues::Text(other))) => {
+            (CompanionValues::Text(own), CompanionValues::Text(other)) => {
                 Ok(own.values == other.values)
             }
             _ => Ok(false),
@@ -68,7 +119,12 @@ impl Companion {
         let attrs = self.attrs.clone();
         match &self.contents {
             CompanionValues::Numbers(values) => {
-                let settings = Settings { mode, attrs: Some(attrs), ..Settings::default() };
+                let settings = Settings {
+                    mode,
+                    dims: self.dims.iter().any(Option::is_some).then(|| self.dims.clone()),
+                    attrs: Some(attrs),
+                    ..Settings::default()
+                };
                 values.save_in(group, &self.name, &settings).map(drop)
             }
             CompanionValues::Text(text) => {

@@ -2,10 +2,11 @@
 
 use nthdim::store::attributes::{self, IN_PACKED_UNITS, PACKING};
 use nthdim::store::{self, Access, Attributes, Group, Member, Mode};
-use nthdim::{Array, Result};
+use nthdim::{Array, DType, Result};
 use nthdim_core::{bail, error, shape};
 
 use crate::arguments::{InputArgs, OutputArgs};
+use crate::coordinate::{Coordinate, take};
 use crate::output::{Labelled, Relation};
 
 /// Attributes that speak of the values or axes of an array, and are false of a result.
@@ -22,6 +23,10 @@ pub struct InputArray {
     packing: Attributes,
     /// Where its coordinates are.
     pub group: Option<Group>,
+    /// Its shape before `--sel`.
+    pub whole_shape: Vec<usize>,
+    /// For each axis, the positions that `--sel` took, unless it took all.
+    selected: Vec<Option<Vec<usize>>>,
 }
 
 impl InputArray {
@@ -41,13 +46,85 @@ impl InputArray {
         let options = stored.storage_options().cloned().unwrap_or_default();
         let parent = options.scope(|| store::open(stored.path()?.parent()?, Access::READ).ok());
         let group = if let Some(Member::Group(group)) = parent { Some(group) } else { None };
-        Ok(Self {
+        let mut source = Self {
             dims: stored.dims()?,
             attrs: stored.attrs()?,
             packing: stored.packing()?,
             group,
+            whole_shape: array.shape().into(),
+            selected: vec![None; array.ndim()],
             array,
-        })
+        };
+        for choice in &input.sel {
+            source.select(choice).map_err(|error| error.within(format!("--sel {choice}")))?;
+        }
+        Ok(source)
+    }
+
+    /// Keeps only the labels that `choice` names. The labels of an axis with no coordinate are its positions.
+    fn select(&mut self, choice: &str) -> Result<()> {
+        let Some((dim, wanted)) = choice.split_once('=') else {
+            bail!(Value, "give it as AXIS=LABELS")
+        };
+        let axis = self.axes(&[dim.into()])?[0] as usize;
+        if self.selected[axis].is_some() {
+            bail!(Value, "that axis has been selected from already");
+        }
+        let len = self.whole_shape[axis];
+        let coordinate = match self.coordinate(axis)? {
+            Some(coordinate) => coordinate,
+            None => Coordinate::Numbers(Array::arange(DType::I64, 0, len as i128, 1)?),
+        };
+        let positions = coordinate.find(wanted)?;
+        if positions.is_empty() && len > 0 {
+            bail!(
+                Value,
+                "no label matches; they go from {} to {}",
+                coordinate.text(0)?,
+                coordinate.text(len - 1)?
+            );
+        }
+        self.array = take(&self.array, &positions, axis)?;
+        self.selected[axis] = Some(positions);
+        Ok(())
+    }
+
+    /// What `--sel` takes of `other`, whose axes have these names.
+    pub fn select_from(&self, mut other: Array, names: &[String]) -> Result<Array> {
+        for (axis, positions) in self.selected.iter().enumerate() {
+            let own = names.iter().position(|name| *name == self.axis_name(axis));
+            if let Some((own, positions)) = own.zip(positions.as_ref()) {
+                other = take(&other, positions, own)?;
+            }
+        }
+        Ok(other)
+    }
+
+    /// The labels of an axis, if it has any.
+    pub fn coordinate(&self, axis: usize) -> Result<Option<Coordinate>> {
+        let Some((group, dim)) = self.group.as_ref().zip(self.dims[axis].as_ref()) else {
+            return Ok(None);
+        };
+        match (Coordinate::open(group, dim, self.whole_shape[axis])?, &self.selected[axis]) {
+            (Some(whole), Some(positions)) => whole.take(positions).map(Some),
+            (whole, _) => Ok(whole),
+        }
+    }
+
+    /// Where a position was before `--sel`.
+    pub fn whole_position(&self, axis: usize, position: usize) -> usize {
+        self.selected[axis].as_ref().map_or(position, |positions| positions[position])
+    }
+
+    /// Whether a variable of this name lies beside it.
+    pub fn has_variable(&self, name: &str) -> Result<bool> {
+        let names = self.group.as_ref().map(Group::names).transpose()?;
+        Ok(names.is_some_and(|names| names.iter().any(|other| other == name)))
+    }
+
+    /// The name of an axis, or else its number.
+    pub fn axis_name(&self, axis: usize) -> String {
+        self.dims[axis].clone().unwrap_or_else(|| format!("axis {axis}"))
     }
 
     /// The positions of the axes with these names or numbers, or of all if there are none.
@@ -75,7 +152,7 @@ impl InputArray {
         Labelled {
             values,
             dims,
-            coordinate: None,
+            new_axes: Vec::new(),
             attrs: Attributes::new(),
             relation: Relation::SameUnits,
         }

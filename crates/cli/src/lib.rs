@@ -5,6 +5,8 @@
 mod arguments;
 mod commands;
 mod companions;
+mod coordinate;
+mod groups;
 mod histogram;
 mod info;
 mod input;

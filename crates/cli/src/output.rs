@@ -7,8 +7,12 @@ use nthdim::{Array, Result};
 use nthdim_core::error;
 
 use crate::arguments::OutputArgs;
-use crate::companions::{self, Companion, CompanionValues};
+use crate::companions;
+use crate::coordinate::Coordinate;
 use crate::input::InputArray;
+
+/// A result with more elements is printed abridged, and so without labels.
+const MOST_LABELLED: usize = 1000;
 
 /// Rows in aligned columns.
 pub fn table(rows: &[Vec<String>]) -> String {
@@ -32,16 +36,22 @@ pub enum Relation {
 pub struct Labelled {
     pub values: Array,
     pub dims: Vec<Option<String>>,
-    /// The labels of the first axis, if that is a new one.
-    pub coordinate: Option<Array>,
+    /// The labels, if any, of each of the first axes that the command has made.
+    pub new_axes: Vec<Option<Coordinate>>,
     pub attrs: Attributes,
     pub relation: Relation,
 }
 
 impl Labelled {
+    /// Names an axis of the values that comes before those which have a name.
+    pub fn prepend(&mut self, dim: &str, coordinate: Option<Coordinate>) {
+        self.dims.insert(0, Some(dim.into()));
+        self.new_axes.insert(0, coordinate);
+    }
+
     /// Writes it, or returns its text.
     pub fn deliver(mut self, source: &InputArray, output: &OutputArgs) -> Result<String> {
-        let Some(path) = &output.path else { return self.text() };
+        let Some(path) = &output.path else { return self.text(source) };
         self.attrs.extend(source.attrs_for(self.relation));
         let settings = output.layout.settings();
         match path.parent().filter(|parent| parent.extension().is_some_and(|end| end == "zarr")) {
@@ -51,14 +61,39 @@ impl Labelled {
         Ok(String::new())
     }
 
-    fn text(&self) -> Result<String> {
+    /// The labels of an axis, if it has any.
+    fn coordinate(&self, source: &InputArray, axis: usize) -> Result<Option<Coordinate>> {
+        if let Some(own) = self.new_axes.get(axis) {
+            return Ok(own.clone());
+        }
+        let same = source.dims.iter().position(|dim| dim.is_some() && *dim == self.dims[axis]);
+        same.map_or(Ok(None), |axis| source.coordinate(axis))
+    }
+
+    /// A line for each label of a vector, or a table for a matrix. Any other is printed as an array.
+    pub fn text(&self, source: &InputArray) -> Result<String> {
         let values = nthdim::graph::persist(&[&self.values])?.swap_remove(0);
-        let (Some(labels), 1) = (&self.coordinate, values.ndim()) else {
+        if !(1..=2).contains(&values.ndim()) || values.size() > MOST_LABELLED {
+            return values.values_to_text();
+        }
+        let coordinates = (0..values.ndim()).map(|axis| self.coordinate(source, axis));
+        let Some(coordinates) = coordinates.collect::<Result<Option<Vec<_>>>>()? else {
             return values.values_to_text();
         };
-        let row = |(label, value): (Array, Array)| Ok(vec![label.to_text()?, value.to_text()?]);
-        let rows = labels.unstack(0)?.into_iter().zip(values.compute()?.unstack(0)?).map(row);
-        Ok(table(&rows.collect::<Result<Vec<_>>>()?))
+        let shape = values.shape().to_vec();
+        let mut cells =
+            values.compute()?.ravel()?.unstack(0)?.into_iter().map(|value| value.to_text());
+        let mut rows = Vec::new();
+        if let [_, columns] = &coordinates[..] {
+            let names = Vec::from_iter(self.dims.iter().flatten().cloned()).join(" \\ ");
+            let labels = (0..shape[1]).map(|column| columns.text(column));
+            rows.push([Ok(names)].into_iter().chain(labels).collect::<Result<_>>()?);
+        }
+        for row in 0..shape[0] {
+            let cells = cells.by_ref().take(shape[1..].iter().product());
+            rows.push([coordinates[0].text(row)].into_iter().chain(cells).collect::<Result<_>>()?);
+        }
+        Ok(table(&rows))
     }
 
     fn save(mut self, path: &Path, mut settings: Settings) -> Result<()> {
@@ -84,13 +119,16 @@ impl Labelled {
         for (axis, dim) in self.dims.iter_mut().enumerate() {
             dim.get_or_insert_with(|| format!("dim_{axis}"));
         }
-        let kept = self.dims.iter().filter(|dim| source.dims.contains(dim));
+        let (new, old) = self.dims.split_at(self.new_axes.len());
+        let kept = old.iter().filter(|dim| source.dims.contains(dim));
         let kept = Vec::from_iter(kept.flatten().map(String::as_str));
-        let mut companions = companions::gather(source.group.as_ref(), &kept, &mut self.attrs)?;
-        if let (Some(labels), Some(Some(name))) = (&self.coordinate, self.dims.first()) {
-            let named = Settings { dims: Some(vec![Some(name.clone())]), ..Settings::default() };
-            let contents = CompanionValues::Numbers(labels.save_in_memory(&named)?);
-            companions.push(Companion { name: name.clone(), contents, attrs: Attributes::new() });
+        let found = companions::gather(source.group.as_ref(), &kept, &mut self.attrs)?;
+        let mut companions =
+            found.into_iter().map(|each| each.selected(source)).collect::<Result<Vec<_>>>()?;
+        for (dim, coordinate) in new.iter().flatten().zip(&self.new_axes) {
+            companions.extend(
+                coordinate.as_ref().map(|coordinate| coordinate.to_companion(dim)).transpose()?,
+            );
         }
         let own_name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let single_file = settings.single_file;

@@ -30,6 +30,18 @@ pub(crate) fn run(op: &BinOp, inputs: &[&Dense], output: &Output) -> Result<Dens
         BinOp::Histogram { equal } => histogram(x, inputs[1], inputs.get(2).copied(), equal),
         BinOp::Digitize { right } => digitize(x, inputs[1], right),
         BinOp::Interp { left, right } => interp([x, inputs[1], inputs[2]], [left, right]),
+        BinOp::InterpLanes { axis, left, right } => {
+            let mut result = Dense::empty(output.dtype, &output.shape)?;
+            if result.size() > 0 {
+                crate::order::interp_lanes(
+                    [x, inputs[1], inputs[2]],
+                    axis,
+                    [left, right],
+                    &mut result,
+                )?;
+            }
+            Ok(result)
+        }
     }
 }
 

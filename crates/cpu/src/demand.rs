@@ -165,6 +165,14 @@ impl Demand {
             BinOp::Digitize { .. } => {
                 Self { first_scratch: 16, other_scratch: 16, result_time: 8.0, ..Self::default() }
             }
+            // Lanes of all three inputs and of the result are gathered, and widened to float64.
+            BinOp::InterpLanes { .. } => Self {
+                lane_scratch: 32,
+                other_scratch: 16,
+                result_time: 24.0,
+                is_costly: true,
+                ..Self::default()
+            },
             BinOp::Count { .. }
             | BinOp::Edges { .. }
             | BinOp::Histogram { .. }

@@ -10,6 +10,7 @@ pub(crate) fn run(op: &WindowOp, x: &Dense, output: &Output) -> Result<Dense> {
     if result.size() > 0 {
         match op {
             WindowOp::Rolling(op) => crate::order::rolling(op, x, &mut result)?,
+            WindowOp::Filter(op) => crate::order::filter::filter(op, x, &mut result)?,
         }
     }
     Ok(result)
@@ -24,5 +25,6 @@ pub(crate) fn demand(op: &WindowOp, dtype: DType) -> Demand {
             is_costly: true,
             ..Demand::default()
         },
+        WindowOp::Filter(op) => crate::order::filter::demand(op, dtype.size()),
     }
 }

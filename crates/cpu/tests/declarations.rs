@@ -109,6 +109,24 @@ fn on_lanes(rng: &mut Rng, x: &Dense) -> Vec<Case> {
         };
         let weighted = SelectOp { statistic: weighted, axes, keepdims: false };
         cases.push(case(Op::Order(OrderOp::Weighted(weighted)), &[x, x, &q]));
+        let mask = random(rng, DType::Bool, shape, 2);
+        cases.push(case(Op::Order(OrderOp::Masked(weighted)), &[x, &mask, &q]));
+        let robust = |statistic| {
+            Op::Order(OrderOp::Robust(RobustOp {
+                statistic,
+                axes,
+                keepdims: false,
+                nan_policy: NanPolicy::Omit,
+            }))
+        };
+        cases.push(case(
+            robust(RobustStatistic::Clipped { clip: 1.5.into(), readmits: true }),
+            &[x],
+        ));
+        cases.push(case(robust(RobustStatistic::Mode), &[x]));
+        if axes.count(shape) < 10 {
+            cases.push(case(robust(RobustStatistic::TheilSen), &[x, &mask]));
+        }
         let along = axis.unwrap_or(1);
         let labels = random(rng, DType::I16, &[shape[along]], 3);
         let statistics = [
@@ -142,9 +160,31 @@ fn on_lanes(rng: &mut Rng, x: &Dense) -> Vec<Case> {
         let transform =
             FourierOp { axis, len: shape[axis], inverse: false, real: false, norm: Norm::Ortho };
         cases.push(case(Op::Fourier(transform), &[x]));
+        cases.push(case(Op::Order(OrderOp::LexSort { axis }), &[x, &mask]));
+        let points = sort(x, axis, false).unwrap();
+        cases.push(case(
+            Op::Bin(BinOp::InterpLanes { axis, left: None, right: None }),
+            &[x, &points, x],
+        ));
+        for (window, mode) in [([3, 2, 1], PadMode::Reflect), ([4, 1, 5], PadMode::Wrap)] {
+            let footprint = Footprint { shape: window[..].into(), cells: None };
+            let op = FilterOp {
+                footprint,
+                rank: FilterRank::Median,
+                outside: Outside::Padding(mode),
+                skip_nan: false,
+            };
+            cases.push(case(Op::Window(WindowOp::Filter(op)), &[x]));
+        }
         for window in [3, shape[axis].min(30)] {
-            let op =
-                RollingOp { axis, window, min_count: 1, q: None, method: QuantileMethod::Linear };
+            let op = RollingOp {
+                axis,
+                window,
+                after: axis / 2,
+                min_count: 1,
+                q: None,
+                method: QuantileMethod::Linear,
+            };
             cases.push(case(Op::Window(WindowOp::Rolling(op)), &[x]));
         }
     }

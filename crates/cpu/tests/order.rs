@@ -239,7 +239,7 @@ fn rolling_windows() {
             };
             let expected: Vec<_> = (0..lane.len()).map(lower_median).collect();
             let (q, method) = (Some(0.5), QuantileMethod::Lower);
-            let op = RollingOp { axis: 0, window, min_count: 1, q, method };
+            let op = RollingOp { after: 0, axis: 0, window, min_count: 1, q, method };
             run_on_each_isa(
                 &Op::Window(WindowOp::Rolling(op)),
                 &[&dense(dtype, &lane, &[400])],

@@ -59,3 +59,22 @@ pub fn interpolate(
         };
     }
 }
+
+/// Writes the slope between each two points that differ in `x`, which ascends.
+pub fn slopes_from(x: &[f64], y: &[f64], slopes: &mut [f64]) {
+    let divide = multiversion!(|x: &[f64], y: &[f64], slopes: &mut [f64]| {
+        let mut filled = 0;
+        let mut later = 0;
+        for (&x0, &y0) in x.iter().zip(y) {
+            later += x[later..].iter().take_while(|&&x| x <= x0).count();
+            let count = x.len() - later;
+            for (slope, (x, y)) in
+                slopes[filled..][..count].iter_mut().zip(x[later..].iter().zip(&y[later..]))
+            {
+                *slope = (y - y0) / (x - x0);
+            }
+            filled += count;
+        }
+    });
+    divide(Level::new(), x, y, slopes);
+}

@@ -19,3 +19,4 @@ pub mod sequence;
 pub mod shuffle;
 mod small;
 mod stack;
+pub mod tiles;

@@ -5,11 +5,11 @@
 
 use std::ops::RangeFull;
 
-use nthdim_core::Result;
 use nthdim_core::op::{
     Fractions, Op, OrderOp, OrderStatistic, QuantileMethod, RankMethod, SelectOp, Side, TopKOp,
 };
 use nthdim_core::shape::{self, AxisSet};
+use nthdim_core::{Result, bail};
 
 use crate::arrange::named;
 use crate::{Array, Axes, exec};
@@ -114,6 +114,21 @@ impl Array {
         let Along { axis, descending, .. } = along.into();
         let axis = self.optional_axis("argsort", axis)?;
         apply(OrderOp::Sort { axis, descending, indices: true }, &[self])
+    }
+
+    /// The int64 positions along `axis` that sort by the last of `keys`, where that ties by the one before
+    /// it, and so on. The keys have one shape, and may differ in dtype.
+    ///
+    /// ```
+    /// use nthdim::{Array, array};
+    ///
+    /// assert_eq!(Array::lexsort(&[&array![9, 4, 0], &array![1.5, 0.5, 1.5]], -1)?, array![1i64, 2, 0]);
+    /// # Ok::<(), nthdim::Error>(())
+    /// ```
+    pub fn lexsort(keys: &[&Self], axis: isize) -> Result<Self> {
+        let Some(first) = keys.first() else { bail!(Value, "lexsort: it needs at least one key") };
+        let axis = named("lexsort", || shape::axis(axis, first.ndim()))?;
+        apply(OrderOp::LexSort { axis }, keys)
     }
 
     /// A copy with each rank in `kth` in its sorted place, nothing larger before it and nothing

@@ -1,4 +1,4 @@
-//! Statistics by group, and with weights.
+//! Statistics by group, of the elements that a mask picks, and with weights.
 
 use nthdim_core::op::{
     Fractions, GroupOp, GroupStatistic, Op, OrderStatistic, QuantileMethod, ReduceOp, Reduction,
@@ -11,7 +11,7 @@ use crate::arrange::named;
 use crate::math::select;
 use crate::{Array, Axes, Quantiles, exec};
 
-/// The lanes of an array over some axes, which may be split into groups and may have weights.
+/// The lanes of an array over some axes, which may be split into groups and may have a mask and weights.
 ///
 /// With groups, the axes of a result are those of any quantiles, then the groups, then the remaining axes.
 ///
@@ -33,11 +33,12 @@ pub struct Over<'a> {
     groups: Option<usize>,
     window: Option<usize>,
     weights: Option<&'a Array>,
+    mask: Option<&'a Array>,
     skip_nan: bool,
 }
 
 impl Array {
-    /// Its lanes over `axes`, for statistics by group or with weights.
+    /// Its lanes over `axes`, for statistics by group, with a mask or with weights.
     pub fn over(&self, axes: impl Into<Axes>) -> Over<'_> {
         Over {
             x: self,
@@ -46,6 +47,7 @@ impl Array {
             groups: None,
             window: None,
             weights: None,
+            mask: None,
             skip_nan: false,
         }
     }
@@ -75,6 +77,11 @@ impl<'a> Over<'a> {
         Self { weights: weights.into(), ..self }
     }
 
+    /// Counts only the elements where `mask`, which broadcasts to the array, is true.
+    pub fn mask(self, mask: impl Into<Option<&'a Array>>) -> Self {
+        Self { mask: mask.into(), ..self }
+    }
+
     /// Whether NaN and NaT are left out, and not propagated.
     pub fn skip_nan(self, skip_nan: bool) -> Self {
         Self { skip_nan, ..self }
@@ -89,14 +96,16 @@ impl<'a> Over<'a> {
     pub fn reduce(&self, reduction: Reduction, dtype: Option<DType>) -> Result<Array> {
         let name = reduction.name(self.skip_nan);
         let axes = named(name, || self.axis_set())?;
+        let mask = named(name, || self.checked_mask())?;
         match named(name, || self.spread_weights(axes))? {
+            None if let Some(mask) = &mask => self.reduce_masked(reduction, dtype, mask),
             None => {
                 let op =
                     ReduceOp { reduction, skip_nan: self.skip_nan, axes, keepdims: false, dtype };
                 self.apply(GroupStatistic::Reduce(op), &[self.x])
             }
             Some(weights) if reduction == Reduction::Mean => {
-                named(name, || self.weighted_mean(&weights, dtype))
+                named(name, || self.weighted_mean(&weights, mask.as_ref(), dtype))
             }
             Some(_) => bail!(Type, "{name}: only means and quantiles take weights"),
         }
@@ -124,13 +133,55 @@ impl<'a> Over<'a> {
         let axes = named(statistic.name(), || self.axis_set())?;
         let weights = named(statistic.name(), || self.spread_weights(axes))?;
         let op = SelectOp { statistic, axes, keepdims: false };
-        let statistic = if weights.is_some() {
-            GroupStatistic::Weighted(op)
-        } else {
-            GroupStatistic::Select(op)
+        let mask = named(statistic.name(), || self.checked_mask())?;
+        let (statistic, arrays) = match (weights, mask) {
+            (None, None) => (GroupStatistic::Select(op), vec![self.x.clone()]),
+            (None, Some(mask)) => (
+                GroupStatistic::Masked(op),
+                vec![self.x.clone(), mask.broadcast_to(self.x.known_shape()?)?],
+            ),
+            (Some(weights), None) => (GroupStatistic::Weighted(op), vec![self.x.clone(), weights]),
+            // An element without weight changes nothing, as long as it is not NaN.
+            (Some(weights), Some(mask)) => (
+                GroupStatistic::Weighted(op),
+                vec![or_zero(&mask, self.x)?, or_zero(&mask, &weights)?],
+            ),
         };
-        let inputs: Vec<&Array> = [self.x].into_iter().chain(&weights).chain(q).collect();
-        self.apply(statistic, &inputs)
+        self.apply(statistic, &Vec::from_iter(arrays.iter().chain(q)))
+    }
+
+    /// The mask as booleans, if there is one. It is not broadcast, since a deferred result would copy that.
+    fn checked_mask(&self) -> Result<Option<Array>> {
+        let Some(mask) = self.mask else { return Ok(None) };
+        let whole = self.x.known_shape()?;
+        if mask.broadcast_to(whole).is_err() {
+            bail!(
+                Value,
+                "a mask of shape {} does not suit shape {}",
+                Tuple(mask.shape()),
+                Tuple(whole)
+            );
+        }
+        mask.to_dtype(DType::Bool).map(Some)
+    }
+
+    fn reduce_masked(
+        &self,
+        reduction: Reduction,
+        dtype: Option<DType>,
+        mask: &Array,
+    ) -> Result<Array> {
+        let is_whole = self.x.dtype().is_integer() || self.x.dtype() == DType::Bool;
+        if is_whole && matches!(reduction, Reduction::Min | Reduction::Max) {
+            // No integer can stand for an empty lane, so these are selected.
+            let q = Array::from(f64::from(reduction == Reduction::Max));
+            return self.select(Fractions::Quantile, QuantileMethod::Lower, Some(&q));
+        }
+        let unmasked = Over { mask: None, ..self.clone() };
+        let reduce = |x: &Array, reduction, skip_nan, dtype| {
+            Over { x, skip_nan, ..unmasked.clone() }.reduce(reduction, dtype)
+        };
+        self.x.reduce_where(mask, reduction, self.skip_nan, dtype, &reduce)
     }
 
     fn axis_set(&self) -> Result<AxisSet> {
@@ -184,7 +235,12 @@ impl<'a> Over<'a> {
     }
 
     /// A weight that is negative or not finite makes its mean NaN.
-    fn weighted_mean(&self, weights: &Array, dtype: Option<DType>) -> Result<Array> {
+    fn weighted_mean(
+        &self,
+        weights: &Array,
+        mask: Option<&Array>,
+        dtype: Option<DType>,
+    ) -> Result<Array> {
         let result = Reduction::Mean.dtype(self.x.dtype(), dtype)?;
         let wide = result.promote(DType::F64)?;
         let mut x = self.x.astype(wide)?;
@@ -196,8 +252,13 @@ impl<'a> Over<'a> {
             weights = select(&is_missing, 0.0, &weights)?;
             x = select(&is_missing, 0.0, &x)?;
         }
+        if let Some(mask) = mask {
+            weights = or_zero(mask, &weights)?;
+            x = or_zero(mask, &x)?;
+        }
         let sum = |x: &Array| {
-            Over { x, weights: None, skip_nan: false, ..self.clone() }.reduce(Reduction::Sum, None)
+            Over { x, weights: None, mask: None, skip_nan: false, ..self.clone() }
+                .reduce(Reduction::Sum, None)
         };
         (&sum(&(&x * &weights)?)? / &sum(&weights)?)?.astype(result)
     }
@@ -275,6 +336,10 @@ impl<'a> Over<'a> {
         inputs.push(labels.ravel()?);
         Ok((GroupOp { statistic: statistic.over(axes), axis, groups, reach }, inputs))
     }
+}
+
+fn or_zero(mask: &Array, x: &Array) -> Result<Array> {
+    select(mask, x, Array::zeros(x.dtype(), &[])?)
 }
 
 /// One more than the largest label.

@@ -6,12 +6,13 @@ use nthdim_core::{Result, shape};
 use crate::arrange::named;
 use crate::{Array, exec};
 
-/// A trailing window. Its length converts to this, for a window along the last axis.
+/// A moving window. Its length converts to this, for a trailing window along the last axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rolling {
     window: usize,
     axis: isize,
     min_count: Option<usize>,
+    is_centered: bool,
 }
 
 impl Rolling {
@@ -19,6 +20,13 @@ impl Rolling {
     #[must_use]
     pub fn axis(self, axis: isize) -> Self {
         Self { axis, ..self }
+    }
+
+    /// Whether each result belongs to the middle of its window, and not to the end. A window of even
+    /// length has one element more before that position than after it, as in xarray.
+    #[must_use]
+    pub fn center(self, is_centered: bool) -> Self {
+        Self { is_centered, ..self }
     }
 
     /// How many of its elements must be present for a result. By default, all.
@@ -30,7 +38,7 @@ impl Rolling {
 
 impl From<usize> for Rolling {
     fn from(window: usize) -> Self {
-        Self { window, axis: -1, min_count: None }
+        Self { window, axis: -1, min_count: None, is_centered: false }
     }
 }
 
@@ -59,10 +67,12 @@ impl Array {
     }
 
     fn rolling(&self, rolling: Rolling, q: Option<f64>, method: QuantileMethod) -> Result<Self> {
-        let Rolling { window, axis, min_count } = rolling;
+        let Rolling { window, axis, min_count, is_centered } = rolling;
+        let after = if is_centered { window.saturating_sub(1) / 2 } else { 0 };
         let name = if q.is_some() { "rolling_quantile" } else { "rolling_median" };
         let axis = named(name, || shape::axis(axis, self.ndim()))?;
-        let op = RollingOp { axis, window, min_count: min_count.unwrap_or(window), q, method };
+        let op =
+            RollingOp { axis, window, after, min_count: min_count.unwrap_or(window), q, method };
         exec::apply(&Op::Window(WindowOp::Rolling(op)), &[self])
     }
 }

@@ -83,6 +83,12 @@ impl<K: Word> Codec<K> {
         folded ^ (folded >> (K::BITS - 1) & self.negative)
     }
 
+    #[inline(always)]
+    pub(crate) fn decode_vector<S: Simd>(&self, keys: V<S, K>) -> V<S, K> {
+        let folded = (keys - self.rotate) ^ self.invert;
+        folded ^ (folded >> self.sign_bit & self.negative)
+    }
+
     /// The highest key that is not NaN or NaT.
     #[inline(always)]
     pub fn last_present(&self) -> K {

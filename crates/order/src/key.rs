@@ -5,12 +5,16 @@ use std::ops::Range;
 use bytemuck::Pod;
 use fearless_simd::SimdIntElement;
 
+use crate::filter::{histogram, network, sliding};
 use crate::isa::dispatch;
 use crate::{
-    Codec, KeyRange, Neighbours, Packing, RowPrefetcher, SearchPlan, Sides, Sifted, StridedLanes,
-    StridedLanesMut, Wanted, Window,
+    Codec, Columns, Encoding, Estimator, KeyRange, Neighbours, Network, Packing, Ranked,
+    RowPrefetcher, SearchPlan, Sides, Sifted, SortedLanes, Stencil, StridedLanes, StridedLanesMut,
+    Wanted, Window,
 };
-use crate::{codec, grid, pack, quicksort, scan, search, ties, tile, vector, window};
+use crate::{
+    codec, grid, pack, quicksort, robust, scan, search, ties, tile, vector, widen, window,
+};
 
 /// A signed integer of 8 to 64 bits.
 #[allow(missing_docs)]
@@ -180,4 +184,40 @@ kernels! {
         window: &mut Window<'_>, codec: &Codec<Self>, bits: &[Self], order: &[i64], ends: Range<usize>,
         picks: &mut [Neighbours<Self>]
     );
+
+    /// Gives the results of the tiles whose corners are the first `len` places of `keys`, and of as many
+    /// more as fill the last vector.
+    fn network::run_network(
+        network: &Network, codec: &Codec<Self>, keys: &[Self], len: usize, slots: &mut [Self], results: &mut [Self]
+    );
+
+    /// As [`Key::run_network`], for the medians of squares of one of the [`STRAIGHT_SIDES`](crate::STRAIGHT_SIDES),
+    /// whose rows and columns have these `strides`.
+    fn network::square_medians(
+        side: usize, strides: [usize; 2], codec: &Codec<Self>, keys: &[Self], len: usize, results: &mut [Self]
+    );
+
+    /// Gives the results of `sides` windows along each axis that the stencil moves along.
+    fn sliding::slide_stencil(stencil: &Stencil, sides: &[usize], block: &Ranked<'_, Self>, results: &mut [Self]);
+
+    /// Gives the element of `rank` for `sides` rows of windows along each axis. The keys are bytes.
+    fn histogram::filter_bytes(
+        window: &Columns, sides: &[usize], codec: &Codec<Self>, bits: &[Self], rank: usize, results: &mut [Self]
+    );
+
+    /// Gives the results for `sides` rows of windows along each axis.
+    fn histogram::filter_ranks(window: &Columns, sides: &[usize], block: &Ranked<'_, Self>, results: &mut [Self]);
+
+    /// Writes the results of each lane, one lane after another. `room` has 8 numbers for each rank of a
+    /// tile, and one for each rank of a single lane.
+    fn robust::estimate(lanes: SortedLanes<'_, Self>, estimator: Estimator, room: &mut [f64], results: &mut [f64]);
+
+    /// Writes the bits of the first among the commonest elements of each lane, and its count.
+    fn robust::find_modes(lanes: SortedLanes<'_, Self>, modes: &mut [[i64; 2]]);
+
+    /// Writes each element as a float64.
+    fn widen::to_floats(encoding: Encoding, bits: &[Self], floats: &mut [f64]);
+
+    /// Writes each element, which is an integer, in 64 bits.
+    fn widen::to_integers(encoding: Encoding, bits: &[Self], integers: &mut [i64]);
 }

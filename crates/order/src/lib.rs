@@ -5,27 +5,37 @@
 //! and each instruction set. The kernels run on the calling thread in memory that the caller provides.
 
 mod codec;
+mod filter;
 mod grid;
 mod isa;
 mod key;
 mod network;
 mod pack;
 mod quicksort;
+mod robust;
 mod scan;
 mod search;
 mod ties;
 mod tile;
 mod vector;
+mod weigh;
+mod widen;
 mod window;
 
 pub use codec::{Codec, Encoding};
+pub use filter::{
+    Columns, MOST_COLUMNS, MOST_RANKS, MOST_ROWS, Network, Ranked, STRAIGHT_ROWS, STRAIGHT_SIDES,
+    Stencil, compile_network,
+};
 pub use grid::{OutputLanes, RowPrefetcher, Steps, StridedLanes, StridedLanesMut, shared};
 pub use isa::Isa;
 pub use key::{Key, Word};
 pub use pack::{KeyRange, Packing};
 pub use quicksort::Wanted;
+pub use robust::{Clipping, Estimator, SortedLanes};
 pub use scan::Sifted;
 pub use search::{SearchPlan, Sides};
 pub use tile::{MAX_TILE_WIDTH, tile_len};
 pub use vector::prefetch;
+pub use weigh::{WeightTotals, WeightedBand};
 pub use window::{Neighbours, Position, Window};

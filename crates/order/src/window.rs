@@ -52,12 +52,12 @@ const GROUP: usize = 64;
 impl Window<'_> {
     /// The room needed for a stretch of `len` elements.
     pub fn room_len(len: usize) -> usize {
-        len + len / 64 + len / (64 * GROUP) + 2
+        len + Members::room_len(len)
     }
 }
 
 /// A set of ranks.
-struct Members<'a> {
+pub(crate) struct Members<'a> {
     words: &'a mut [u64],
     group_counts: &'a mut [u64],
     cursor: usize,
@@ -65,10 +65,30 @@ struct Members<'a> {
     before: usize,
 }
 
-impl Members<'_> {
+impl<'a> Members<'a> {
+    /// The words that a set of ranks below `len` takes.
+    pub fn room_len(len: usize) -> usize {
+        len / 64 + len / (64 * GROUP) + 2
+    }
+
+    /// The set with none of the ranks below `len`, in exactly [`Members::room_len`] words.
+    #[inline(always)]
+    pub fn empty(room: &'a mut [u64], len: usize) -> Self {
+        room.fill(0);
+        let (words, group_counts) = room.split_at_mut(len / 64 + 1);
+        Self { words, group_counts, cursor: 0, before: 0 }
+    }
+
+    /// The member with `index` members before it.
+    #[inline(always)]
+    pub fn nth(&mut self, index: usize) -> usize {
+        let word = self.seek(index);
+        self.lowest_in(word)
+    }
+
     /// Adds the rank if `change` is 1, and removes it if -1.
     #[inline(always)]
-    fn toggle(&mut self, rank: usize, change: isize) {
+    pub fn toggle(&mut self, rank: usize, change: isize) {
         self.words[rank / 64] ^= 1 << (rank % 64);
         if self.group_counts.len() > 1 {
             let count = &mut self.group_counts[rank / (64 * GROUP)];
@@ -109,7 +129,7 @@ impl Members<'_> {
 
 /// The place of the set bit that has `index` set bits below it.
 #[inline(always)]
-fn nth_set_bit(word: u64, index: usize) -> u32 {
+pub(crate) fn nth_set_bit(word: u64, index: usize) -> u32 {
     const ONES: u64 = u64::MAX / 255;
     static IN_BYTE: [[u8; 8]; 256] = {
         let mut places = [[0; 8]; 256];
@@ -147,18 +167,17 @@ pub fn slide<S: Simd, K: Word>(
 ) {
     let len = bits.len();
     let (ranks, sets) = window.room[..Window::room_len(len)].split_at_mut(len);
-    sets.fill(0);
     for (rank, &position) in order.iter().enumerate() {
         ranks[position as usize] = rank as u64;
     }
     // Missing elements join the set too, above all the others, where no position reaches.
     let first_missing =
         order.partition_point(|&position| !codec.is_missing(bits[position as usize]));
-    let (words, group_counts) = sets.split_at_mut(len / 64 + 1);
-    let mut members = Members { words, group_counts, cursor: 0, before: 0 };
+    let mut members = Members::empty(sets, len);
     let mut present = 0;
     let mut change = |members: &mut Members<'_>, element: usize, change: isize| {
-        let rank = ranks[element] as usize;
+        // A centred window runs past the end.
+        let Some(rank) = ranks.get(element).map(|&rank| rank as usize) else { return present };
         members.toggle(rank, change);
         present = usize::wrapping_add_signed(present, change * isize::from(rank < first_missing));
         present

@@ -26,9 +26,11 @@ mod order;
 mod over;
 mod protocols;
 mod random;
+mod robust;
 mod sets;
 mod store;
 mod user;
+mod window;
 
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
@@ -91,6 +93,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     cluster::register(module)?;
     store::register(module)?;
     order::register(module)?;
+    robust::register(module)?;
+    window::register(module)?;
     sets::register(module)?;
     user::register(module)?;
     Ok(())

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use crate::over::Grouping;
-use nthdim::{Along, Array, Axes, Kind, Quantiles, Rolling};
+use nthdim::{Along, Array, Axes, Kind, Quantiles};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::args::Ints;
 use crate::array_like::Weak;
@@ -24,7 +24,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         searchsorted
     );
     add_functions!(module, median, nanmedian, quantile, nanquantile, percentile, nanpercentile);
-    add_functions!(module, rank, rolling_median, rolling_quantile);
+    add_functions!(module, rank, lexsort);
     Ok(())
 }
 
@@ -44,7 +44,7 @@ impl<'py> FromPyObject<'_, 'py> for Ranks {
     }
 }
 
-fn count(operation: &str, name: &str, value: isize) -> Result<usize> {
+pub(crate) fn count(operation: &str, name: &str, value: isize) -> Result<usize> {
     if value < 0 {
         raise!(Value, "{operation}: {name} must not be negative, and is {value}");
     }
@@ -115,6 +115,27 @@ fn argsort(
 ) -> Result<PyArray> {
     check_algorithm(stable, kind)?;
     engine::compute(py, &[&x], || x.argsort(Along::from(axis).descending(descending)))
+}
+
+/// The int64 positions that sort by the last of `keys`, where that ties by the one before it, and so on.
+///
+/// `keys` is a sequence of arrays of one shape, or an array whose first axis lists them.
+///
+/// >>> nd.lexsort(([9, 4, 0], [1.5, 0.5, 1.5])).tolist()
+/// [1, 2, 0]
+#[pyfunction]
+#[pyo3(signature = (keys, axis=-1))]
+#[pyo3(text_signature = "(keys, axis=-1)")]
+fn lexsort(py: Python<'_>, keys: &Bound<'_, PyAny>, axis: isize) -> Result<PyArray> {
+    let keys: Vec<Array> = if keys.is_instance_of::<PyTuple>() || keys.is_instance_of::<PyList>() {
+        keys.try_iter()?
+            .map(|key| Ok(key?.extract::<ArrayLike<'_>>()?.array.into_owned()))
+            .collect::<Result<_>>()?
+    } else {
+        keys.extract::<ArrayLike<'_>>()?.unstack(0)?
+    };
+    let keys = Vec::from_iter(&keys);
+    engine::compute(py, &keys, || Array::lexsort(&keys, axis))
 }
 
 /// A copy of `x` with each rank in `kth` in its sorted place, nothing larger before it and nothing
@@ -285,7 +306,7 @@ quantile_functions! {
     ///
     /// `by` gives integer labels with the shape of the reduced axes, and the result then has an axis of
     /// groups after those of `q`. `groups` is their number, and `window` has each take its neighbours
-    /// too. `weights` have the shape of the reduced axes, or broadcast.
+    /// too. Only the elements where `where` is true count. `weights` have the shape of the reduced axes, or broadcast.
     ///
     /// >>> nd.quantile([1, 2, 6, 9], 0.5, by=[0, 0, 1, 1]).tolist()
     /// [1.5, 7.5]
@@ -310,55 +331,6 @@ quantile_functions! {
 fn rank(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, method: &str) -> Result<PyArray> {
     let method = method.parse().map_err(|error: nthdim::Error| error.within("rank"))?;
     engine::compute(py, &[&x], || x.rank(axis, method))
-}
-
-fn rolling(
-    operation: &str,
-    window: isize,
-    axis: isize,
-    min_count: Option<isize>,
-) -> Result<Rolling> {
-    let min_count = min_count.map(|least| count(operation, "min_count", least)).transpose()?;
-    Ok(Rolling::from(count(operation, "window", window)?).axis(axis).min_count(min_count))
-}
-
-/// The median of the `window` elements that end at each position, skipping NaN.
-///
-/// The result is NaN where fewer than `min_count` elements (by default `window`) are present. Floats
-/// keep their dtype, and integers give float64.
-///
-/// >>> nd.rolling_median([1, 9, 2, 8, 3], 3).tolist()
-/// [nan, nan, 2.0, 8.0, 3.0]
-#[pyfunction]
-#[pyo3(signature = (x, window, axis=-1, min_count=None))]
-#[pyo3(text_signature = "(x, window, axis=-1, min_count=None)")]
-fn rolling_median(
-    py: Python<'_>,
-    x: ArrayLike<'_>,
-    window: isize,
-    axis: isize,
-    min_count: Option<isize>,
-) -> Result<PyArray> {
-    let window = rolling("rolling_median", window, axis, min_count)?;
-    engine::compute(py, &[&x], || x.rolling_median(window))
-}
-
-/// As `rolling_median`, for the quantile `q` from 0 to 1, by any `method` of `quantile`.
-#[pyfunction]
-#[pyo3(signature = (x, window, q, axis=-1, min_count=None, *, method="linear"))]
-#[pyo3(text_signature = "(x, window, q, axis=-1, min_count=None, *, method='linear')")]
-fn rolling_quantile(
-    py: Python<'_>,
-    x: ArrayLike<'_>,
-    window: isize,
-    q: f64,
-    axis: isize,
-    min_count: Option<isize>,
-    method: &str,
-) -> Result<PyArray> {
-    let window = rolling("rolling_quantile", window, axis, min_count)?;
-    let method = method.parse().map_err(|error: nthdim::Error| error.within("rolling_quantile"))?;
-    engine::compute(py, &[&x], || x.rolling_quantile(window, q, method))
 }
 
 impl PyArray {

@@ -1,4 +1,4 @@
-//! The keywords that split the lanes of a statistic into groups, or give them weights.
+//! The keywords that split the lanes of a statistic into groups, or give them a mask or weights.
 
 use nthdim::{Array, Axes, Over};
 use pyo3::prelude::*;
@@ -7,12 +7,13 @@ use pyo3::types::PyDict;
 use crate::error::raise;
 use crate::{ArrayLike, Result};
 
-/// The values of the keywords `by`, `groups`, `window` and `weights`.
+/// The values of the keywords `by`, `groups`, `window`, `where` and `weights`.
 #[derive(Default)]
 pub(crate) struct Grouping {
     labels: Option<Array>,
     groups: Option<usize>,
     window: Option<usize>,
+    mask: Option<Array>,
     weights: Option<Array>,
 }
 
@@ -29,12 +30,13 @@ impl Grouping {
             };
             let owned = |array: ArrayLike<'_>| array.array.into_owned();
             match &*keyword {
-                "by" | "groups" | "window" | "weights" if value.is_none() => continue,
+                "by" | "groups" | "window" | "where" | "weights" if value.is_none() => continue,
                 "by" => {
                     grouping.labels = Some(owned(ArrayLike::read_indices(value.as_borrowed())?))
                 }
                 "groups" => grouping.groups = count()?,
                 "window" => grouping.window = count()?,
+                "where" => grouping.mask = Some(owned(value.extract()?)),
                 "weights" => grouping.weights = Some(owned(value.extract()?)),
                 _ => raise!(Type, "{name}() got an unexpected keyword argument '{keyword}'"),
             }
@@ -45,6 +47,6 @@ impl Grouping {
 
     pub fn over<'a>(&'a self, x: &'a Array, axes: Axes, skip_nan: bool) -> Over<'a> {
         let grouped = x.over(axes).by(self.labels.as_ref()).groups(self.groups).window(self.window);
-        grouped.weights(self.weights.as_ref()).skip_nan(skip_nan)
+        grouped.mask(self.mask.as_ref()).weights(self.weights.as_ref()).skip_nan(skip_nan)
     }
 }

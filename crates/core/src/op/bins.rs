@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
-use super::access::{self, Accesses, InputAccess};
+use super::access::{self, Accesses, AxisAccess, InputAccess};
 use super::{Input, Output, Results};
-use crate::shape::Tuple;
-use crate::{DType, Kind, Result, Shape, bail};
+use crate::shape::{self, Tuple};
+use crate::{DType, Kind, Result, Shape, bail, error};
 
 /// Counting into bins, and interpolation between their edges.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub enum BinOp {
     Digitize { right: bool },
     /// The broken line through the points whose coordinates are the second and third inputs.
     Interp { left: Option<f64>, right: Option<f64> },
+    /// The same for each lane along `axis`, with points of its own. The other axes broadcast.
+    InterpLanes { axis: usize, left: Option<f64>, right: Option<f64> },
 }
 
 impl BinOp {
@@ -31,16 +33,20 @@ impl BinOp {
             Self::Count { .. } => "bincount",
             Self::Edges { .. } | Self::Histogram { .. } => "histogram",
             Self::Digitize { .. } => "digitize",
-            Self::Interp { .. } => "interp",
+            Self::Interp { .. } | Self::InterpLanes { .. } => "interp",
         }
     }
 
-    pub(super) fn access(&self, inputs: &[Input<'_>]) -> Accesses {
+    pub(super) fn access(&self, inputs: &[Input<'_>], result: &[usize]) -> Accesses {
         let mut accesses = access::all_whole(inputs);
         match self {
             Self::Count { .. } | Self::Edges { .. } | Self::Histogram { .. } => {}
             Self::Digitize { .. } | Self::Interp { .. } => {
                 accesses[0] = InputAccess::identity(inputs[0].shape.len());
+            }
+            &Self::InterpLanes { axis, .. } => {
+                accesses = access::elementwise(inputs, result);
+                accesses[1..].iter_mut().for_each(|points| points[axis] = AxisAccess::Whole);
             }
         }
         accesses
@@ -100,7 +106,21 @@ impl BinOp {
                 }
                 (DType::F64, x.shape.into())
             }
+            Self::InterpLanes { axis, .. } => (DType::F64, interpolated_shape(inputs, axis)?),
         };
         Ok(Output::one(dtype, shape))
     }
+}
+
+/// The inputs have one rank.
+fn interpolated_shape(inputs: &[Input<'_>], axis: usize) -> Result<Shape> {
+    let [x, xp, fp] = [0, 1, 2].map(|input| inputs[input].shape);
+    if xp[axis] != fp[axis] || xp[axis] == 0 {
+        bail!(Value, "xp has {} points along the axis, and fp has {}", xp[axis], fp[axis]);
+    }
+    let others = |shape: &[usize]| super::replaced(shape, axis, 1, &[1]);
+    let shape =
+        shape::broadcast(x, &others(xp)).and_then(|shape| shape::broadcast(&shape, &others(fp)));
+    let [x, xp, fp] = [x, xp, fp].map(Tuple);
+    shape.map_err(|_| error!(Value, "the other axes of shapes {x}, {xp} and {fp} do not broadcast"))
 }

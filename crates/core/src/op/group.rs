@@ -16,6 +16,8 @@ pub enum GroupStatistic {
     Select(SelectOp),
     /// As [`OrderOp::Weighted`].
     Weighted(SelectOp),
+    /// As [`OrderOp::Masked`].
+    Masked(SelectOp),
 }
 
 impl GroupStatistic {
@@ -25,6 +27,7 @@ impl GroupStatistic {
             Self::Reduce(op) => Op::Reduce(op),
             Self::Select(op) => Op::Order(OrderOp::Select(op)),
             Self::Weighted(op) => Op::Order(OrderOp::Weighted(op)),
+            Self::Masked(op) => Op::Order(OrderOp::Masked(op)),
         }
     }
 
@@ -33,7 +36,8 @@ impl GroupStatistic {
         match self {
             Self::Reduce(ReduceOp { axes, .. })
             | Self::Select(SelectOp { axes, .. })
-            | Self::Weighted(SelectOp { axes, .. }) => axes,
+            | Self::Weighted(SelectOp { axes, .. })
+            | Self::Masked(SelectOp { axes, .. }) => axes,
         }
     }
 
@@ -44,6 +48,7 @@ impl GroupStatistic {
             Self::Reduce(op) => Self::Reduce(ReduceOp { axes, ..op }),
             Self::Select(op) => Self::Select(SelectOp { axes, ..op }),
             Self::Weighted(op) => Self::Weighted(SelectOp { axes, ..op }),
+            Self::Masked(op) => Self::Masked(SelectOp { axes, ..op }),
         }
     }
 
@@ -51,7 +56,7 @@ impl GroupStatistic {
     pub fn arrays(self) -> usize {
         match self {
             Self::Reduce(_) | Self::Select(_) => 1,
-            Self::Weighted(_) => 2,
+            Self::Weighted(_) | Self::Masked(_) => 2,
         }
     }
 }

@@ -7,6 +7,7 @@
 
 pub mod access;
 mod bins;
+mod filter;
 mod fourier;
 mod func;
 mod group;
@@ -16,6 +17,7 @@ mod order;
 mod quantile;
 mod random;
 mod reduce;
+mod robust;
 mod user;
 mod window;
 
@@ -26,6 +28,7 @@ use smallvec::{SmallVec, smallvec};
 
 use self::access::{Accesses, InputAccess};
 pub use self::bins::BinOp;
+pub use self::filter::*;
 pub use self::fourier::*;
 pub use self::func::{Func, Signature};
 pub use self::group::*;
@@ -35,6 +38,7 @@ pub use self::order::*;
 pub use self::quantile::*;
 pub use self::random::*;
 pub use self::reduce::{ReduceOp, Reduction, ScanOp};
+pub use self::robust::*;
 pub use self::user::*;
 pub use self::window::*;
 use crate::shape::{AxisSet, Lengths};
@@ -230,7 +234,7 @@ impl Op {
             Self::Move(op) => op.access(inputs, result),
             Self::Reduce(op) => smallvec![InputAccess::reduced(rank(), op.axes, op.keepdims, 0)],
             Self::Scan(op) => along(op.axis),
-            Self::Bin(op) => op.access(inputs),
+            Self::Bin(op) => op.access(inputs, result),
             Self::Order(op) => op.access(inputs, result),
             Self::Window(op) => op.access(inputs[0]),
             Self::Group(op) => op.access(inputs, result),

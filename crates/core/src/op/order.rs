@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::access::{Accesses, InputAccess};
-use super::{Input, Output, QuantileMethod, Results};
+use super::{Input, Output, QuantileMethod, Results, RobustOp};
 use crate::shape::{self, AxisSet, Tuple};
 use crate::{DType, Kind, Result, Shape, bail, error};
 
@@ -126,6 +126,13 @@ pub enum OrderOp {
     /// Quantiles of elements whose weights are the second input, which has their shape. A third input
     /// gives the fractions.
     Weighted(SelectOp),
+    /// Quantiles of the elements that the second input, a mask of their shape, picks. A third input
+    /// gives the fractions.
+    Masked(SelectOp),
+    /// A statistic that outliers hardly change.
+    Robust(RobustOp),
+    /// The positions that sort by the last input, and where that ties by the one before it.
+    LexSort { axis: usize },
     /// The largest or the smallest few elements.
     TopK(TopKOp),
     /// Each element's place in the order, from 1.
@@ -143,7 +150,9 @@ impl OrderOp {
         match self {
             Self::Sort { indices, .. } => ["sort", "argsort"][usize::from(*indices)],
             Self::Partition { indices, .. } => ["partition", "argpartition"][usize::from(*indices)],
-            Self::Select(op) | Self::Weighted(op) => op.statistic.name(),
+            Self::Select(op) | Self::Weighted(op) | Self::Masked(op) => op.statistic.name(),
+            Self::Robust(op) => op.statistic.name(),
+            Self::LexSort { .. } => "lexsort",
             Self::TopK(_) => "top_k",
             Self::Rank { .. } => "rank",
             Self::Search { .. } => "searchsorted",
@@ -163,7 +172,11 @@ impl OrderOp {
                 smallvec![InputAccess::except(rank, |own| axis.is_none_or(|axis| axis == own))]
             }
             Self::Select(op) => op.access(1, inputs),
-            Self::Weighted(op) => op.access(2, inputs),
+            Self::Weighted(op) | Self::Masked(op) => op.access(2, inputs),
+            Self::Robust(op) => op.access(inputs),
+            Self::LexSort { axis } => {
+                smallvec![InputAccess::except(rank, |own| own == axis); inputs.len()]
+            }
             Self::Search { .. } => {
                 let values = inputs[1].shape;
                 let stack = &result[..result.len() - usize::from(!values.is_empty())];
@@ -190,6 +203,19 @@ impl OrderOp {
             }
             Self::Select(op) => op.infer(inputs)?,
             Self::Weighted(op) => op.infer_weighted(inputs)?,
+            Self::Masked(op) => op.infer_masked(inputs)?,
+            Self::Robust(op) => op.infer(inputs)?,
+            Self::LexSort { .. } => {
+                if let Some(other) = inputs.iter().find(|key| key.shape != x.shape) {
+                    bail!(
+                        Value,
+                        "the keys have shapes {} and {}",
+                        Tuple(x.shape),
+                        Tuple(other.shape)
+                    );
+                }
+                Output::one(DType::I64, x.shape.into())
+            }
             Self::TopK(TopKOp { axis, k, .. }) => {
                 let (mut shape, axis) = lanes(x, axis);
                 if k > shape[axis] {
@@ -259,8 +285,24 @@ impl SelectOp {
             bail!(Value, "with weights, method must be linear or inverted_cdf");
         } else if x.dtype.kind() == Kind::Complex || x.dtype.time_unit().is_some() {
             bail!(Type, "weights are not supported for {}", x.dtype);
-        } else if inputs[1].shape != x.shape {
-            bail!(Value, "weights have shape {}, not {}", Tuple(inputs[1].shape), Tuple(x.shape));
+        }
+        self.infer_beside("the weights", inputs)
+    }
+
+    fn infer_masked(&self, inputs: &[Input<'_>]) -> Result<Results<Output>> {
+        if inputs[0].dtype.kind() == Kind::Complex {
+            bail!(Type, "a mask is not supported for {}", inputs[0].dtype);
+        } else if inputs[1].dtype != DType::Bool {
+            bail!(Type, "the mask must hold booleans, not {}", inputs[1].dtype);
+        }
+        self.infer_beside("the mask", inputs)
+    }
+
+    /// The results, given a second input that has an element for each of the first.
+    fn infer_beside(&self, second: &str, inputs: &[Input<'_>]) -> Result<Results<Output>> {
+        let x = inputs[0];
+        if inputs[1].shape != x.shape {
+            bail!(Value, "shape {} of {second} is not {}", Tuple(inputs[1].shape), Tuple(x.shape));
         }
         self.infer(&[x].into_iter().chain(inputs.get(2).copied()).collect::<SmallVec<[_; 2]>>())
     }

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use nthdim_core::{DType, Dense, Result, bail};
+use nthdim_core::{DType, Dense, Result};
 use serde::{Deserialize, Serialize};
+
+use super::labels::too_large;
 
 /// The positions of each group, in ascending order.
 #[derive(Serialize, Deserialize)]
@@ -26,11 +28,7 @@ impl Membership {
         let mut starts = vec![0; groups + 2];
         for &label in labels.iter().filter(|&&label| label >= 0 || !is_signed) {
             if label as u64 >= groups as u64 {
-                bail!(
-                    Value,
-                    "the label {} is not below the number of groups, {groups}",
-                    label as u64
-                );
+                return Err(too_large(label, groups));
             }
             starts[label as usize + 2] += 1;
         }

@@ -3,24 +3,23 @@
 //! Groups of one size are gathered side by side into a block that fits the cache, where each is an
 //! ordinary lane. So a thousand small groups cost one call of a kernel, and not a thousand.
 
+mod labels;
 mod membership;
+mod rows;
+mod totals;
 
 use std::sync::{Mutex, PoisonError};
 
 use nthdim_core::op::{GroupOp, MoveOp, Output};
 use nthdim_core::shape::AxisSet;
-use nthdim_core::{
-    Cut, Cuts, DType, Dense, Grid, Rearrange, Region, Result, Shape, Span, parallel,
-};
+use nthdim_core::{DType, Dense, Grid, Rearrange, Region, Result, Shape, Span, parallel};
 
+pub(crate) use self::labels::Labels;
 pub use self::membership::Membership;
 use crate::Demand;
 use crate::compose::{apply_one, assign, part, rearrange, take};
+use crate::order::{BLOCK_ELEMENTS, block_cuts};
 
-/// A block is meant to have this many elements, which fit a core's own cache.
-const BLOCK_ELEMENTS: usize = 128 << 10;
-/// It has at least this many lanes if the array does, so that rows of it fill a few cache lines.
-const LEAST_LANES: usize = 64;
 /// A result counts as this many elements of a block, so that tiny groups make no large block of results.
 const RESULT_ELEMENTS: usize = 4;
 
@@ -33,6 +32,9 @@ struct Batch<'a> {
 
 pub(crate) fn run(op: &GroupOp, inputs: &[&Dense], output: &Output) -> Result<Dense> {
     let (labels, inputs) = inputs.split_last().expect("the labels are an input");
+    if let Some(result) = rows::run(op, inputs, labels, output)? {
+        return Ok(result);
+    }
     let membership = Membership::new(labels, op.groups)?;
     let result = Dense::empty(output.dtype, &output.shape)?;
     if result.size() == 0 {
@@ -76,20 +78,8 @@ pub(crate) fn run(op: &GroupOp, inputs: &[&Dense], output: &Output) -> Result<De
 /// Cuts the remaining axes of `x` so that a group of `size` makes about one block in each piece.
 fn pieces(op: &GroupOp, x: &Dense, size: usize) -> Grid {
     let reduced = op.statistic.axes();
-    let mut cuts: Cuts = x.shape().iter().map(|&len| Cut::every(len)).collect();
-    let lane = (reduced.count(x.shape()) / cuts[op.axis].side).saturating_mul(size).max(1);
-    let mut lanes = (BLOCK_ELEMENTS / lane).max(LEAST_LANES).next_multiple_of(LEAST_LANES);
-    let mut remaining: Shape = (0..cuts.len()).filter(|&axis| !reduced.contains(axis)).collect();
-    remaining.sort_by_key(|&axis| x.layout().strides()[axis].unsigned_abs());
-    // Lanes that lie along memory share no cache lines, so they need not come several at a time.
-    let stride = |axis: usize| x.layout().strides()[axis].unsigned_abs();
-    if remaining.first().is_none_or(|&innermost| stride(innermost) > stride(op.axis)) {
-        lanes = (BLOCK_ELEMENTS / lane).max(1);
-    }
-    for axis in remaining {
-        cuts[axis].side = cuts[axis].side.min(lanes);
-        lanes /= cuts[axis].side;
-    }
+    let lane = (reduced.count(x.shape()) / x.shape()[op.axis].max(1)).saturating_mul(size);
+    let cuts = block_cuts(x, reduced, lane);
     // An array with no elements is one piece.
     let shape = if x.size() == 0 { Shape::new() } else { x.shape().into() };
     Grid { shape, cuts }

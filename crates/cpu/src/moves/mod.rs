@@ -5,6 +5,7 @@ mod pad;
 mod scatter;
 mod take;
 
+pub(crate) use self::pad::mirrored;
 use nthdim_core::index::{Pick, Picks};
 use nthdim_core::op::{MoveOp, Output, Results};
 use nthdim_core::{DType, Dense, Layout, Result, parallel};

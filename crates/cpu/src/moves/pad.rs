@@ -57,7 +57,7 @@ pub(super) fn pad(
 }
 
 /// The position within `0..len` whose value goes to `position` outside it.
-fn mirrored(mode: PadMode, position: i64, len: i64) -> i64 {
+pub(crate) fn mirrored(mode: PadMode, position: i64, len: i64) -> i64 {
     let folded = |period: i64, turn: i64| {
         let position = position.rem_euclid(period.max(1));
         if position < len { position } else { turn - position }

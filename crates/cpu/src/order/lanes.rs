@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use nthdim_core::shape::AxisSet;
-use nthdim_core::{Dense, Layout, Result, Shape, Strides, error, parallel, with_word};
+use nthdim_core::{Cut, Cuts, Dense, Layout, Result, Shape, Strides, error, parallel, with_word};
 use nthdim_order::{Key, OutputLanes, RowPrefetcher, Steps, StridedLanes, StridedLanesMut};
 
 use super::LONG_LANE;
@@ -14,6 +14,8 @@ const CACHE_LINE: usize = 64;
 const ROW_BATCH_BYTES: usize = 16 << 10;
 /// Columns come in wider batches, so that memory is read in long enough pieces.
 const COLUMN_BATCH_BYTES: usize = 256 << 10;
+/// A block of lanes is meant to have this many elements, which fit a core's own cache.
+pub const BLOCK_ELEMENTS: usize = 128 << 10;
 /// Less work than this is not worth waking a thread for.
 pub const TASK_ELEMENTS: usize = 1 << 16;
 
@@ -67,6 +69,12 @@ impl<'a, K: Key> Lanes<'a, K> {
     #[inline]
     pub fn along(x: &'a Dense, axis: usize) -> Result<Self> {
         Self::new(x, AxisSet::single(axis), x.layout())
+    }
+
+    /// The lanes over several axes, each in row-major order.
+    #[inline]
+    pub fn ordered(x: &'a Dense, axes: AxisSet) -> Result<Self> {
+        Self::new(x, axes, x.layout())
     }
 
     /// The lanes over several axes, each in whichever order reads best.
@@ -281,6 +289,26 @@ impl<'a, K: Key> Lanes<'a, K> {
     }
 }
 
+/// Cuts the axes of `x` that are not `reduced` into blocks that fit a core's cache, if a lane takes
+/// `lane_len` elements there.
+pub fn block_cuts(x: &Dense, reduced: AxisSet, lane_len: usize) -> Cuts {
+    /// A block of columns has this many if the array does, so that its rows fill a few cache lines.
+    const LEAST_COLUMNS: usize = 64;
+    let stride = |axis: usize| x.layout().strides()[axis].unsigned_abs();
+    let mut axes: Shape = (0..x.shape().len()).filter(|&axis| x.shape()[axis] > 1).collect();
+    axes.sort_by_key(|&axis| stride(axis));
+    let mut lanes = (BLOCK_ELEMENTS / lane_len.max(1)).max(1);
+    if axes.first().is_some_and(|&innermost| !reduced.contains(innermost)) {
+        lanes = lanes.next_multiple_of(LEAST_COLUMNS);
+    }
+    let mut cuts: Cuts = x.shape().iter().map(|&len| Cut::every(len)).collect();
+    for axis in axes.into_iter().filter(|&axis| !reduced.contains(axis)) {
+        cuts[axis].side = cuts[axis].side.min(lanes);
+        lanes /= cuts[axis].side;
+    }
+    cuts
+}
+
 /// Fills each batch of the output's lanes, as consecutive rows of `len`, from lanes of `lanes.len`.
 ///
 /// Threads take different batches, unless there are so few long lanes that they had better share each.
@@ -288,10 +316,22 @@ impl<'a, K: Key> Lanes<'a, K> {
 pub fn for_each_batch<K: Key, O: Key, S: Default>(
     lanes: &Lanes<'_, K>,
     batch: usize,
+    output: (&mut [O], usize, usize),
+    fill: impl Fn(&mut S, Range<usize>, &mut [O]) -> Result<()> + Sync,
+) -> Result<()> {
+    for_each_batch_of(lanes.count, lanes.len, batch, output, fill)
+}
+
+/// As [`for_each_batch`], for `count` lanes of `lane_len`.
+#[inline]
+pub fn for_each_batch_of<O: Key, S: Default>(
+    count: usize,
+    lane_len: usize,
+    batch: usize,
     (output, len, inner): (&mut [O], usize, usize),
     fill: impl Fn(&mut S, Range<usize>, &mut [O]) -> Result<()> + Sync,
 ) -> Result<()> {
-    if lanes.count == 1 {
+    if count == 1 {
         return fill(&mut S::default(), 0..1, output);
     }
     let output = OutputLanes::new(output, len, inner);
@@ -307,13 +347,13 @@ pub fn for_each_batch<K: Key, O: Key, S: Default>(
             Ok(())
         })
     };
-    if lanes.len >= LONG_LANE && lanes.count.div_ceil(batch) < 2 * parallel::threads() {
+    if lane_len >= LONG_LANE && count.div_ceil(batch) < 2 * parallel::threads() {
         return work(&mut Default::default(), output);
     }
     // A thread fetches its next batch while it works, so where there are many it takes several.
-    let several = (lanes.count / batch / (16 * parallel::threads()))
-        .min(16 * TASK_ELEMENTS / (batch * lanes.len));
-    let task = batch * TASK_ELEMENTS.div_ceil(batch * lanes.len).max(several);
+    let several =
+        (count / batch / (16 * parallel::threads())).min(16 * TASK_ELEMENTS / (batch * lane_len));
+    let task = batch * TASK_ELEMENTS.div_ceil(batch * lane_len).max(several);
     parallel::for_each_with(output.chunks(task), || Ok(Default::default()), work)
 }
 

@@ -5,7 +5,10 @@
 //! is shared between the threads.
 
 mod complex;
+pub(crate) mod filter;
+mod interp;
 mod lanes;
+mod robust;
 mod rolling;
 mod sample;
 mod scratch;
@@ -13,6 +16,7 @@ mod search;
 mod select;
 mod sets;
 mod sort;
+pub(crate) mod wide;
 
 use std::borrow::Cow;
 
@@ -20,6 +24,10 @@ use nthdim_core::op::{OrderOp, Output, Results, RollingOp, SelectOp, TopKOp, par
 use nthdim_core::{DType, Dense, Kind, Layout, Result, f16};
 use nthdim_order::{Codec, Encoding, Wanted, Word};
 
+pub(crate) use self::interp::interp_lanes;
+pub(crate) use self::lanes::{BLOCK_ELEMENTS, block_cuts};
+pub(crate) use self::select::labelled::by_label;
+pub use self::select::masked::last_in_order;
 pub use self::select::ranking::Ranking;
 pub use self::select::sieve::{BandFilter, Filtered, Sieve};
 use self::select::{LaneStatistic, top_k};
@@ -38,8 +46,13 @@ macro_rules! with_key {
 use with_key;
 
 #[inline]
-fn codec<K: Word>(dtype: DType, descending: bool) -> Codec<K> {
-    let encoding = match dtype {
+pub(crate) fn codec<K: Word>(dtype: DType, descending: bool) -> Codec<K> {
+    Codec::new(encoding(dtype), descending)
+}
+
+#[inline]
+fn encoding(dtype: DType) -> Encoding {
+    match dtype {
         DType::F16 => Encoding::Float(f16::MANTISSA_DIGITS - 1),
         DType::BF16 => Encoding::Float(nthdim_core::bf16::MANTISSA_DIGITS - 1),
         DType::F32 => Encoding::Float(f32::MANTISSA_DIGITS - 1),
@@ -47,11 +60,13 @@ fn codec<K: Word>(dtype: DType, descending: bool) -> Codec<K> {
         DType::Datetime(_) | DType::Timedelta(_) => Encoding::Time,
         _ if dtype.kind() == Kind::Signed => Encoding::Signed,
         _ => Encoding::Unsigned,
-    };
-    Codec::new(encoding, descending)
+    }
 }
 
 pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result<Results<Dense>> {
+    if let OrderOp::Robust(op) = op {
+        return robust::run(op, inputs, outputs);
+    }
     // A table is searched as it is, so that looking up one value costs little.
     let is_table = matches!(op, OrderOp::Search { .. });
     let x = &*if is_table { Cow::Borrowed(inputs[0]) } else { with_true_as_one(inputs[0])? };
@@ -71,7 +86,12 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
             let ranking = Ranking::new(statistic, inputs.get(1).copied(), axes.count(x.shape()))?;
             select::reduce(x, axes, &ranking.statistic(), result)?;
         }
-        OrderOp::Weighted(op) => select::weighted::quantiles(op, inputs, result)?,
+        OrderOp::Weighted(op) => {
+            select::weighted::quantiles(op, x, inputs[1], inputs.get(2).copied(), result)?
+        }
+        OrderOp::Masked(op) => {
+            select::masked::quantiles(op, x, inputs[1], inputs.get(2).copied(), result)?
+        }
         _ if result.size() == 0 => {}
         OrderOp::Sort { axis, descending, indices } => {
             let (x, axis) = along(x, axis)?;
@@ -99,7 +119,8 @@ pub(crate) fn run(op: &OrderOp, inputs: &[&Dense], outputs: &[Output]) -> Result
             let x = if is_complex { Cow::Owned(complex::stand_ins(&x)?) } else { x };
             with_key!(x.dtype(), K => rank::rank::<K>(&x, axis, method, result))?;
         }
-        OrderOp::Unique(_) => unreachable!("its results are allocated once their length is known"),
+        OrderOp::Unique(_) | OrderOp::Robust(_) => unreachable!("these allocate their own results"),
+        OrderOp::LexSort { axis } => sort::lexsort::lexsort(inputs, axis, result)?,
         OrderOp::IsIn { invert } => sets::isin(x, inputs[1], invert, result)?,
         OrderOp::Search { side } => {
             search::search(x, inputs[1], inputs.get(2).copied(), side, result)?
@@ -126,9 +147,16 @@ pub(crate) fn demand(op: &OrderOp, dtypes: &[DType]) -> Demand {
             on_lanes(2 * size)
         }
         OrderOp::Select(_) => on_lanes(3 * size),
-        // A lane is copied and argsorted, and then has a value, a weight, a position and a share for each element.
+        // The values and the weights are gathered and widened, and have an order and a running sum.
         OrderOp::Weighted(_) => {
-            Demand { result_scratch: 16, input_time: 24.0, ..on_lanes(64 + 2 * size) }
+            Demand { result_scratch: 8, input_time: 12.0, ..on_lanes(56 + size) }
+        }
+        OrderOp::Masked(_) => Demand { result_scratch: 8, ..on_lanes(4 * size + 8) },
+        OrderOp::Robust(op) => robust::demand(op, dtypes[0]),
+        // Each key is laid out in rows, and the positions are sorted in rows too.
+        OrderOp::LexSort { .. } => {
+            let key = if is_complex { COMPLEX_SCRATCH } else { 8 };
+            Demand { first_scratch: key + 16, other_scratch: key, ..on_lanes(16) }
         }
         // Keys are packed with their positions into 64 bits.
         OrderOp::Sort { indices: true, .. }
@@ -150,7 +178,7 @@ pub(crate) fn demand(op: &OrderOp, dtypes: &[DType]) -> Demand {
     }
 }
 
-/// Fills `result` with a quantile of each trailing window.
+/// Fills `result` with a quantile of each window.
 pub(crate) fn rolling(op: &RollingOp, x: &Dense, result: &mut Dense) -> Result<()> {
     let statistic = LaneStatistic::Quantiles {
         q: &[op.q.unwrap_or(0.5)],
@@ -158,7 +186,7 @@ pub(crate) fn rolling(op: &RollingOp, x: &Dense, result: &mut Dense) -> Result<(
         skip_missing: true,
         is_median: op.q.is_none(),
     };
-    rolling::rolling(&*with_true_as_one(x)?, op.axis, op.window, op.min_count, &statistic, result)
+    rolling::rolling(&*with_true_as_one(x)?, op, &statistic, result)
 }
 
 /// Any byte but zero is true, and all of those must tie. So booleans are ordered as 0 and 1.

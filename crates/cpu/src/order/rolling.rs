@@ -1,5 +1,6 @@
-//! Quantiles of trailing windows.
+//! Quantiles of windows that move along one axis.
 
+use nthdim_core::op::RollingOp;
 use nthdim_core::{Dense, Result, parallel};
 use nthdim_order::{Codec, Key, Neighbours, Position, Wanted, Window};
 
@@ -15,15 +16,13 @@ const SMALL_WINDOW: usize = 9;
 
 pub fn rolling(
     x: &Dense,
-    axis: usize,
-    window: usize,
-    min_count: usize,
+    &RollingOp { axis, window, after, min_count, .. }: &RollingOp,
     statistic: &LaneStatistic<'_>,
     result: &mut Dense,
 ) -> Result<()> {
     let blend = Blend { from: x.dtype(), to: result.dtype(), is_median: statistic.is_median() };
     with_key!(x.dtype(), K => {
-        let roller = RollingQuantile::<K> { codec: codec(x.dtype(), false), window, min_count, statistic, blend };
+        let roller = RollingQuantile::<K> { codec: codec(x.dtype(), false), window, after, min_count, statistic, blend };
         if blend.to.size() == blend.from.size() {
             roller.along::<K>(x, axis, result)
         } else {
@@ -35,6 +34,8 @@ pub fn rolling(
 struct RollingQuantile<'a, K> {
     codec: Codec<K>,
     window: usize,
+    /// The result of a window belongs this many positions before its end.
+    after: usize,
     min_count: usize,
     statistic: &'a LaneStatistic<'a>,
     blend: Blend,
@@ -112,11 +113,11 @@ impl<K: Key> RollingQuantile<'_, K> {
             let mut recent = [K::MAX; 16];
             let mut sorted = [K::MAX; N];
             let mut present = 0;
-            for (end, (&bits, pick)) in bits.iter().zip(picks).enumerate() {
+            for end in 0..bits.len() + self.after {
                 let leaving = recent[end.wrapping_sub(window) % 16];
-                let entering = codec.encode(bits);
+                let entering = bits.get(end).map_or(K::MAX, |&bits| codec.encode(bits));
                 recent[end % 16] = entering;
-                present += usize::from(entering <= codec.last_present());
+                present += usize::from((end < bits.len()) & (entering <= codec.last_present()));
                 present -= usize::from((end >= window) & (leaving <= codec.last_present()));
                 let mut before = K::MIN;
                 for place in 0..N {
@@ -130,16 +131,24 @@ impl<K: Key> RollingQuantile<'_, K> {
                     before = kept;
                 }
                 let ranked = sorted;
-                *pick = positions[present].map_or_else(Neighbours::missing, |at| Neighbours {
-                    lower: codec.decode(ranked[at.lower]),
-                    upper: codec.decode(ranked[at.upper]),
-                    weight: at.weight,
-                });
+                // The first few windows end too early to have a result, and are overwritten.
+                picks[end.saturating_sub(self.after)] =
+                    positions[present].map_or_else(Neighbours::missing, |at| Neighbours {
+                        lower: codec.decode(ranked[at.lower]),
+                        upper: codec.decode(ranked[at.upper]),
+                        weight: at.weight,
+                    });
             }
         }
     }
 
-    /// Writes the results of the windows that end at `first` and after.
+    /// What the windows of `count` positions from `first` on cover, and where that starts.
+    fn covered<'b>(&self, bits: &'b [K], first: usize, count: usize) -> (usize, &'b [K]) {
+        let start = (first + self.after).saturating_sub(self.window - 1);
+        (start, &bits[start..bits.len().min(first + count + self.after)])
+    }
+
+    /// Writes the results of the positions from `first` on.
     fn roll<O: Key>(
         &self,
         bits: &[K],
@@ -148,15 +157,13 @@ impl<K: Key> RollingQuantile<'_, K> {
         room: &mut RollingScratch<K>,
     ) -> Result<()> {
         if self.window <= SMALL_WINDOW {
-            let start = first.saturating_sub(self.window - 1);
-            let bits = &bits[start..first + results.len()];
+            let (start, bits) = self.covered(bits, first, results.len());
             self.insert_each(bits, bits.len(), first - start, results, room);
             return Ok(());
         }
         let position = |present| self.position(present);
         for (first, results) in (first..).step_by(self.hop()).zip(results.chunks_mut(self.hop())) {
-            let start = first.saturating_sub(self.window - 1);
-            let bits = &bits[start..first + results.len()];
+            let (start, bits) = self.covered(bits, first, results.len());
             let order = room.order.get(bits.len())?;
             argsort::arrange(&self.codec, bits, bits.len(), Wanted::All, order, &mut room.scratch)?;
             let words = room.scratch.get(Window::room_len(bits.len()))?;
@@ -167,7 +174,7 @@ impl<K: Key> RollingQuantile<'_, K> {
                 &self.codec,
                 bits,
                 order,
-                first - start..bits.len(),
+                first - start + self.after..first - start + self.after + results.len(),
                 &mut room.picks,
             );
             self.blend.write(&room.picks, results);

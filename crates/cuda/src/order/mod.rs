@@ -63,9 +63,13 @@ pub(crate) fn run(
         OrderOp::Search { side } => {
             one(search::run(x, &*inputs[1].on(gpu)?, inputs.get(2).copied(), side, &output.shape))
         }
-        OrderOp::Weighted(_) | OrderOp::Rank { .. } | OrderOp::Unique(_) | OrderOp::IsIn { .. } => {
-            Err(no_kernel("for it"))
-        }
+        OrderOp::Weighted(_)
+        | OrderOp::Masked(_)
+        | OrderOp::Robust(_)
+        | OrderOp::LexSort { .. }
+        | OrderOp::Rank { .. }
+        | OrderOp::Unique(_)
+        | OrderOp::IsIn { .. } => Err(no_kernel("for it")),
     }
 }
 

@@ -1,9 +1,10 @@
 //! Histograms, bin numbers and interpolation.
 
 use nthdim_core::op::{BinOp, Op};
-use nthdim_core::{Complex64, DType, Kind, Result, bail, s};
+use nthdim_core::{Complex64, DType, Kind, Result, bail, s, shape};
 use smallvec::SmallVec;
 
+use crate::arrange::named;
 use crate::{Array, exec};
 
 /// The bins of a histogram. A count or an array of edges converts to this.
@@ -86,16 +87,43 @@ impl Array {
     /// The broken line through the points (`xp`, `fp`) at each element, in float64 or complex128.
     /// `xp` must not decrease.
     pub fn interp(&self, xp: &Self, fp: &Self, beyond: Beyond) -> Result<Self> {
-        let (left, right) = match beyond {
-            Beyond::Constant(left, right) => (left, right),
-            Beyond::Periodic(period) => return self.interp_periodic(xp, fp, period.abs()),
+        match beyond {
+            Beyond::Constant(left, right) => {
+                self.interp_parts(xp, fp, left, right, |left, right| BinOp::Interp { left, right })
+            }
+            Beyond::Periodic(period) => self.interp_periodic(xp, fp, period.abs()),
+        }
+    }
+
+    /// As [`Array::interp`], for each lane along `axis` through points of its own.
+    ///
+    /// The other axes of the three arrays broadcast, and a vector serves every lane. NaN at the end of a
+    /// lane of `xp`, where a sort leaves it, is no point.
+    pub fn interp_along(&self, xp: &Self, fp: &Self, axis: isize, beyond: Beyond) -> Result<Self> {
+        let rank = self.ndim().max(xp.ndim()).max(fp.ndim());
+        let axis = named("interp", || shape::axis(axis, rank))?;
+        let Beyond::Constant(left, right) = beyond else {
+            bail!(Value, "interp: it takes a period or an axis, not both")
         };
+        let [x, xp, fp] = [self, xp, fp].map(|x| x.along_or_trailing(axis, rank));
+        x?.interp_parts(&xp?, &fp?, left, right, |left, right| BinOp::InterpLanes {
+            axis,
+            left,
+            right,
+        })
+    }
+
+    /// The line that `op` makes from the values beyond its ends, for each part of a complex `fp`.
+    fn interp_parts(
+        &self,
+        xp: &Self,
+        fp: &Self,
+        left: Option<Complex64>,
+        right: Option<Complex64>,
+        op: impl Fn(Option<f64>, Option<f64>) -> BinOp,
+    ) -> Result<Self> {
         let line = |fp: &Self, part: fn(Complex64) -> f64| {
-            apply(
-                BinOp::Interp { left: left.map(part), right: right.map(part) },
-                &[self, xp, fp],
-                None,
-            )
+            apply(op(left.map(part), right.map(part)), &[self, xp, fp], None)
         };
         if fp.dtype().kind() != Kind::Complex {
             return line(fp, |z| z.re);

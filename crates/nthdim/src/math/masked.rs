@@ -17,6 +17,8 @@ pub struct Masked<'a> {
     pub initial: Option<&'a Array>,
 }
 
+type Reduce<'a> = dyn Fn(&Array, Reduction, bool, Option<DType>) -> Result<Array> + 'a;
+
 impl Array {
     /// As [`Array::reduce`], of some of the elements. `min` and `max` need an initial value for a
     /// mask, and only they, `sum` and `prod` take one.
@@ -42,8 +44,6 @@ impl Array {
             };
             match (reduction, masked.initial, &mask) {
                 (_, None, None) => self.reduce(reduction, skip_nan, axes, dtype),
-                (Reduction::Sum | Reduction::Any, None, _) => reduce_with(&0i64.into()),
-                (Reduction::Prod | Reduction::All, None, _) => reduce_with(&1i64.into()),
                 (Reduction::Sum, Some(initial), _) => {
                     let sum = reduce_with(&0i64.into())?;
                     sum.add(initial.to_dtype(sum.dtype()))
@@ -81,8 +81,11 @@ impl Array {
                         "a mask needs an initial value, for the lanes that it leaves empty"
                     )
                 }
-                (Reduction::Mean | Reduction::Var(_) | Reduction::Std(_), None, Some(mask)) => {
-                    self.moment_where(mask, reduction, skip_nan, axes, dtype)
+                (_, None, Some(mask)) => {
+                    let reduce = |x: &Self, reduction, skip_nan, dtype| {
+                        x.reduce(reduction, skip_nan, axes, dtype)
+                    };
+                    self.reduce_where(mask, reduction, skip_nan, dtype, &reduce)
                 }
                 _ => bail!(Type, "it takes no such mask or initial value"),
             }
@@ -97,25 +100,41 @@ impl Array {
         self.pad_constant(&Vec::from_iter(self.lengths().iter().enumerate().map(width)), value)
     }
 
-    /// A mean or a spread, which leaves the other elements out as it does NaN.
-    fn moment_where(
+    /// A reduction of the elements that `mask` picks. `reduce` computes one of all the elements, given
+    /// whether to skip NaN and any dtype. An extreme needs a dtype that has NaN or NaT.
+    pub(crate) fn reduce_where(
         &self,
         mask: &Self,
         reduction: Reduction,
         skip_nan: bool,
-        axes: &Axes,
         dtype: Option<DType>,
+        reduce: &Reduce<'_>,
     ) -> Result<Self> {
+        use Reduction::*;
+        let reduce_with = |neutral: i64| {
+            reduce(
+                &select(mask, self, Self::from(neutral).to_dtype(self.dtype()))?,
+                reduction,
+                skip_nan,
+                dtype,
+            )
+        };
+        match reduction {
+            Sum | Any | CountNonzero => return reduce_with(0),
+            Prod | All => return reduce_with(1),
+            ArgMin | ArgMax => bail!(Type, "it takes no mask"),
+            Mean | Var(_) | Std(_) | Min | Max => {}
+        }
+        // The other elements are left out as NaN is.
         let is_whole = self.dtype().is_integer() || self.dtype().kind() == Kind::Bool;
         let x = if is_whole { self.astype(DType::F64)? } else { self.clone() };
         let nan = |dtype| Self::from(f64::NAN).astype(dtype);
         let inexact = dtype.filter(|dtype| !dtype.is_integer());
-        let mut moment =
-            select(mask, &x, nan(x.dtype()))?.reduce(reduction, true, axes, inexact)?;
+        let mut result = reduce(&select(mask, &x, nan(x.dtype()))?, reduction, true, inexact)?;
         if !skip_nan && !is_whole {
-            let has_nan = (x.isnan()? & mask)?.any(axes.clone())?;
-            moment = select(has_nan, nan(moment.dtype()), &moment)?;
+            let has_nan = reduce(&(x.not_equal(&x)? & mask)?, Any, false, None)?;
+            result = select(has_nan, nan(result.dtype()), &result)?;
         }
-        moment.to_dtype(dtype.filter(|dtype| dtype.is_integer()).unwrap_or(moment.dtype()))
+        result.to_dtype(dtype.filter(|dtype| dtype.is_integer()).unwrap_or(result.dtype()))
     }
 }

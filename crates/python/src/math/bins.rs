@@ -63,8 +63,10 @@ fn digitize(py: Python<'_>, x: ArrayLike<'_>, bins: ArrayLike<'_>, right: bool) 
 /// The broken line through the points (`xp`, `fp`) at each element of `x`. `xp` must not decrease.
 ///
 /// Beyond the points it is `left` and `right`, by default the nearest value, unless it has a `period`.
+/// With `axis`, each lane along that has points of its own, and the other axes broadcast.
 #[pyfunction]
-#[pyo3(signature = (x, /, xp, fp, left=None, right=None, period=None))]
+#[pyo3(signature = (x, /, xp, fp, left=None, right=None, period=None, *, axis=None))]
+#[allow(clippy::too_many_arguments)]
 fn interp(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -73,12 +75,16 @@ fn interp(
     left: Option<ArrayLike<'_>>,
     right: Option<ArrayLike<'_>>,
     period: Option<f64>,
+    axis: Option<isize>,
 ) -> Result<PyArray> {
     let number = |x: Option<ArrayLike<'_>>| {
         x.map(|x| x.astype(DType::C128)?.item::<Complex64>()).transpose()
     };
     let beyond = period.map_or(Beyond::Constant(number(left)?, number(right)?), Beyond::Periodic);
-    engine::compute(py, &[&x, &xp], || x.interp(&xp, &fp, beyond))
+    engine::compute(py, &[&x, &xp], || match axis {
+        Some(axis) => x.interp_along(&xp, &fp, axis, beyond),
+        None => x.interp(&xp, &fp, beyond),
+    })
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

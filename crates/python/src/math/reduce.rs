@@ -83,7 +83,7 @@ macro_rules! reductions {
      ($($argument:ident: $type:ty),+) [$($signature:tt)+]) => {
         #[doc = $doc]
         ///
-        /// The keywords `by`, `groups` and `window` give a result for each group, as for `quantile`.
+        /// The keywords `by`, `groups`, `window` and `where` are those of `quantile`.
         #[pyfunction]
         #[pyo3(signature = (x, /, $($signature)+, **grouping))]
         #[allow(clippy::too_many_arguments, clippy::needless_update)]

@@ -74,6 +74,42 @@ impl Calendar {
         Some(days * DAY + seconds * SECOND + fraction)
     }
 
+    /// The date of an instant, and its day of the year, which counts from 1.
+    pub fn date(self, instant: i128) -> (Civil, u16) {
+        let days = instant.div_euclid(DAY);
+        let calendar = match self {
+            Self::Standard
+                if Some(days)
+                    < self.days(
+                        FIRST_GREGORIAN_DAY.0,
+                        FIRST_GREGORIAN_DAY.1,
+                        FIRST_GREGORIAN_DAY.2,
+                    ) =>
+            {
+                Self::Julian
+            }
+            _ => self,
+        };
+        // A guess from the mean length of a month over 400 years is at most one month too early or late.
+        let start = calendar.first_day(0);
+        let guess = ((days - start) * 4800).div_euclid(calendar.first_day(4800) - start);
+        let months = (guess - 1..=guess + 1)
+            .rfind(|&months| calendar.first_day(months) <= days)
+            .unwrap_or(guess);
+        let year = months.div_euclid(12);
+        let lacks_year_zero = matches!(self, Self::Standard | Self::Julian) && year <= 0;
+        let day = (days - calendar.first_day(months) + 1) as u8;
+        let mut date =
+            Civil::date(year - i128::from(lacks_year_zero), (months.rem_euclid(12) + 1) as u8, day);
+        let seconds = instant.rem_euclid(DAY) / SECOND;
+        date.hour = (seconds / 3600) as u8;
+        date.minute = (seconds / 60 % 60) as u8;
+        date.second = (seconds % 60) as u8;
+        date.attosecond = (instant.rem_euclid(SECOND) * ATTOSECONDS_PER_NANOSECOND) as u64;
+        let new_year = self.days(date.year, 1, 1).unwrap_or(days);
+        (date, (days - new_year + 1) as u16)
+    }
+
     /// Days since 1970-01-01.
     fn days(self, year: i128, month: u8, day: u8) -> Option<i128> {
         i32::try_from(year).ok().filter(|_| (1..=12).contains(&month))?;
@@ -107,6 +143,26 @@ impl Calendar {
             Self::NoLeap => of_equal_years(365),
             Self::AllLeap => of_equal_years(366),
             Self::Days360 => (months - 1970 * 12) * 30,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_instant_has_the_date_that_gives_it_back() {
+        for (_, calendar) in NAMES {
+            let around_the_reform = -141_500..-141_400;
+            for day in (-800_000..400_000).step_by(97).chain(around_the_reform) {
+                let instant = day * DAY + 45_296 * SECOND + 7;
+                assert_eq!(
+                    calendar.instant(&calendar.date(instant).0),
+                    Some(instant),
+                    "{calendar}"
+                );
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use nthdim_core::{bail, error};
 use nthdim_cpu::{cast, to_byte_order};
 
 use super::attributes::words;
-use super::calendar::{ATTOSECONDS_PER_NANOSECOND, Calendar};
+use super::calendar::{ATTOSECONDS_PER_NANOSECOND, Calendar, SECOND};
 use super::exact::{exactly, show};
 use super::packing::Packing;
 use super::time::{STEPS, Units};
@@ -43,6 +43,21 @@ impl Times {
         let instants = dates.iter().map(|date| instant(calendar, date).map(Some));
         let nanoseconds = instants.collect::<Result<_>>()?;
         Ok(Self { shape: shape.into(), calendar: Some(calendar), nanoseconds, tolerance: 0 })
+    }
+
+    /// Each date with its day of the year, which counts from 1, unless these are durations. A missing one
+    /// is `None`.
+    pub fn dates(&self) -> Option<Vec<Option<(Civil, u16)>>> {
+        let calendar = self.calendar?;
+        // A float may fall just short of the midnight that it stands for.
+        let to_second =
+            |instant: i128| (instant + i128::from(self.tolerance)).div_euclid(SECOND) * SECOND;
+        Some(
+            self.nanoseconds
+                .iter()
+                .map(|instant| instant.map(|instant| calendar.date(to_second(instant))))
+                .collect(),
+        )
     }
 
     /// Whether `attributes` make dates or durations of values of `dtype`, or they are such already.

@@ -141,8 +141,14 @@ fn a_lane_that_cannot_be_cut_is_refused_by_name() {
 
 #[test]
 fn a_halo_is_read_through_the_steps_around_it() {
-    let op =
-        RollingOp { axis: 0, window: 5, min_count: 1, q: None, method: QuantileMethod::Linear };
+    let op = RollingOp {
+        after: 0,
+        axis: 0,
+        window: 5,
+        min_count: 1,
+        q: None,
+        method: QuantileMethod::Linear,
+    };
     let x = stored(&[100, 8], &[10, 8]);
     let smooth = Value::apply_one(&Op::Window(WindowOp::Rolling(op)), &[&x]).unwrap();
     let plan = Plan::new(&[smooth.between(0, 1, 100).unwrap()]).unwrap();

@@ -217,7 +217,7 @@ fn in_lockstep(
 }
 
 #[inline]
-fn search_row<K: Key>(
+pub(super) fn search_row<K: Key>(
     codec: &Codec<K>,
     table: &[K],
     values: &[K],

@@ -2,6 +2,8 @@
 
 mod bands;
 pub mod blend;
+pub mod labelled;
+pub mod masked;
 pub mod ranking;
 pub mod sieve;
 mod sift;
@@ -92,14 +94,27 @@ pub fn reduce(
     statistic: &LaneStatistic<'_>,
     result: &mut Dense,
 ) -> Result<()> {
+    reduce_lowest(x, axes, statistic, None, result)
+}
+
+/// As [`reduce`]. With `counts`, which need real lanes too short to be sifted, only so many of the lowest
+/// elements of each lane count.
+#[inline]
+fn reduce_lowest(
+    x: &Dense,
+    axes: AxisSet,
+    statistic: &LaneStatistic<'_>,
+    counts: Option<&[i64]>,
+    result: &mut Dense,
+) -> Result<()> {
     if result.size() == 0 {
         Ok(())
     } else if x.dtype().kind() == Kind::Complex {
         complex::reduce(x, axes, statistic, result)
     } else if result.dtype().size() == x.dtype().size() {
-        with_key!(x.dtype(), K => reduce_to::<K, K>(x, axes, statistic, result))
+        with_key!(x.dtype(), K => reduce_to::<K, K>(x, axes, statistic, counts, result))
     } else {
-        with_key!(x.dtype(), K => reduce_to::<K, i64>(x, axes, statistic, result))
+        with_key!(x.dtype(), K => reduce_to::<K, i64>(x, axes, statistic, counts, result))
     }
 }
 
@@ -107,6 +122,7 @@ fn reduce_to<K: Key, O: Key>(
     x: &Dense,
     axes: AxisSet,
     statistic: &LaneStatistic<'_>,
+    counts: Option<&[i64]>,
     result: &mut Dense,
 ) -> Result<()> {
     let blend = Blend { from: x.dtype(), to: result.dtype(), is_median: statistic.is_median() };
@@ -118,8 +134,12 @@ fn reduce_to<K: Key, O: Key>(
         return Ok(());
     }
     let lanes = Lanes::<K>::unordered(x, axes)?;
-    let picker =
-        Picker { lanes: &lanes, codec: codec(x.dtype(), statistic.is_descending()), statistic };
+    let picker = Picker {
+        lanes: &lanes,
+        codec: codec(x.dtype(), statistic.is_descending()),
+        statistic,
+        counts,
+    };
     let batch = match (lanes.len >= SIFTED_LANE, lanes.are_columns()) {
         (true, true) => 128 / size_of::<K>(),
         (true, false) => 1,
@@ -146,7 +166,7 @@ struct SelectScratch<K> {
     picks: SmallVec<[Neighbours<K>; 4]>,
     buffer: Scratch,
     keys: Scratch,
-    /// The positions for each number of missing elements that has come up in a short lane.
+    /// The positions for each number of elements left out that has come up in a short lane.
     known: Vec<Positions>,
 }
 
@@ -154,16 +174,32 @@ struct Picker<'a, K> {
     lanes: &'a Lanes<'a, K>,
     codec: Codec<K>,
     statistic: &'a LaneStatistic<'a>,
+    counts: Option<&'a [i64]>,
+}
+
+#[inline(always)]
+fn pick<K: Key>(
+    codec: &Codec<K>,
+    position: Option<Position>,
+    key_at: impl Fn(usize) -> K,
+) -> Neighbours<K> {
+    position.map_or_else(Neighbours::missing, |Position { lower, upper, weight }| Neighbours {
+        lower: codec.decode(key_at(lower)),
+        upper: codec.decode(key_at(upper)),
+        weight,
+    })
 }
 
 impl<K: Key> Picker<'_, K> {
+    /// How many elements of a lane with so many `missing` ones its results come from. It is 0 if they are
+    /// missing.
     #[inline(always)]
-    fn pick(&self, position: Option<Position>, key_at: impl Fn(usize) -> K) -> Neighbours<K> {
-        position.map_or_else(Neighbours::missing, |Position { lower, upper, weight }| Neighbours {
-            lower: self.codec.decode(key_at(lower)),
-            upper: self.codec.decode(key_at(upper)),
-            weight,
-        })
+    fn counted(&self, lane: usize, missing: usize) -> usize {
+        let present = self.lanes.len - missing;
+        let count = self.counts.map_or(self.lanes.len, |counts| counts[lane] as usize);
+        let propagates =
+            matches!(self.statistic, LaneStatistic::Quantiles { skip_missing: false, .. });
+        if present < count && propagates { 0 } else { present.min(count) }
     }
 
     fn by_tiles(&self, batch: Range<usize>, room: &mut SelectScratch<K>) -> Result<()> {
@@ -172,7 +208,7 @@ impl<K: Key> Picker<'_, K> {
         let count = self.statistic.count();
         room.picks.resize(batch.len() * count, Neighbours::missing());
         let mut upcoming = self.lanes.upcoming(batch.end..batch.end + batch.len());
-        let grid = self.lanes.read_grid(batch, &mut room.buffer)?;
+        let grid = self.lanes.read_grid(batch.clone(), &mut room.buffer)?;
         let tile = room.keys.get(tile_len::<K>(len))?;
         let mut missing = [K::default(); MAX_TILE_WIDTH];
         for (first, picks) in (0..).step_by(width).zip(room.picks.chunks_mut(width * count)) {
@@ -184,13 +220,15 @@ impl<K: Key> Picker<'_, K> {
                 &mut upcoming,
             );
             for (lane, picks) in picks.chunks_exact_mut(count).enumerate() {
-                let missing = missing[lane].into() as usize;
-                if room.known.get(missing).is_none_or(SmallVec::is_empty) {
-                    room.known.resize(room.known.len().max(missing + 1), Positions::new());
-                    room.known[missing].extend(self.statistic.positions(len - missing, len));
+                let counted =
+                    self.counted(batch.start + first + lane, missing[lane].into() as usize);
+                let left_out = len - counted;
+                if room.known.get(left_out).is_none_or(SmallVec::is_empty) {
+                    room.known.resize(room.known.len().max(left_out + 1), Positions::new());
+                    room.known[left_out].extend(self.statistic.positions(counted, counted));
                 }
-                for (pick, &position) in picks.iter_mut().zip(&room.known[missing]) {
-                    *pick = self.pick(position, |rank| tile[rank * width + lane]);
+                for (pick, &position) in picks.iter_mut().zip(&room.known[left_out]) {
+                    *pick = self::pick(&self.codec, position, |rank| tile[rank * width + lane]);
                 }
             }
         }
@@ -203,12 +241,17 @@ impl<K: Key> Picker<'_, K> {
         let aligned = if spare > 0 { len.next_multiple_of(MAX_TILE_WIDTH) } else { len };
         let (keys, scratch) = room.keys.get(aligned + spare)?.split_at_mut(aligned);
         let keys = &mut keys[..len];
-        for bits in self.lanes.read(batch, 0..len, &mut room.buffer)?.chunks(len) {
-            let present = len - K::encode(&self.codec, bits, keys);
-            let positions: Positions = self.statistic.positions(present, len).collect();
+        for (lane, bits) in
+            batch.clone().zip(self.lanes.read(batch, 0..len, &mut room.buffer)?.chunks(len))
+        {
+            let counted = self.counted(lane, K::encode(&self.codec, bits, keys));
+            let positions: Positions = self.statistic.positions(counted, counted).collect();
             K::arrange(keys, scratch, Wanted::Ranks(&ranks(positions.iter().copied())));
-            room.picks
-                .extend(positions.iter().map(|&position| self.pick(position, |rank| keys[rank])));
+            room.picks.extend(
+                positions
+                    .iter()
+                    .map(|&position| self::pick(&self.codec, position, |rank| keys[rank])),
+            );
         }
         Ok(())
     }
@@ -219,7 +262,8 @@ impl<K: Key> Picker<'_, K> {
             self.statistic.ranks(present, self.lanes.len).into_vec()
         })? {
             room.picks.extend(
-                positions(lane.present).map(|position| self.pick(position, |rank| lane.key(rank))),
+                positions(lane.present)
+                    .map(|position| self::pick(&self.codec, position, |rank| lane.key(rank))),
             );
         }
         Ok(())

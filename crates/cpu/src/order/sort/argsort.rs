@@ -98,7 +98,7 @@ fn number_if_monotonic<K: Key>(codec: &Codec<K>, bits: &[K], order: &mut [i64]) 
     Ok(in_order.into_inner())
 }
 
-fn key_range<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<KeyRange<K>> {
+pub(super) fn key_range<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<KeyRange<K>> {
     /// A piece of the widest keys takes 16 kB, half of a first-level cache.
     const PIECE: usize = 2048;
     let range = |bits: &[K]| {
@@ -252,7 +252,7 @@ impl<K: Key> Packed<'_, K> {
     }
 }
 
-fn sort_in_place(keys: &mut [i64], scratch: &mut Scratch) -> Result<()> {
+pub(super) fn sort_in_place(keys: &mut [i64], scratch: &mut Scratch) -> Result<()> {
     if keys.len() < LONG_LANE {
         return arrange_keys(keys, keys.len(), Wanted::All, scratch);
     }

@@ -3,6 +3,7 @@
 pub mod argsort;
 pub mod buckets;
 mod counting;
+pub mod lexsort;
 pub mod rank;
 
 use nthdim_core::{Dense, Result};

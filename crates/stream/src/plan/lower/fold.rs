@@ -96,7 +96,7 @@ impl Planner<'_> {
                     output,
                 ))
             }
-            BinOp::Digitize { .. } | BinOp::Interp { .. } => None,
+            BinOp::Digitize { .. } | BinOp::Interp { .. } | BinOp::InterpLanes { .. } => None,
         })
     }
 }

@@ -1,12 +1,12 @@
 //! Grouped statistics as folds or cut along their groups, and weighted quantiles of long lanes.
 
 use nthdim_core::op::{
-    self, Fractions, Func, GroupOp, GroupStatistic, Op, OrderOp, OrderStatistic, QuantileMethod,
-    ReduceOp, Reduction, SelectOp,
+    self, Fractions, Func, GroupOp, GroupStatistic, MoveOp, Op, OrderOp, OrderStatistic,
+    QuantileMethod, ReduceOp, Reduction, SelectOp,
 };
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{DType, Kind, Result, bail};
-use nthdim_cpu::Fold;
+use nthdim_cpu::{Fold, last_in_order};
 
 use super::build::{reduce, running_sum};
 use super::fold::fold;
@@ -83,12 +83,15 @@ impl Planner<'_> {
         if should_fold && let Some(folded) = from_totals(op, inputs)? {
             return folded.cast(plain.dtype()).map(Some);
         }
+        if should_fold && groups.is_none() && op.reach == 0 {
+            return self.by_sorted_labels(op, inputs, plain).map(Some);
+        }
         let unlabelled = &inputs[..inputs.len() - 1];
         Ok(groups.map(|groups| plain.computed_by(TileOp::Groups(groups), unlabelled)))
     }
 
-    /// Interpolated quantiles of weighted lanes that do not fit in memory, by the kernel's own formula:
-    /// the mean of the sorted elements within a window of their cumulative weights.
+    /// Quantiles of weighted lanes that do not fit in memory, by the kernel's own formulas, from the sorted
+    /// elements and the running sum of their weights.
     pub(super) fn weighted(
         &self,
         op: SelectOp,
@@ -97,9 +100,7 @@ impl Planner<'_> {
     ) -> Result<Option<Value>> {
         let whole = Op::Order(OrderOp::Weighted(op));
         let x = &inputs[0];
-        let OrderStatistic::Quantile { fractions, method: QuantileMethod::Linear, skip_missing } =
-            op.statistic
-        else {
+        let OrderStatistic::Quantile { fractions, method, skip_missing } = op.statistic else {
             return Ok(None);
         };
         if self.fits(&whole, op.axes.count(x.shape()), x.dtype()) {
@@ -115,7 +116,6 @@ impl Planner<'_> {
         let weights =
             map(Func::Where, &[&x.is_present()?, &weights, &number(0.0)?])?.as_rows(op.axes)?;
         let sorted = self.keep(&self.sort_by(&rows, Some(&weights), last, false)?)?;
-        let values = sorted[0].cast(DType::F64)?;
         let weights = &sorted[1];
         // The sum of each lane, with its last axis kept.
         let sum = |x: &Value| {
@@ -123,10 +123,7 @@ impl Planner<'_> {
             let sums = self.apply(reduce(Reduction::Sum, AxisSet::single(axis)), &[x])?;
             sums.reshaped(&op::replaced(x.shape(), axis, 1, &[1]))
         };
-        let shares = map(Func::Divide, &[weights, &sum(weights)?])?;
-        let through = self.apply(running_sum(last), &[&shares])?;
-        // The width of a window is one over Kish's effective sample size.
-        let width = sum(&map(Func::Multiply, &[&shares, &shares])?)?;
+        let total = sum(weights)?;
 
         let q = inputs.get(2).map_or_else(|| number(0.5), |q| q.cast(DType::F64))?;
         let q = map(
@@ -134,22 +131,54 @@ impl Planner<'_> {
             &[&q, &number(if fractions == Fractions::Percentile { 100.0 } else { 1.0 })?],
         )?;
         let q = q.reshaped(&[&[q.size()][..], &vec![1; last + 1]].concat())?;
-        let low = map(Func::Multiply, &[&q, &map(Func::Subtract, &[&number(1.0)?, &width])?])?;
-        let high = map(Func::Add, &[&low, &width])?;
-        let start = map(Func::Maximum, &[&map(Func::Subtract, &[&through, &shares])?, &low])?;
-        let overlap = map(Func::Subtract, &[&map(Func::Minimum, &[&through, &high])?, &start])?;
-        let is_inside = map(Func::Greater, &[&overlap, &number(0.0)?])?;
-        let inside = |x: &Value| sum(&map(Func::Where, &[&is_inside, x, &number(0.0)?])?);
-        let mut means = map(
-            Func::Divide,
-            &[&inside(&map(Func::Multiply, &[&values, &overlap])?)?, &inside(&overlap)?],
-        )?;
+        let running = self.apply(running_sum(last), &[weights])?;
+        let through = map(Func::Divide, &[&running, &total])?;
+        let mut results = if method == QuantileMethod::Linear {
+            let shares = map(Func::Divide, &[weights, &total])?;
+            // The width of a window is one over Kish's effective sample size.
+            let width = sum(&map(Func::Multiply, &[&shares, &shares])?)?;
+            let low = map(Func::Multiply, &[&q, &map(Func::Subtract, &[&number(1.0)?, &width])?])?;
+            let high = map(Func::Add, &[&low, &width])?;
+            let start = map(Func::Maximum, &[&map(Func::Subtract, &[&through, &shares])?, &low])?;
+            let overlap = map(Func::Subtract, &[&map(Func::Minimum, &[&through, &high])?, &start])?;
+            let is_inside = map(Func::Greater, &[&overlap, &number(0.0)?])?;
+            let inside = |x: &Value| sum(&map(Func::Where, &[&is_inside, x, &number(0.0)?])?);
+            let weighted = map(Func::Multiply, &[&sorted[0].cast(DType::F64)?, &overlap])?;
+            map(Func::Divide, &[&inside(&weighted)?, &inside(&overlap)?])?
+        } else {
+            self.first_reaching(&sorted[0], &running, &q, &whole)?
+        };
+        let missing = last_in_order(results.dtype())?;
         if !skip_missing {
-            let len = values.shape()[last];
-            let is_complete = values.between(last, len - 1, len)?.is_present()?;
-            means = map(Func::Where, &[&is_complete, &means, &number(f64::NAN)?])?;
+            let len = rows.shape()[last];
+            let is_complete = sorted[0].between(last, len - 1, len)?.is_present()?;
+            results = map(Func::Where, &[&is_complete, &results, &Value::constant(missing)])?;
         }
-        means.cast(plain.dtype())?.reshaped(plain.shape()).map(Some)
+        results.cast(plain.dtype())?.reshaped(plain.shape()).map(Some)
+    }
+
+    /// For each `q`, the first of the `sorted` elements at which the `running` weight reaches that share.
+    fn first_reaching(&self, sorted: &Value, running: &Value, q: &Value, op: &Op) -> Result<Value> {
+        let map = Value::map;
+        let last = sorted.shape().len() - 1;
+        let len = sorted.shape()[last];
+        let running = self.keep(std::slice::from_ref(running))?.swap_remove(0);
+        let total = running.between(last, len - 1, len)?;
+        let has_weight = |x: &Value| map(Func::Greater, &[x, &Value::scalar(0.0)?]);
+        let is_all_missing = map(Func::LogicalNot, &[&sorted.between(last, 0, 1)?.is_present()?])?;
+        if !self.holds(&map(Func::LogicalOr, &[&has_weight(&total)?, &is_all_missing])?)? {
+            bail!(Value, "{}: the weights of a lane are all zero", op.name());
+        }
+        let reaches = map(Func::GreaterEqual, &[&map(Func::Divide, &[&running, &total])?, q])?;
+        let is_found = map(Func::LogicalAnd, &[&reaches, &has_weight(&running)?])?;
+        let ranks =
+            self.apply(reduce(Reduction::ArgMax, AxisSet::single(last + 1)), &[&is_found])?;
+        // The ranks of each lane go along its axis, and the quantiles then come first again.
+        let (ranks, back) = ranks.with_last(AxisSet::single(0))?;
+        let found = self
+            .apply(Op::Move(MoveOp::GatherAlong { axis: last }), &[sorted, &ranks])?
+            .view(back)?;
+        found.reshaped(&[found.shape(), &[1]].concat())
     }
 
     /// Refuses the weights and the fractions that the kernel would refuse.
@@ -163,9 +192,7 @@ impl Planner<'_> {
         let all_within = |x: &Value, limit: f64| {
             let from_zero = Value::map(Func::GreaterEqual, &[x, &Value::scalar(0.0)?])?;
             let to_limit = Value::map(Func::LessEqual, &[x, &Value::scalar(limit)?])?;
-            let both = Value::map(Func::LogicalAnd, &[&from_zero, &to_limit])?;
-            let all = self.total(Reduction::All, &both)?.cast(DType::I64)?;
-            self.runner.passes(&self.results(&[all])?[0])
+            self.holds(&Value::map(Func::LogicalAnd, &[&from_zero, &to_limit])?)
         };
         let whole = if fractions == Fractions::Percentile { 100.0 } else { 1.0 };
         if !q.map_or(Ok(true), |q| all_within(q, whole))? {

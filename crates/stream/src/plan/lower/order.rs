@@ -1,6 +1,6 @@
 //! The order functions on lanes that are too long for memory.
 
-use nthdim_core::op::{Func, Op, OrderOp, RankMethod, Side, TopKOp};
+use nthdim_core::op::{Func, MoveOp, Op, OrderOp, RankMethod, Side, TopKOp};
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{DType, Result};
 use nthdim_cpu::Fold;
@@ -44,6 +44,9 @@ impl Planner<'_> {
             OrderOp::Partition { axis, indices, .. } => one(sorted(axis, false, indices)?),
             OrderOp::Select(op) => one(self.select(op, inputs, &plain[0])?),
             OrderOp::Weighted(op) => one(self.weighted(op, inputs, &plain[0])?),
+            OrderOp::Masked(op) => one(self.masked_selection(op, inputs, &plain[0])?),
+            OrderOp::Robust(op) => self.robust(op, x, plain)?,
+            OrderOp::LexSort { axis } => one(self.lexsort(inputs, axis)?),
             OrderOp::TopK(op) => self.top_k(op, x, &plain[0])?,
             OrderOp::Rank { axis, method } => one(self
                 .long_lanes(op, x, axis)?
@@ -61,6 +64,26 @@ impl Planner<'_> {
         let axis = axis.unwrap_or(0);
         let fits = self.fits(&Op::Order(op.clone()), x.shape()[axis], x.dtype());
         Ok((!fits).then_some(Lanes { x, axis }))
+    }
+
+    /// One stable sort for each key, from the least significant on.
+    fn lexsort(&self, keys: &[Value], axis: usize) -> Result<Option<Value>> {
+        let shape = keys[0].shape();
+        if self.fits(
+            &Op::Order(OrderOp::LexSort { axis }),
+            shape[axis] * keys.len(),
+            keys[0].dtype(),
+        ) {
+            return Ok(None);
+        }
+        let mut order =
+            self.sort_by(&keys[0], Some(&positions(shape, axis)?), axis, false)?.swap_remove(1);
+        for key in &keys[1..] {
+            order = self.keep(&[order])?.swap_remove(0);
+            let in_order = self.apply(Op::Move(MoveOp::GatherAlong { axis }), &[key, &order])?;
+            order = self.sort_by(&in_order, Some(&order), axis, false)?.swap_remove(1);
+        }
+        Ok(Some(order))
     }
 
     fn top_k(&self, op: TopKOp, x: &Value, plain: &Value) -> Result<Rewritten> {
