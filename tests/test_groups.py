@@ -272,3 +272,26 @@ def test_equal_weights_change_nothing_and_groups_take_weights(place):
 def test_mistakes_are_named(place, keywords, error, message):
     with pytest.raises(error, match=message):
         np.asarray(nd.quantile(place(np.ones((3, 20))), 0.5, 0, **keywords))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_quantiles_near_an_end_of_many_lanes(place, seed):
+    rng = np.random.default_rng(seed)
+    x = tied_values(
+        rng,
+        (choose(rng, [20, 150, 700]), 2, 150),
+        choose(rng, ["f4", "f8", "i2", "u1"]),
+        choose(rng, [0.001, 0.5]),
+    )
+    q = choose(rng, [[0.9], [0, 0.02], [0.8, 0.99, 1], [0.3]])
+    method = choose(rng, ["linear", "nearest", "hazen", "closest_observation"])
+    for name in "nanquantile", "quantile":
+        expected = getattr(np, name)(x.astype("f8"), q, 0, method=method)
+        np.testing.assert_allclose(
+            getattr(nd, name)(place(x), q, 0, method=method), expected, rtol=1e-6
+        )
+    labels = np.arange(len(x)) % 7
+    keywords = {"q": q, "method": method, "window": 5}
+    expected = by_loop("nanquantile", x, (0,), labels, 7, **keywords)
+    close(nd.nanquantile(place(x), axis=0, by=labels, **keywords), expected)
+    close(nd.nth_element(place(x), len(x) - 3, 0), np.sort(x, 0)[-3])

@@ -309,3 +309,12 @@ def test_a_signal_stops_endless_work():
     """)
         == "stopped"
     )
+
+
+@pytest.mark.parametrize("dtype", ["u2", "i1", "f2"])
+def test_many_percentiles_of_narrow_elements_are_counted(dtype):
+    x = np.random.default_rng(0).integers(-(2**15), 2**15, 1_100_000).astype(dtype)
+    if dtype == "f2":
+        x[::9] = np.nan
+    expected = np.nanpercentile(x.astype("f4"), range(101), method="lower")
+    assert nd.nanpercentile(x, range(101), method="lower").tolist() == expected.tolist()

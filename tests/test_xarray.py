@@ -207,3 +207,10 @@ assert not xr.namedarray.parallelcompat.list_chunkmanagers()
     xr.testing.assert_allclose(
         plain(tmp_path / "a.zarr").sst, sample().sst.quantile([0.1, 0.9], "time")
     )
+
+
+@pytest.mark.parametrize("center", [False, True])
+def test_a_rolling_median_may_be_longer_than_the_axis(center):
+    x = np.array([4.0, 1, np.nan, 7])
+    ours = xr.DataArray(nd.lazy(x)).rolling(dim_0=9, center=center, min_periods=1).median()
+    assert ours.values.tolist() == ([4] * 4 if center else [4, 2.5, 2.5, 4])

@@ -103,17 +103,22 @@ kernels! {
     );
 
     /// Sorts the keys of up to [`Key::width`] lanes side by side. Rank `r` of lane `l` ends up at
-    /// `tile[r * width + l]`, and `missing[l]` counts the lane's NaNs or NaTs. Meanwhile it
+    /// `tile[r * width + l]` if it is below `needed`, and `missing[l]` counts the lane's NaNs or NaTs. Meanwhile it
     /// fetches as much of `upcoming` as it reads.
     fn tile::sort_tile(
-        codec: &Codec<Self>, lanes: StridedLanes<'_, Self>, tile: &mut [Self], missing: &mut [Self], upcoming: &mut RowPrefetcher
+        codec: &Codec<Self>, lanes: StridedLanes<'_, Self>, needed: usize, tile: &mut [Self], missing: &mut [Self], upcoming: &mut RowPrefetcher
+    );
+
+    /// As [`Key::sort_tile`], for so many `lanes` whose rows are at these `starts` in `cells`.
+    fn tile::sort_gathered_tile(
+        codec: &Codec<Self>, cells: &[Self], starts: &[usize], lanes: usize, needed: usize, tile: &mut [Self], missing: &mut [Self]
     );
 
     /// Sorts each row of `len` keys, through `tile`.
     fn tile::sort_short_rows(keys: &mut [Self], len: usize, tile: &mut [Self]);
 
     /// Copies the keys in `low..=high` to `kept`, which is as long as `bits`, and counts the others.
-    /// It takes at most 32,767 elements.
+    /// It takes at most 32,767 elements. If `low` is above `high`, the range wraps around.
     fn scan::sift(
         codec: &Codec<Self>, bits: &[Self], low: Self, high: Self, kept: &mut [Self]
     ) -> Sifted;

@@ -48,7 +48,7 @@ pub fn sift<S: Simd, K: Word>(
     high: K,
     kept: &mut [K],
 ) -> Sifted {
-    assert!(kept.len() >= bits.len() && low <= high && bits.len() <= i16::MAX as usize);
+    assert!(kept.len() >= bits.len() && bits.len() <= i16::MAX as usize);
     // Moving the range to the bottom of the keys lets one comparison test both of its ends.
     let shift = K::MIN.plus((!low).next());
     let top = high.plus(shift);

@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use crate::grid::copy_grid;
 use crate::isa::vectorized;
 use crate::network::{merge_columns, register_rows, sort_columns};
-use crate::vector::{CACHE_LINE, V, load, splat, store, unroll};
+use crate::vector::{CACHE_LINE, V, load, load_rest, splat, store, unroll};
 use crate::{Codec, RowPrefetcher, Steps, StridedLanes, StridedLanesMut, Word};
 
 /// The most lanes that a tile has on any instruction set.
@@ -106,13 +106,19 @@ fn merge<S: Simd, K: Word, const MIRROR: bool, const BLOCK: usize>(
     });
 }
 
-/// Sorts the columns of the first `len` rows of `tile`.
+/// Sorts the columns of the first `len` rows of `tile`, at least as far as the first `needed` ranks.
 #[inline(always)]
-fn sort_rows<S: Simd, K: Word>(simd: S, tile: &mut [K], len: usize, upcoming: &mut RowPrefetcher) {
+fn sort_rows<S: Simd, K: Word>(
+    simd: S,
+    tile: &mut [K],
+    len: usize,
+    needed: usize,
+    upcoming: &mut RowPrefetcher,
+) {
     if const { register_rows::<S>() == 16 } {
-        sort_in_blocks::<S, K, 16>(simd, tile, len, upcoming);
+        sort_in_blocks::<S, K, 16>(simd, tile, len, needed, upcoming);
     } else {
-        sort_in_blocks::<S, K, 8>(simd, tile, len, upcoming);
+        sort_in_blocks::<S, K, 8>(simd, tile, len, needed, upcoming);
     }
 }
 
@@ -121,18 +127,20 @@ fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(
     simd: S,
     tile: &mut [K],
     len: usize,
+    needed: usize,
     upcoming: &mut RowPrefetcher,
 ) {
     vectorized!(simd, {
         let width = V::<S, K>::LEN;
         let used = len.next_multiple_of(BLOCK);
-        let tile = &mut tile[..used.next_power_of_two() * width];
+        // Runs are merged until they are this long.
+        let kept = needed.clamp(BLOCK, used).next_power_of_two();
+        let tile = &mut tile[..used.next_multiple_of(kept) * width];
         for row in tile[len * width..].chunks_exact_mut(width) {
             splat(simd, K::MAX).store_slice(row);
         }
         // Each round of the sort fetches an equal share, so that memory is busy throughout.
-        let share =
-            size_of::<V<S, K>>().div_ceil((tile.len() / width / BLOCK).ilog2() as usize + 1);
+        let share = size_of::<V<S, K>>().div_ceil((kept / BLOCK).ilog2() as usize + 1);
         for block in tile[..used * width].chunks_exact_mut(BLOCK * width) {
             upcoming.fetch(BLOCK * share);
             let first = block.as_mut_ptr();
@@ -147,7 +155,7 @@ fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(
             }
         }
         let mut sorted = BLOCK;
-        while sorted < used {
+        while sorted < kept {
             for start in (0..used - sorted).step_by(2 * sorted) {
                 let rows = &mut tile[start * width..][..2 * sorted * width];
                 let used = (used - start).min(2 * sorted);
@@ -155,6 +163,16 @@ fn sort_in_blocks<S: Simd, K: Word, const BLOCK: usize>(
                 merge::<S, K, true, BLOCK>(simd, rows, used);
             }
             sorted *= 2;
+        }
+        // The lesser of each rank of one run and the mirrored rank of another are their lowest, and bitonic.
+        let (lowest, later) = tile.split_at_mut(kept * width);
+        for run in later.chunks_exact(kept * width) {
+            for (row, other) in lowest.chunks_exact_mut(width).zip(run.chunks_exact(width).rev()) {
+                V::<S, K>::from_slice(simd, row)
+                    .min(V::<S, K>::from_slice(simd, other))
+                    .store_slice(row);
+            }
+            merge::<S, K, false, BLOCK>(simd, lowest, kept);
         }
     });
 }
@@ -170,27 +188,76 @@ fn load_tile<S: Simd, K: Word>(simd: S, lanes: StridedLanes<'_, K>, tile: &mut [
     copy_grid(simd, lanes, columns);
 }
 
+/// Fills `rows` with the keys of the vectors that `bits` gives for the number and the old contents of each,
+/// and counts the missing ones of each lane.
+#[inline(always)]
+fn encode_rows<S: Simd, K: Word>(
+    simd: S,
+    codec: Codec<K>,
+    rows: &mut [K],
+    missing_counts: &mut [K],
+    bits: impl Fn(usize, &[K]) -> V<S, K>,
+) {
+    let width = V::<S, K>::LEN;
+    let mut missing = splat(simd, K::default());
+    for (index, row) in rows.chunks_exact_mut(width).enumerate() {
+        let keys = codec.encode_vector::<S>(bits(index, row));
+        missing = keys.simd_gt(codec.last_present()).select(missing + K::truncate(1), missing);
+        keys.store_slice(row);
+    }
+    missing.store_slice(&mut missing_counts[..width]);
+}
+
 #[inline(always)]
 pub fn sort_tile<S: Simd, K: Word>(
     simd: S,
     codec: &Codec<K>,
     lanes: StridedLanes<'_, K>,
+    needed: usize,
     tile: &mut [K],
     missing_counts: &mut [K],
     upcoming: &mut RowPrefetcher,
 ) {
-    let codec = *codec;
     let len = lanes.along().len;
-    let width = V::<S, K>::LEN;
     load_tile(simd, lanes, tile);
-    let mut missing = splat(simd, K::default());
-    for row in tile[..len * width].chunks_exact_mut(width) {
-        let keys = codec.encode_vector::<S>(V::<S, K>::from_slice(simd, row));
-        missing = keys.simd_gt(codec.last_present()).select(missing + K::truncate(1), missing);
-        keys.store_slice(row);
-    }
-    missing.store_slice(&mut missing_counts[..width]);
-    sort_rows(simd, tile, len, upcoming);
+    let rows = &mut tile[..len * V::<S, K>::LEN];
+    encode_rows(
+        simd,
+        *codec,
+        rows,
+        missing_counts,
+        #[inline(always)]
+        |_, row| V::<S, K>::from_slice(simd, row),
+    );
+    sort_rows(simd, tile, len, needed, upcoming);
+}
+
+#[inline(always)]
+#[allow(clippy::too_many_arguments)]
+pub fn sort_gathered_tile<S: Simd, K: Word>(
+    simd: S,
+    codec: &Codec<K>,
+    cells: &[K],
+    starts: &[usize],
+    lanes: usize,
+    needed: usize,
+    tile: &mut [K],
+    missing_counts: &mut [K],
+) {
+    let width = V::<S, K>::LEN;
+    let rows = &mut tile[..starts.len() * width];
+    encode_rows(
+        simd,
+        *codec,
+        rows,
+        missing_counts,
+        #[inline(always)]
+        |index, _| match lanes == width {
+            true => V::<S, K>::from_slice(simd, &cells[starts[index]..][..width]),
+            false => load_rest(simd, &cells[starts[index]..][..lanes]),
+        },
+    );
+    sort_rows(simd, tile, starts.len(), needed, &mut RowPrefetcher::default());
 }
 
 #[inline(always)]
@@ -199,7 +266,7 @@ pub fn sort_short_rows<S: Simd, K: Word>(simd: S, keys: &mut [K], len: usize, ti
     for rows in keys.chunks_mut(width * len) {
         let count = rows.len() / len;
         load_tile(simd, StridedLanes::rows(rows, len), tile);
-        sort_rows(simd, tile, len, &mut RowPrefetcher::default());
+        sort_rows(simd, tile, len, len, &mut RowPrefetcher::default());
         let columns =
             StridedLanes::new(tile, 0, Steps::new(count, 1), Steps::new(len, width as isize));
         let rows =

@@ -44,11 +44,15 @@ def rank(x: xr.Variable, dim: Hashable, pct: bool) -> xr.Variable:
 def rolling_median(x: nd.Array, axis: int, window: int, min_count: int, center: bool) -> nd.Array:
     if x.dtype.kind != "f":
         x = x.astype(np.promote_types(x.dtype, np.float32))
-    # A centred window is a trailing one that ends this much later.
-    ahead = (window - 1) // 2 if center else 0
-    widths = [(0, ahead if each == axis else 0) for each in range(x.ndim)]
-    medians = nd.rolling_median(nd.pad(x, widths, constant_values=np.nan), window, axis, min_count)
-    return medians[(slice(None),) * axis + (slice(ahead, None),)]
+    # xarray takes a window that is longer than the axis, which finds only NaN there.
+    length = x.shape[axis]
+    if window > length:
+        widths = [(0, window - length if each == axis else 0) for each in range(x.ndim)]
+        padded = nd.pad(x, widths, constant_values=np.nan)
+        return rolling_median(padded, axis, window, min_count, center)[
+            (slice(None),) * axis + (slice(length),)
+        ]
+    return nd.rolling_median(x, window, axis, min_count, center=center)
 
 
 def fill_forward(push: Callable[..., Any], x: nd.Array, limit: int | None, axis: int) -> Any:

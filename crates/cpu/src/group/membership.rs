@@ -60,7 +60,7 @@ impl Membership {
     }
 
     /// The windows of the positions of one group. A position that is in two of them counts twice.
-    pub(super) fn windows(&self, group: usize, reach: usize) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn windows(&self, group: usize, reach: usize) -> impl Iterator<Item = Range<usize>> {
         self.of(group..group + 1).iter().map(move |&position| self.window(position, reach))
     }
 }

@@ -10,15 +10,15 @@ mod totals;
 
 use std::sync::{Mutex, PoisonError};
 
-use nthdim_core::op::{GroupOp, MoveOp, Output};
+use nthdim_core::op::{GroupOp, GroupStatistic, MoveOp, Output};
 use nthdim_core::shape::AxisSet;
-use nthdim_core::{DType, Dense, Grid, Rearrange, Region, Result, Shape, Span, parallel};
+use nthdim_core::{DType, Dense, Grid, Kind, Rearrange, Region, Result, Shape, Span, parallel};
 
 pub(crate) use self::labels::Labels;
 pub use self::membership::Membership;
 use crate::Demand;
-use crate::compose::{apply_one, assign, part, rearrange, take};
-use crate::order::{BLOCK_ELEMENTS, block_cuts};
+use crate::compose::{apply_one, assign, part, rearrange, reshape, take};
+use crate::order::{BLOCK_ELEMENTS, Ranking, block_cuts, by_rows};
 
 /// A result counts as this many elements of a block, so that tiny groups make no large block of results.
 const RESULT_ELEMENTS: usize = 4;
@@ -36,12 +36,23 @@ pub(crate) fn run(op: &GroupOp, inputs: &[&Dense], output: &Output) -> Result<De
         return Ok(result);
     }
     let membership = Membership::new(labels, op.groups)?;
-    let result = Dense::empty(output.dtype, &output.shape)?;
-    if result.size() == 0 {
-        return Ok(result);
+    if output.size() == 0 {
+        return Dense::empty(output.dtype, &output.shape);
     }
     let size = |group| membership.windows(group, op.reach).map(|window| window.len()).sum();
     let sizes: Vec<usize> = (0..op.groups).map(size).collect();
+    let x = inputs[0];
+    if let GroupStatistic::Select(select) = op.statistic
+        && select.axes == AxisSet::single(op.axis)
+        && !matches!(x.dtype().kind(), Kind::Bool | Kind::Complex)
+    {
+        let ranking = Ranking::new(select.statistic, inputs.get(1).copied(), x.shape()[op.axis])?;
+        if let Some(results) =
+            by_rows(op, x, &membership, &sizes, &ranking.statistic(), output.dtype)?
+        {
+            return reshape(&results, &output.shape);
+        }
+    }
     let mut by_size: Vec<usize> = (0..op.groups).collect();
     by_size.sort_by_key(|&group| sizes[group]);
 
@@ -63,9 +74,8 @@ pub(crate) fn run(op: &GroupOp, inputs: &[&Dense], output: &Output) -> Result<De
     let tasks = batches
         .iter()
         .flat_map(|batch| (0..batch.pieces.count().max(1)).map(move |piece| (batch, piece)));
-    let result = Mutex::new(result);
+    let result = Mutex::new(Dense::empty(output.dtype, &output.shape)?);
     parallel::for_each(Vec::from_iter(tasks), |(batch, piece)| {
-        let x = inputs[0];
         let region =
             if x.size() == 0 { Region::whole(x.shape()) } else { batch.pieces.tile(piece) };
         let values = summarise(op, inputs, &membership, batch, &region)?;

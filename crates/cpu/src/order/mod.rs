@@ -26,6 +26,7 @@ use nthdim_order::{Codec, Encoding, Wanted, Word};
 
 pub(crate) use self::interp::interp_lanes;
 pub(crate) use self::lanes::{BLOCK_ELEMENTS, block_cuts};
+pub(crate) use self::select::gathered::by_rows;
 pub(crate) use self::select::labelled::by_label;
 pub use self::select::masked::last_in_order;
 pub use self::select::ranking::Ranking;

@@ -172,6 +172,7 @@ impl<K: Key> Sorter<'_, K> {
             K::sort_tile(
                 &self.codec,
                 grid.select(first..first + counts.len()),
+                self.lanes.len,
                 tile,
                 &mut missing,
                 &mut upcoming,

@@ -115,7 +115,40 @@ impl<K: Key> Tally<K> {
     }
 
     pub fn sift(&mut self, codec: &Codec<K>, bits: &[K], scratch: &mut [K]) {
-        self.missing += self.bands.iter_mut().fold(0, |_, band| band.sift(codec, bits, scratch));
+        if !self.sift_beside_common_key(codec, bits, scratch) {
+            self.missing +=
+                self.bands.iter_mut().fold(0, |_, band| band.sift(codec, bits, scratch));
+        }
+    }
+
+    /// If one key fills most of the block, a single scan sets the others aside, and each band scans only
+    /// those. This says whether that was so.
+    fn sift_beside_common_key(&mut self, codec: &Codec<K>, bits: &[K], scratch: &mut [K]) -> bool {
+        let probes = [1, 2, 3].map(|quarter| bits.get(quarter * bits.len() / 4));
+        let Some(&common) = bits.first().filter(|&first| probes == [Some(first); 3]) else {
+            return false;
+        };
+        let common = codec.encode(common);
+        if self.bands.iter().any(|band| band.bounds.low < common && common < band.bounds.high) {
+            return false;
+        }
+        let found = K::sift(codec, bits, common.next(), common.previous(), scratch);
+        if found.kept > bits.len() / 2 {
+            return false;
+        }
+        let (others, scratch) = scratch.split_at_mut(found.kept);
+        let copies = bits.len() - found.kept;
+        for band in &mut self.bands {
+            band.sift(&Codec::identity(), others, scratch);
+            match band.bounds {
+                Bounds { low, .. } if common < low => band.counts.below += copies,
+                Bounds { low, .. } if common == low => band.counts.at_low += copies,
+                Bounds { high, .. } if common == high => band.counts.at_high += copies,
+                _ => {}
+            }
+        }
+        self.missing += found.missing;
+        true
     }
 
     /// Moves what `part` has found here.

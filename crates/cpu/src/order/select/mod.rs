@@ -2,11 +2,13 @@
 
 mod bands;
 pub mod blend;
+pub mod gathered;
 pub mod labelled;
 pub mod masked;
 pub mod ranking;
 pub mod sieve;
 mod sift;
+mod tiled;
 pub mod top_k;
 pub mod weighted;
 
@@ -20,10 +22,14 @@ use smallvec::SmallVec;
 
 use self::blend::Blend;
 use self::sift::{SIFTED_LANE, select};
+use self::tiled::{KnownRows, TileOrder};
 use super::lanes::{Lanes, for_each_batch};
 use super::scratch::Scratch;
-use super::sort::side_by_side;
+use super::sort::{SHORT_LANE, side_by_side};
 use super::{codec, complex, with_key};
+
+/// From this many short lanes on, it pays to work out how much of each has to be sorted.
+const MANY_LANES: usize = 256;
 
 /// What is wanted from each lane.
 pub enum LaneStatistic<'a> {
@@ -66,6 +72,14 @@ impl LaneStatistic<'_> {
                 Some(Position { lower, upper: lower + usize::from(weight > 0.0), weight })
             }
         }
+    }
+
+    /// How many elements the results of a lane come from, if `present` of its `len` are not missing. It is
+    /// 0 if the results are missing.
+    #[inline(always)]
+    fn counted(&self, present: usize, len: usize) -> usize {
+        let propagates = matches!(self, Self::Quantiles { skip_missing: false, .. });
+        if present < len && propagates { 0 } else { present.min(len) }
     }
 
     /// The ranks that a lane's results need.
@@ -134,11 +148,18 @@ fn reduce_to<K: Key, O: Key>(
         return Ok(());
     }
     let lanes = Lanes::<K>::unordered(x, axes)?;
+    // The elements that `counts` leave out are last only in ascending order.
+    let tile_order = match lanes.len <= SHORT_LANE && lanes.count >= MANY_LANES && counts.is_none()
+    {
+        true => TileOrder::nearest_end(x.dtype(), statistic, lanes.len),
+        false => TileOrder::whole(x.dtype(), statistic),
+    };
     let picker = Picker {
         lanes: &lanes,
         codec: codec(x.dtype(), statistic.is_descending()),
         statistic,
         counts,
+        tile_order,
     };
     let batch = match (lanes.len >= SIFTED_LANE, lanes.are_columns()) {
         (true, true) => 128 / size_of::<K>(),
@@ -166,8 +187,7 @@ struct SelectScratch<K> {
     picks: SmallVec<[Neighbours<K>; 4]>,
     buffer: Scratch,
     keys: Scratch,
-    /// The positions for each number of elements left out that has come up in a short lane.
-    known: Vec<Positions>,
+    known: KnownRows,
 }
 
 struct Picker<'a, K> {
@@ -175,6 +195,7 @@ struct Picker<'a, K> {
     codec: Codec<K>,
     statistic: &'a LaneStatistic<'a>,
     counts: Option<&'a [i64]>,
+    tile_order: TileOrder<K>,
 }
 
 #[inline(always)]
@@ -191,15 +212,10 @@ fn pick<K: Key>(
 }
 
 impl<K: Key> Picker<'_, K> {
-    /// How many elements of a lane with so many `missing` ones its results come from. It is 0 if they are
-    /// missing.
     #[inline(always)]
     fn counted(&self, lane: usize, missing: usize) -> usize {
-        let present = self.lanes.len - missing;
-        let count = self.counts.map_or(self.lanes.len, |counts| counts[lane] as usize);
-        let propagates =
-            matches!(self.statistic, LaneStatistic::Quantiles { skip_missing: false, .. });
-        if present < count && propagates { 0 } else { present.min(count) }
+        let len = self.counts.map_or(self.lanes.len, |counts| counts[lane] as usize);
+        self.statistic.counted(self.lanes.len - missing, len)
     }
 
     fn by_tiles(&self, batch: Range<usize>, room: &mut SelectScratch<K>) -> Result<()> {
@@ -212,25 +228,13 @@ impl<K: Key> Picker<'_, K> {
         let tile = room.keys.get(tile_len::<K>(len))?;
         let mut missing = [K::default(); MAX_TILE_WIDTH];
         for (first, picks) in (0..).step_by(width).zip(room.picks.chunks_mut(width * count)) {
-            K::sort_tile(
-                &self.codec,
-                grid.select(first..grid.lanes().len.min(first + width)),
-                tile,
-                &mut missing,
-                &mut upcoming,
-            );
-            for (lane, picks) in picks.chunks_exact_mut(count).enumerate() {
-                let counted =
-                    self.counted(batch.start + first + lane, missing[lane].into() as usize);
-                let left_out = len - counted;
-                if room.known.get(left_out).is_none_or(SmallVec::is_empty) {
-                    room.known.resize(room.known.len().max(left_out + 1), Positions::new());
-                    room.known[left_out].extend(self.statistic.positions(counted, counted));
-                }
-                for (pick, &position) in picks.iter_mut().zip(&room.known[left_out]) {
-                    *pick = self::pick(&self.codec, position, |rank| tile[rank * width + lane]);
-                }
-            }
+            let lanes = grid.select(first..grid.lanes().len.min(first + width));
+            let order = &self.tile_order;
+            K::sort_tile(&order.codec, lanes, order.needed, tile, &mut missing, &mut upcoming);
+            let counted = |lane: usize| {
+                self.counted(batch.start + first + lane, missing[lane].into() as usize)
+            };
+            room.known.pick(self.statistic, order, tile, counted, picks);
         }
         Ok(())
     }

@@ -22,6 +22,8 @@ use crate::order::sort;
 
 /// From this length on, sifting beats partitioning a copy.
 pub const SIFTED_LANE: usize = 48 << 10;
+/// From this length on, counting each value of 16 bits beats sorting them.
+const COUNTED_LANE: usize = 1 << 20;
 /// A band misses about once in 400 attempts, so after this many misses the data defeat sampling.
 const ATTEMPTS: u64 = 3;
 /// The bytes that a thread sifts before it adds its findings to the shared tally.
@@ -154,6 +156,15 @@ fn by_sorting<K: Key>(
 ) -> Result<Selected<K>> {
     let [mut buffer, mut sorted, mut scratch] = Default::default();
     let bits = lanes.read(lane..lane + 1, 0..lanes.len, &mut buffer)?;
+    if size_of::<K>() <= 2 && lanes.len >= COUNTED_LANE {
+        let ends = sort::counting::ends(codec, bits)?;
+        let present =
+            ends.iter().rfind(|&&(_, bits)| !codec.is_missing(bits)).map_or(0, |&(end, _)| end);
+        let ranks = wanted(present);
+        let key =
+            |&rank: &usize| codec.encode(ends[ends.partition_point(|&(end, _)| end <= rank)].1);
+        return Ok(Selected { present, keys: ranks.iter().map(key).collect(), ranks });
+    }
     let sorted = Scratch::get(&mut sorted, lanes.len)?;
     sort::arrange(codec, bits, lanes.len, Wanted::All, sorted, &mut scratch)?;
     let present = sorted.partition_point(|&bits| !codec.is_missing(bits));

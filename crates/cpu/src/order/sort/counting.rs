@@ -31,7 +31,8 @@ const fn values<K>() -> usize {
     if size_of::<K>() == 1 { 1 << 8 } else { 1 << 16 }
 }
 
-pub fn sort<K: Key>(codec: &Codec<K>, bits: &[K], mut output: &mut [K]) -> Result<()> {
+/// Each possible element of 8 or 16 bits, in order, with the rank that its copies in `bits` end before.
+pub fn ends<K: Key>(codec: &Codec<K>, bits: &[K]) -> Result<Vec<(usize, K)>> {
     let slot = |bits: K| bits.into() as u16 as usize & (values::<K>() - 1);
     let counts = parallel::map(bits.chunks(chunk_len(bits.len())), |bits| {
         // Two tables, so that a run of one value does not wait for its own last count.
@@ -50,6 +51,11 @@ pub fn sort<K: Key>(codec: &Codec<K>, bits: &[K], mut output: &mut [K]) -> Resul
         let count = counts.iter().flat_map(|counts| counts[slot(bits)]).map(|count| count as usize);
         ends.push((ends.last().map_or(0, |&(end, _)| end) + count.sum::<usize>(), bits));
     }
+    Ok(ends)
+}
+
+pub fn sort<K: Key>(codec: &Codec<K>, bits: &[K], mut output: &mut [K]) -> Result<()> {
+    let ends = ends(codec, bits)?;
     let tasks = (0..output.len()).step_by(LONG_LANE);
     let tasks = tasks.map(|start| (start, split_off(&mut output, |rest| rest.min(LONG_LANE))));
     parallel::for_each(tasks, |(mut start, mut place)| {

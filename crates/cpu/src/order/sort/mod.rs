@@ -2,7 +2,7 @@
 
 pub mod argsort;
 pub mod buckets;
-mod counting;
+pub mod counting;
 pub mod lexsort;
 pub mod rank;
 
