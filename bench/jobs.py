@@ -49,7 +49,7 @@ def day_of_year() -> Race:
 
     def by_xclim() -> Array:
         found = percentile_doy(labelled, window=5, per=90, alpha=1, beta=1)
-        return found.squeeze().transpose("dayofyear", ...).values
+        return found.squeeze().transpose("dayofyear", "y", "x").values
 
     ours = partial(nd.nanquantile, x, 0.9, axis=0, by=labels, window=5)
     return Race("", ours, {"NumPy": by_numpy, "xclim": by_xclim}, agree=near)
@@ -182,7 +182,7 @@ def quantile_mapping() -> Race:
 
     def by_xsdba() -> Array:
         mapping = EmpiricalQuantileMapping.train(*labelled[:2], nquantiles=50, kind="+")
-        return mapping.adjust(labelled[2], interp="linear").transpose("time", ...).values
+        return mapping.adjust(labelled[2], interp="linear").transpose("time", "y", "x").values
 
     return Race("", ours, {"xsdba": by_xsdba}, agree=near)
 

@@ -173,7 +173,9 @@ def test_long_rows_of_many_groups(place, seed):
     rng = np.random.default_rng(seed)
     name = list(STATISTICS)[seed % len(STATISTICS)]
     shape, groups = choose(rng, [(70_000,), (2, 20_000)]), choose(rng, [3, 40, 700])
-    x = tied_values(rng, shape, choose(rng, ["f4", "f8", "i2", "u1"]), choose(rng, [0.001, 0.6]))
+    x = tied_values(
+        rng, shape, choose(rng, ["f4", "f8", "i2", "u1", "?"]), choose(rng, [0.001, 0.6])
+    )
     labels = rng.integers(-2, groups, shape[-1]).astype(choose(rng, ["i2", "i8"]))
     if rng.random() < 0.5:
         labels[rng.random(labels.shape) < 0.6] = 1
@@ -295,3 +297,17 @@ def test_quantiles_near_an_end_of_many_lanes(place, seed):
     expected = by_loop("nanquantile", x, (0,), labels, 7, **keywords)
     close(nd.nanquantile(place(x), axis=0, by=labels, **keywords), expected)
     close(nd.nth_element(place(x), len(x) - 3, 0), np.sort(x, 0)[-3])
+
+
+def test_a_weighted_mean_of_large_maps(place):
+    x = tied_values(np.random.default_rng(0), (6, 90, 180), "f4")
+    area = np.cos(np.deg2rad(np.arange(-89.0, 90, 2)))[:, None]
+    expected = np.ma.average(np.ma.masked_invalid(x), (1, 2), np.broadcast_to(area, x.shape))
+    close(nd.nanmean(place(x), (1, 2), weights=area), expected.data.astype("f4"))
+
+
+def test_small_weights_and_masks_stay_small_beside_a_huge_array():
+    x = nd.lazy(nd.broadcast_to(nd.asarray(1.0), (10**9, 180, 360)))
+    area, land = np.ones((180, 1)), np.ones((180, 360), bool)
+    for function in nd.nanmean, nd.mean, nd.median:
+        assert function(x, (1, 2), weights=area, where=land)[:2].tolist() == [1, 1]

@@ -76,6 +76,8 @@ def test_special_lanes():
     assert nd.mode([True, False, True]).mode.dtype == bool
     assert nd.median_abs_deviation([1, 2, 4, np.inf, -np.inf]) == 2
     assert nd.trim_mean([1, 2, np.inf], 0.4) == 2
+    on_the_limit = np.arange(50)[:, None] + np.array([0] * 8 + [1] * 2)
+    np.testing.assert_allclose(nd.sigma_clipped_stats(on_the_limit, 2.5, axis=1)[2], 0.4)
     assert nd.sigma_clipped_stats(np.full(50, 0.1))[2] == 0
     assert np.isnan(nd.trim_mean(np.ones((0, 3)), 0.1)).tolist() == [True] * 3
     assert nd.mode(np.ones((0, 3))).count.tolist() == [0] * 3

@@ -8,8 +8,9 @@ use nthdim_core::shape::{AxisSet, Tuple};
 use nthdim_core::{DType, Kind, Rearrange, Result, Shape, bail};
 
 use crate::arrange::named;
+use crate::array::Route;
 use crate::math::select;
-use crate::{Array, Axes, Quantiles, exec};
+use crate::{Array, Axes, Quantiles, exec, graph};
 
 /// The lanes of an array over some axes, which may be split into groups and may have a mask and weights.
 ///
@@ -97,16 +98,18 @@ impl<'a> Over<'a> {
         let name = reduction.name(self.skip_nan);
         let axes = named(name, || self.axis_set())?;
         let mask = named(name, || self.checked_mask())?;
-        match named(name, || self.spread_weights(axes))? {
-            None if let Some(mask) = &mask => self.reduce_masked(reduction, dtype, mask),
+        match named(name, || self.placed_weights(axes))? {
+            None if let Some(mask) = &mask => {
+                self.fused(|over| over.reduce_masked(reduction, dtype, mask))
+            }
             None => {
                 let op =
                     ReduceOp { reduction, skip_nan: self.skip_nan, axes, keepdims: false, dtype };
                 self.apply(GroupStatistic::Reduce(op), &[self.x])
             }
-            Some(weights) if reduction == Reduction::Mean => {
-                named(name, || self.weighted_mean(&weights, mask.as_ref(), dtype))
-            }
+            Some(weights) if reduction == Reduction::Mean => named(name, || {
+                self.fused(|over| over.weighted_mean(&weights, mask.as_ref(), dtype))
+            }),
             Some(_) => bail!(Type, "{name}: only means and quantiles take weights"),
         }
     }
@@ -131,23 +134,39 @@ impl<'a> Over<'a> {
     ) -> Result<Array> {
         let statistic = OrderStatistic::Quantile { fractions, method, skip_missing: self.skip_nan };
         let axes = named(statistic.name(), || self.axis_set())?;
-        let weights = named(statistic.name(), || self.spread_weights(axes))?;
+        let weights = named(statistic.name(), || self.placed_weights(axes))?;
         let op = SelectOp { statistic, axes, keepdims: false };
         let mask = named(statistic.name(), || self.checked_mask())?;
+        let spread = |beside: Array| beside.broadcast_to(self.x.known_shape()?);
         let (statistic, arrays) = match (weights, mask) {
             (None, None) => (GroupStatistic::Select(op), vec![self.x.clone()]),
-            (None, Some(mask)) => (
-                GroupStatistic::Masked(op),
-                vec![self.x.clone(), mask.broadcast_to(self.x.known_shape()?)?],
-            ),
-            (Some(weights), None) => (GroupStatistic::Weighted(op), vec![self.x.clone(), weights]),
+            (None, Some(mask)) => (GroupStatistic::Masked(op), vec![self.x.clone(), spread(mask)?]),
+            (Some(weights), None) => {
+                (GroupStatistic::Weighted(op), vec![self.x.clone(), spread(weights)?])
+            }
             // An element without weight changes nothing, as long as it is not NaN.
             (Some(weights), Some(mask)) => (
                 GroupStatistic::Weighted(op),
-                vec![or_zero(&mask, self.x)?, or_zero(&mask, &weights)?],
+                vec![or_zero(&mask, self.x)?, spread(or_zero(&mask, &weights)?)?],
             ),
         };
         self.apply(statistic, &Vec::from_iter(arrays.iter().chain(q)))
+    }
+
+    /// The result of `compose`. For a large array in memory its steps are recorded first and then run
+    /// together, so that they make no temporaries of that size.
+    fn fused(&self, compose: impl FnOnce(&Over<'_>) -> Result<Array>) -> Result<Array> {
+        /// Planning takes as long as the steps do on about this many elements.
+        const LEAST_ELEMENTS: usize = 1 << 16;
+        let inputs = [Some(self.x), self.labels, self.weights, self.mask];
+        if self.x.size() < LEAST_ELEMENTS
+            || graph::is_tracing()
+            || !inputs.into_iter().flatten().all(|x| matches!(x.route(), Route::Memory(_)))
+        {
+            return compose(self);
+        }
+        let recorded = compose(&Over { x: &self.x.lazy(), ..self.clone() })?;
+        Ok(graph::compute_once(&[&recorded])?.swap_remove(0))
     }
 
     /// The mask as booleans, if there is one. It is not broadcast, since a deferred result would copy that.
@@ -215,8 +234,9 @@ impl<'a> Over<'a> {
         self.listed().into_iter().map(|axis| self.x.known_len(axis)).collect()
     }
 
-    /// The weights, if there are any, with the shape of the array.
-    fn spread_weights(&self, axes: AxisSet) -> Result<Option<Array>> {
+    /// The weights, if there are any, in a shape that broadcasts to the array. Work on them stays small as
+    /// long as they are not broadcast.
+    fn placed_weights(&self, axes: AxisSet) -> Result<Option<Array>> {
         let Some(weights) = self.weights else { return Ok(None) };
         if !matches!(
             weights.dtype().kind(),
@@ -227,11 +247,11 @@ impl<'a> Over<'a> {
         let is_of_lane =
             weights.shape() == &self.reduced_shape()?[..] && weights.shape() != self.x.shape();
         let placed = if is_of_lane { self.along_reduced(weights, axes)? } else { weights.clone() };
-        let spread = placed.broadcast_to(self.x.shape());
-        let [given, whole] = [weights.shape(), self.x.shape()].map(Tuple);
-        spread.map(Some).map_err(|_| {
-            nthdim_core::error!(Value, "weights of shape {given} do not suit shape {whole}")
-        })
+        if placed.broadcast_to(self.x.shape()).is_err() {
+            let [given, whole] = [weights.shape(), self.x.shape()].map(Tuple);
+            bail!(Value, "weights of shape {given} do not suit shape {whole}");
+        }
+        Ok(Some(placed))
     }
 
     /// A weight that is negative or not finite makes its mean NaN.
@@ -242,25 +262,22 @@ impl<'a> Over<'a> {
         dtype: Option<DType>,
     ) -> Result<Array> {
         let result = Reduction::Mean.dtype(self.x.dtype(), dtype)?;
-        let wide = result.promote(DType::F64)?;
-        let mut x = self.x.astype(wide)?;
         let weights = weights.astype(DType::F64)?;
-        let is_valid = weights.greater_equal(0.0)?;
-        let mut weights = select(&is_valid, &weights, f64::NAN)?;
-        if self.skip_nan {
-            let is_missing = x.isnan()?;
-            weights = select(&is_missing, 0.0, &weights)?;
-            x = select(&is_missing, 0.0, &x)?;
+        let mut weights = select(weights.greater_equal(0.0)?, &weights, f64::NAN)?;
+        let mut terms = (self.x * &weights)?;
+        let is_present = self.skip_nan.then(|| self.x.equal(self.x)).transpose()?;
+        for counts in is_present.iter().chain(mask) {
+            weights = or_zero(counts, &weights)?;
+            terms = or_zero(counts, &terms)?;
         }
-        if let Some(mask) = mask {
-            weights = or_zero(mask, &weights)?;
-            x = or_zero(mask, &x)?;
-        }
+        // The sum of the weights has as many terms as that of the array, and waits as long.
+        let is_recorded = matches!(self.x.route(), Route::Deferred(_) | Route::Stored(_));
+        let weights = if is_recorded { weights.lazy() } else { weights };
         let sum = |x: &Array| {
             Over { x, weights: None, mask: None, skip_nan: false, ..self.clone() }
                 .reduce(Reduction::Sum, None)
         };
-        (&sum(&(&x * &weights)?)? / &sum(&weights)?)?.astype(result)
+        (&sum(&terms)? / &sum(&weights.broadcast_to(self.x.known_shape()?)?)?)?.astype(result)
     }
 
     /// `statistic` of its `inputs`, for each group if there are labels.

@@ -69,21 +69,38 @@ impl<const W: usize> Ranges<W> {
     }
 }
 
+/// For each lane, the number of `rows` for which `holds` is true. Once it is false it must stay so.
+#[inline(always)]
+fn count_while<'a, const W: usize>(
+    rows: impl Iterator<Item = &'a [f64; W]>,
+    holds: impl Fn(usize, f64) -> bool,
+) -> [i64; W] {
+    let mut counts = [0; W];
+    for row in rows {
+        let mut any = 0;
+        for lane in 0..W {
+            let one = i64::from(holds(lane, row[lane]));
+            counts[lane] += one;
+            any |= one;
+        }
+        if any == 0 {
+            break;
+        }
+    }
+    counts
+}
+
 /// The values of sorted lanes, one row for each rank. Missing values are NaN.
 struct Values<'a, const W: usize>(&'a [[f64; W]]);
 
 impl<const W: usize> Values<'_, W> {
-    /// The ranks of the values from `low` to `high`.
+    /// The ranks of the values from `low` to `high`. Few lie outside, so they are counted from both ends.
     #[inline(always)]
     fn between(&self, low: [f64; W], high: [f64; W]) -> Ranges<W> {
-        let mut ranges = Ranges { start: [0; W], end: [0; W] };
-        for row in self.0 {
-            for lane in 0..W {
-                ranges.start[lane] += i64::from(row[lane] < low[lane]);
-                ranges.end[lane] += i64::from(row[lane] <= high[lane]);
-            }
-        }
-        ranges
+        let start = count_while(self.0.iter(), |lane, value| value < low[lane]);
+        let above =
+            count_while(self.0.iter().rev(), |lane, value| (value > high[lane]) | value.is_nan());
+        Ranges { start, end: above.map(|above| self.0.len() as i64 - above) }
     }
 
     #[inline(always)]
@@ -131,6 +148,8 @@ impl<const W: usize> Values<'_, W> {
         let mut statistics = self.statistics(&kept);
         for _ in 0..clipping.rounds {
             let [_, medians, deviations] = statistics;
+            // Small counts can lie exactly on a limit, and no rounding may put them outside.
+            let deviations = deviations.map(|deviation| deviation * (1.0 + 8.0 * f64::EPSILON));
             let low = from_fn(|lane| medians[lane] - clipping.lower * deviations[lane]);
             let high = from_fn(|lane| medians[lane] + clipping.upper * deviations[lane]);
             allowed = self.between(low, high).within(finite);

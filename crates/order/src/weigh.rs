@@ -4,6 +4,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use crate::isa::dispatch;
+use crate::vector::read_ahead;
 
 /// What is known of some weights. Only those of values that are not NaN are added up.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,6 +47,9 @@ fn for_each_vector<S: Simd>(
     let (values, last_values) = values.as_chunks::<8>();
     let (weights, last_weights) = weights.as_chunks::<8>();
     for (values, weights) in values.iter().zip(weights) {
+        // Each pass over a block fetches the next, so that memory is busy while the bands are scanned.
+        read_ahead(values);
+        read_ahead(weights);
         visit(f64x8::from_slice(simd, values), f64x8::from_slice(simd, weights));
     }
     if !last_values.is_empty() {

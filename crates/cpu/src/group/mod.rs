@@ -148,8 +148,9 @@ fn write(
 pub(crate) fn demand(op: &GroupOp, dtypes: &[DType]) -> Demand {
     /// A position is held as a label, as a member, and as an index of the block that it is gathered to.
     const POSITION_BYTES: usize = 32;
-    /// A group has a start, a size, and a place in the order of sizes, whose sort needs as much again.
-    const GROUP_BYTES: usize = 32;
+    /// A group has a start, a size, and a place in the order of sizes, whose sort needs as much again. The
+    /// tables for its variance take the most.
+    const GROUP_BYTES: usize = 64;
     let window = op.reach.saturating_mul(2).saturating_add(1);
     let single = Demand::of(&op.statistic.op(), dtypes);
     let gathered: usize = dtypes.iter().take(op.statistic.arrays()).map(|dtype| dtype.size()).sum();

@@ -1,4 +1,4 @@
-//! Sums, means and extremes of the groups of long lanes, in one pass that adds each element to a table.
+//! Sums, counts, moments and extremes of the groups of long lanes, in passes that add each element to a table.
 
 use std::ops::Add;
 
@@ -29,16 +29,16 @@ struct Lane<'a> {
     values: &'a WideLanes<'a>,
     lane: usize,
     labels: &'a Labels<'a>,
-    /// Whether the values are read as float64, and not as int64.
+    /// Whether the values are read as float64, and not as int64. Booleans are, since that makes them 0 or 1.
     as_floats: bool,
 }
 
 /// Whether this file has a kernel for `op` on elements of `dtype`.
 pub fn supports(op: ReduceOp, dtype: DType) -> bool {
-    let is_real = matches!(dtype.kind(), Kind::Float | Kind::Signed)
+    use Reduction::*;
+    let is_real = matches!(dtype.kind(), Kind::Float | Kind::Signed | Kind::Bool)
         || (dtype.is_integer() && dtype != DType::U64);
-    let is_total =
-        matches!(op.reduction, Reduction::Sum | Reduction::Mean | Reduction::Min | Reduction::Max);
+    let is_total = matches!(op.reduction, Sum | Mean | Var(_) | Std(_) | Min | Max | CountNonzero);
     is_real
         && is_total
         && op.dtype.is_none_or(|asked| asked == DType::F64 && dtype.kind() == Kind::Float)
@@ -53,7 +53,8 @@ pub fn totals(
     lane: usize,
     labels: &Labels<'_>,
 ) -> Result<Option<Dense>> {
-    let as_floats = dtype.kind() == Kind::Float || op.reduction == Reduction::Mean;
+    let is_moment = matches!(op.reduction, Reduction::Mean | Reduction::Var(_) | Reduction::Std(_));
+    let as_floats = !dtype.is_integer() || is_moment;
     let lane = Lane { values, lane, labels, as_floats };
     let shape = [labels.groups];
     let float = |bits: i64| f64::from_bits(bits as u64);
@@ -68,29 +69,63 @@ pub fn totals(
     };
     Ok(Some(match op.reduction {
         Reduction::Min | Reduction::Max => return lane.extremes(op),
-        Reduction::Mean => {
+        Reduction::CountNonzero => {
+            // Only a float has a zero with its sign set.
+            let magnitude = if as_floats { i64::MAX } else { -1 };
+            let add = |block: Block<'_, i64>, bits: &[i64]| {
+                block.add(bits, move |count, bits| count + i64::from(bits & magnitude != 0))
+            };
+            Dense::from_slice(&lane.fold(&vec![0; labels.groups], i64::add, add)?, &shape)?
+        }
+        _ if is_moment => {
             let add =
                 |[sum, count]: [f64; 2], [more, counted]: [f64; 2]| [sum + more, count + counted];
-            let totals = lane.fold([0.0; 2], add, |block, bits| match skips(bits) {
-                true => block.add(bits, |totals, bits| {
-                    add(totals, [unless_nan(bits, float(bits)), unless_nan(bits, 1.0)])
-                }),
-                false => block.add(bits, |totals, bits| add(totals, [float(bits), 1.0])),
-            })?;
-            Dense::from_slice(
-                &Vec::from_iter(totals.iter().map(|[sum, count]| sum / count)),
-                &shape,
-            )?
+            let totals =
+                lane.fold(&vec![[0.0; 2]; labels.groups], add, |block, bits| match skips(bits) {
+                    true => block.add(bits, |totals, bits| {
+                        add(totals, [unless_nan(bits, float(bits)), unless_nan(bits, 1.0)])
+                    }),
+                    false => block.add(bits, |totals, bits| add(totals, [float(bits), 1.0])),
+                })?;
+            let mut moments: Vec<f64> = totals.iter().map(|[sum, count]| sum / count).collect();
+            if let Reduction::Var(correction) | Reduction::Std(correction) = op.reduction {
+                // A second pass adds up the squared distances from each mean, which stays beside its sum.
+                let means: Vec<[f64; 2]> = moments.iter().map(|&mean| [mean, 0.0]).collect();
+                let join = |[mean, squares]: [f64; 2], [_, more]: [f64; 2]| [mean, squares + more];
+                let squares = lane.fold(&means, join, |block, bits| {
+                    block.add(bits, |[mean, squares], bits| {
+                        [mean, squares + unless_nan(bits, (float(bits) - mean).powi(2))]
+                    })
+                })?;
+                for (moment, ([mean, squares], [_, count])) in
+                    moments.iter_mut().zip(squares.iter().zip(&totals))
+                {
+                    let variance = if mean.is_nan() {
+                        f64::NAN
+                    } else {
+                        squares / (count - correction).max(0.0)
+                    };
+                    *moment = if op.reduction == Reduction::Std(correction) {
+                        variance.sqrt()
+                    } else {
+                        variance
+                    };
+                }
+            }
+            Dense::from_slice(&moments, &shape)?
         }
         _ if as_floats => {
-            let sums = lane.fold(0.0, f64::add, |block, bits| match skips(bits) {
-                true => block.add(bits, |sum, bits| sum + unless_nan(bits, float(bits))),
-                false => block.add(bits, |sum, bits| sum + float(bits)),
-            })?;
+            let sums =
+                lane.fold(&vec![0.0; labels.groups], f64::add, |block, bits| match skips(bits) {
+                    true => block.add(bits, |sum, bits| sum + unless_nan(bits, float(bits))),
+                    false => block.add(bits, |sum, bits| sum + float(bits)),
+                })?;
             Dense::from_slice(&sums, &shape)?
         }
         _ => Dense::from_slice(
-            &lane.fold(0, i64::wrapping_add, |block, bits| block.add(bits, i64::wrapping_add))?,
+            &lane.fold(&vec![0; labels.groups], i64::wrapping_add, |block, bits| {
+                block.add(bits, i64::wrapping_add)
+            })?,
             &shape,
         )?,
     }))
@@ -131,7 +166,7 @@ impl Lane<'_> {
     /// A state for each group. `add` takes in the bits of a block, and `join` the states of a later part.
     fn fold<T: Pod + Send + Sync>(
         &self,
-        empty: T,
+        empty: &[T],
         join: impl Fn(T, T) -> T,
         add: impl Fn(Block<'_, T>, &[i64]) -> Result<()> + Sync,
     ) -> Result<Vec<T>> {
@@ -142,7 +177,7 @@ impl Lane<'_> {
         // A power of two shares out evenly.
         let part = len.div_ceil(1 << parts.ilog2()).next_multiple_of(BLOCK);
         let tables = parallel::map((0..len).step_by(part), |first| {
-            let mut table = vec![empty; groups];
+            let mut table = empty.to_vec();
             let [mut value_room, mut label_room] = <[WideScratch; 2]>::default();
             for first in (first..len.min(first + part)).step_by(BLOCK) {
                 if first % (1024 * BLOCK) == 0 {
@@ -172,11 +207,12 @@ impl Lane<'_> {
         let codec: Codec<i64> = codec(dtype, op.reduction == Reduction::Min);
         // The keys of NaN are the highest. This carries them round to the lowest, where they never win.
         let shift = if op.skip_nan { i64::MAX - codec.last_present() } else { 0 };
-        let mut keys = self.fold(i64::MIN, i64::max, |block, bits| {
-            let keys = &mut [0; BLOCK][..bits.len()];
-            i64::encode(&codec, bits, keys);
-            block.add(keys, move |greatest, key| greatest.max(key.wrapping_add(shift)))
-        })?;
+        let mut keys =
+            self.fold(&vec![i64::MIN; self.labels.groups], i64::max, |block, bits| {
+                let keys = &mut [0; BLOCK][..bits.len()];
+                i64::encode(&codec, bits, keys);
+                block.add(keys, move |greatest, key| greatest.max(key.wrapping_add(shift)))
+            })?;
         if keys.contains(&i64::MIN) {
             return Ok(None);
         }

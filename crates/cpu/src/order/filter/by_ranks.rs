@@ -17,6 +17,8 @@ const HISTOGRAM_CYCLES: usize = 25;
 const ROW_CYCLES: usize = 8;
 /// The sort of a block, and picking from its ranks.
 const RANKING_CYCLES: usize = 60;
+/// Finding a member of a sliding window.
+const SLIDING_CYCLES: usize = 30;
 /// Each cell that enters a sliding window, and the one that leaves.
 const EDGE_CYCLES: usize = 7;
 
@@ -66,7 +68,7 @@ impl<'a, K: Key> ByRanks<'a, K> {
         let ranking = if size_of::<K>() == 1 { 0 } else { RANKING_CYCLES };
         let histograms =
             ranking + HISTOGRAM_CYCLES + ROW_CYCLES * (rows / len_from_last(1)).saturating_sub(1);
-        let sliding = RANKING_CYCLES + EDGE_CYCLES * rows;
+        let sliding = RANKING_CYCLES + SLIDING_CYCLES + EDGE_CYCLES * rows;
         let is_narrow = size_of::<K>() == 1 || width + LEAST_RESULT_COLUMNS <= MOST_COLUMNS;
         let fits = rows <= MOST_ROWS && filter.count <= u16::MAX.into() && is_narrow;
         let uses_histograms = footprint.cells.is_none() && rows > 1 && fits && histograms < sliding;

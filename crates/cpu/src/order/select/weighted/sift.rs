@@ -16,7 +16,7 @@ use crate::order::sort::argsort;
 use crate::order::wide::WideScratch;
 
 /// A block of values and one of weights stay in the first cache while each band scans them.
-const BLOCK: usize = 1024;
+const BLOCK: usize = 512;
 /// The elements that are summed by one task. It is fixed, and so are the sums.
 const TASK: usize = 1 << 17;
 /// How many standard deviations a band reaches each way. A miss costs a sort, so it has to be rare.
