@@ -83,7 +83,10 @@ def test_a_copy_keeps_its_name_and_packing():
         copy = nd.save(name, nd.open("a.nc/tas"))
         assert copy.info["storage_dtype"] == "int16"
         np.testing.assert_allclose(copy, expected, rtol=1e-6)
-    same(xr.load_dataset("b.nc").tas, expected)
+    nd.save("c.nc", xr.open_dataset("a.nc", engine="nthdim"))
+    xr.open_dataset("a.nc", engine="nthdim").to_netcdf("d.nc")
+    for name in "b.nc", "c.nc", "d.nc":
+        same(xr.load_dataset(name).tas, expected)
     np.testing.assert_array_equal(fits.getdata("b.fits"), expected)
 
 

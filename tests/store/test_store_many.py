@@ -48,6 +48,7 @@ def test_months_are_joined_in_the_order_of_time(is_mixed):
         same(tas[key], expected[key])
     with nd.options(memory="1MB"):
         same(nd.nanmax(tas, axis=0), np.nanmax(expected, axis=0))
+    same(nd.open_many("tas_*.nc/tas", axis=0), expected)
     same(pickle.loads(pickle.dumps(tas[40:])), expected[40:])
     same(nd.open_many(["tas_b.nc", "tas_d.nc"], "tas", 0), expected[np.r_[31:59, :31]])
     assert nd.open_many(["tas_b.nc", "tas_a.nc"], "tas", 0, False).dtype == (

@@ -14,6 +14,8 @@ from servers import Web
 from store_helpers import same
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+# h5py would otherwise use the plugins of netCDF4, which belong to another copy of the library.
+hdf5plugin.register(force=True)
 
 FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT", "NETCDF3_64BIT_DATA"]
 FORMATS += ["NETCDF4_CLASSIC", "NETCDF4"]
@@ -37,6 +39,8 @@ def test_datasets_read_as_xarray_reads_them(tmp_path, format, unlimited):
     ours = xr.open_dataset(path, engine="nthdim")
     assert isinstance(ours.tas.data, nd.Array) and isinstance(ours.packed.data, nd.Array)
     xr.testing.assert_identical(ours.load(), expected)
+    raw = [xr.load_dataset(path, engine=e, mask_and_scale=False) for e in ("nthdim", "netcdf4")]
+    xr.testing.assert_identical(*raw)
     group = nd.open(path)
     assert sorted(group) == sorted(expected.variables)
     for name in "tas", "packed", "double", "odd", "time", "time_bnds", "height":

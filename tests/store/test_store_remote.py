@@ -1,6 +1,7 @@
 """Arrays at URLs. Every server is on loopback, and every credential is made up."""
 
 import base64
+import itertools
 import os
 import pickle
 import shutil
@@ -608,3 +609,17 @@ def test_ctrl_c_ends_the_wait_for_a_silent_server(web, cube, work):
     finally:
         done.set()
         child.kill()
+
+
+def test_files_of_other_formats_in_a_bucket(web, google):
+    for number, end in itertools.product([8, 9, 10], ["nc/v", "tif", "fits"]):
+        nd.save(web.folder / f"bucket/night/{number}.{end}", CUBE[number])
+    for end in "nc/v", "tif", "fits":
+        frames = nd.open_many(f"gs://bucket/night/*.{end}", storage_options=google)
+        same(pickle.loads(pickle.dumps(frames)), CUBE[8:11])
+        one = nd.open(f"gs://bucket/night/9.{end}", storage_options=google)
+        same(pickle.loads(pickle.dumps(one))[5:9], CUBE[9, 5:9])
+    with pytest.raises(ValueError, match="only locally"):
+        nd.save("gs://bucket/a.nc", [1], storage_options=google)
+    web.knows_ranges = False
+    same(nd.open(f"{web.url}/bucket/night/9.nc/v"), CUBE[9])

@@ -1,12 +1,15 @@
 //! What can be typed.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use nthdim::store::{self, Access, Compression, Member, Mode, Settings};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use nthdim::store::{self, Access, Compression, FileSet, JoinAxis, Member, Mode, Settings};
 use nthdim::{Options, QuantileMethod, Result};
+use nthdim_core::bail;
 
-/// Exact order statistics of Zarr arrays and .npy files.
+/// Exact order statistics of arrays in Zarr, NetCDF, HDF5, TIFF, FITS and .npy files.
 ///
 /// Axes go by number or by name, and missing values are skipped.
 #[derive(Parser)]
@@ -25,6 +28,23 @@ pub struct Arguments {
     pub spill_dir: Option<PathBuf>,
 }
 
+impl Arguments {
+    /// Parses a command line, in which `convert` may have its output last instead of after `-o`.
+    pub fn read(words: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let mut arguments = Self::try_parse_from(words)?;
+        if let Command::Convert { input, output: output @ None, .. } = &mut arguments.command {
+            // Of more paths than two, the last may well be an input that a shell has matched.
+            if input.paths.len() != 2 {
+                let message =
+                    "convert takes an input and an output, or several inputs and -o OUTPUT";
+                return Err(Self::command().error(ErrorKind::MissingRequiredArgument, message));
+            }
+            *output = input.paths.pop();
+        }
+        Ok(arguments)
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Describe an array, or list a group
@@ -32,15 +52,15 @@ pub enum Command {
         #[command(flatten)]
         input: InputArgs,
     },
-    /// Copy an array or a group to Zarr v3, a .zip or a .npy file
+    /// Copy an array or a group to Zarr v3, or to a .zip, .npy, .nc, .tif or .fits file
+    #[command(
+        override_usage = "nthdim convert [OPTIONS] <INPUT> <OUTPUT>\n       nthdim convert [OPTIONS] <INPUT>... -o <OUTPUT>"
+    )]
     Convert {
         #[command(flatten)]
         input: InputArgs,
         /// Where to write it. In a folder named *.zarr, an array joins a group with its coordinates
-        #[arg(required_unless_present = "output")]
-        target: Option<PathBuf>,
-        /// The same as TARGET
-        #[arg(short, long, value_name = "PATH", conflicts_with = "target")]
+        #[arg(short, long, value_name = "OUTPUT")]
         output: Option<PathBuf>,
         #[command(flatten)]
         layout: LayoutArgs,
@@ -108,9 +128,19 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct InputArgs {
-    /// A Zarr folder or zip file, a path inside one, a .npy file, or a URL
-    #[arg(value_name = "INPUT")]
-    pub path: PathBuf,
+    /// A Zarr folder, a file, a path inside either, or a URL. Several files, or a pattern in quotes such
+    /// as "tas_*.nc", are joined
+    #[arg(value_name = "INPUT", required = true)]
+    paths: Vec<PathBuf>,
+    /// The array to take from a group, or from each file
+    #[arg(short, long, value_name = "NAME")]
+    variable: Option<String>,
+    /// The axis to join files along [default: time if they have it, and otherwise a new first one]
+    #[arg(long, value_name = "AXIS", allow_negative_numbers = true)]
+    join: Option<String>,
+    /// Join files along a new first axis, even if they have time
+    #[arg(long, conflicts_with = "join")]
+    stack: bool,
     /// Take the stored numbers, without unpacking them or masking missing ones
     #[arg(long)]
     raw: bool,
@@ -121,7 +151,38 @@ pub struct InputArgs {
 
 impl InputArgs {
     pub fn open(&self) -> Result<Member> {
-        store::open(&self.path, if self.raw { Access::READ.raw() } else { Access::READ })
+        let files = match &self.paths[..] {
+            [pattern] if FileSet::is_pattern(pattern) => FileSet::Pattern(pattern.clone()),
+            [path] if self.join.is_none() && !self.stack => return self.open_one(path),
+            paths => FileSet::List(paths.into()),
+        };
+        let axis = match &self.join {
+            Some(axis) => {
+                axis.parse().map_or_else(|_| JoinAxis::Named(axis.clone()), JoinAxis::Number)
+            }
+            None if self.stack => JoinAxis::New,
+            None => JoinAxis::TimeOrNew,
+        };
+        store::open_many(&files, self.variable.as_deref(), &axis, !self.raw)
+    }
+
+    fn open_one(&self, path: &Path) -> Result<Member> {
+        let member = store::open(path, Access { writable: false, decode: !self.raw })?;
+        match (member, &self.variable) {
+            (member, None) => Ok(member),
+            (Member::Group(group), Some(name)) if group.contains(name)? => group.get(name),
+            (Member::Group(group), Some(name)) => {
+                bail!(
+                    NotFound,
+                    "{}: it has no variable {name:?}; it has ({})",
+                    group.label(),
+                    group.names()?.join(", ")
+                )
+            }
+            (Member::Array(array), Some(_)) => {
+                bail!(Value, "{}: it is one array, and takes no --variable", array.label())
+            }
+        }
     }
 }
 
@@ -140,8 +201,8 @@ pub struct AxisArgs {
 
 #[derive(Args)]
 pub struct OutputArgs {
-    /// Write the result here instead of printing it. In a folder named *.zarr, it joins a group
-    /// with its coordinates
+    /// Write the result here instead of printing it. In a .nc file, or in a folder named *.zarr, it
+    /// has its coordinates beside it
     #[arg(short = 'o', long = "output", id = "output", value_name = "PATH")]
     pub path: Option<PathBuf>,
     #[command(flatten)]
@@ -151,7 +212,7 @@ pub struct OutputArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Writing")]
 pub struct LayoutArgs {
-    /// Replace the array that is there
+    /// Replace the array or the file that is there
     #[arg(long)]
     overwrite: bool,
     /// The shape of a chunk, such as 16,360,720

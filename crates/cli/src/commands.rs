@@ -27,16 +27,17 @@ fn run(command: Command) -> Result<String> {
     match command {
         Command::Info { input } if !input.sel.is_empty() => bail!(Value, "info takes no --sel"),
         Command::Info { input } => info::describe(&input.open()?),
-        Command::Convert { input, target, output, layout } => {
-            let output = OutputArgs { path: target.or(output), layout };
-            if let (Member::Group(group), Some(path)) = (input.open()?, &output.path) {
+        Command::Convert { input, output, layout } => {
+            let output = OutputArgs { path: output, layout };
+            let member = input.open()?;
+            if let (Member::Group(group), Some(path)) = (&member, &output.path) {
                 if !input.sel.is_empty() {
                     bail!(Value, "--sel takes one array, and this is a group");
                 }
-                store::save_group(path, &group, &output.layout.settings())?;
+                store::save_group(path, group, &output.layout.settings())?;
                 return Ok(String::new());
             }
-            let source = InputArray::open(&input, &output)?;
+            let source = InputArray::new(member, &input, &output)?;
             source.unchanged().deliver(&source, &output)
         }
         Command::Stats { input, stat, axes, output } => {

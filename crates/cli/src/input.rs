@@ -21,6 +21,8 @@ pub struct InputArray {
     attrs: Attributes,
     /// The attributes by which it is unpacked.
     packing: Attributes,
+    /// What a result is called in a file that has names.
+    pub name: String,
     /// Where its coordinates are.
     pub group: Option<Group>,
     /// Its shape before `--sel`.
@@ -29,9 +31,26 @@ pub struct InputArray {
     selected: Vec<Option<Vec<usize>>>,
 }
 
+/// Whether it is one of the two axes by which TIFF and FITS place their pixels.
+fn is_of_an_image(dim: &Option<String>) -> bool {
+    matches!(dim.as_deref(), Some("y" | "x"))
+}
+
 impl InputArray {
     pub fn open(input: &InputArgs, output: &OutputArgs) -> Result<Self> {
-        let array = Array::try_from(input.open()?)?;
+        Self::new(input.open()?, input, output)
+    }
+
+    /// As [`InputArray::open`], for the `member` that `input` has opened.
+    pub fn new(member: Member, input: &InputArgs, output: &OutputArgs) -> Result<Self> {
+        if let Member::Group(group) = &member {
+            let (label, names) = (group.label(), group.names()?.join(", "));
+            bail!(
+                Value,
+                "{label}: it is a group, not an array; its members are: {names}; choose one with --variable"
+            );
+        }
+        let array = Array::try_from(member)?;
         let stored = array.as_stored().ok_or_else(|| error!(Value, "the input is not stored"))?;
         if let Some(path) =
             output.path.as_ref().filter(|_| output.layout.settings().mode == Mode::New)
@@ -43,13 +62,14 @@ impl InputArray {
                 store::label(path)
             );
         }
-        let options = stored.storage_options().cloned().unwrap_or_default();
-        let parent = options.scope(|| store::open(stored.path()?.parent()?, Access::READ).ok());
-        let group = if let Some(Member::Group(group)) = parent { Some(group) } else { None };
+        let group = stored.parent();
+        let name =
+            group.as_ref().and_then(|_| stored.label().trim_end_matches('/').rsplit('/').next());
         let mut source = Self {
             dims: stored.dims()?,
             attrs: stored.attrs()?,
             packing: stored.packing()?,
+            name: name.unwrap_or("data").into(),
             group,
             whole_shape: array.shape().into(),
             selected: vec![None; array.ndim()],
@@ -85,6 +105,12 @@ impl InputArray {
             );
         }
         self.array = take(&self.array, &positions, axis)?;
+        match self.array.as_stored() {
+            // The georeferencing of a view is its own.
+            Some(view) => self.attrs = view.attrs()?,
+            None if is_of_an_image(&self.dims[axis]) => store::drop_position(&mut self.attrs),
+            None => {}
+        }
         self.selected[axis] = Some(positions);
         Ok(())
     }
@@ -179,9 +205,12 @@ impl InputArray {
         Self::labelled(values, dims)
     }
 
-    /// The attributes that are true of a result.
-    pub fn attrs_for(&self, relation: Relation) -> Attributes {
-        let mut attrs = self.attrs.clone();
+    /// The attributes that are true of a result with these `dims`.
+    pub fn attrs_for(&self, relation: Relation, dims: &[Option<String>]) -> Attributes {
+        let mut unplaced = self.attrs.clone();
+        store::drop_position(&mut unplaced);
+        let keeps_image = self.dims.iter().all(|dim| !is_of_an_image(dim) || dims.contains(dim));
+        let mut attrs = if keeps_image { self.attrs.clone() } else { unplaced.clone() };
         let mut outdated = [&OUTDATED[..], &PACKING].concat();
         if attributes::rescales(&self.packing) || self.packing.contains_key("units") {
             outdated.extend(IN_PACKED_UNITS);
@@ -193,7 +222,9 @@ impl InputArray {
         attrs.retain(|name, _| match relation {
             Relation::Copy => true,
             Relation::SameUnits => !outdated.contains(&name.as_str()),
-            Relation::OtherUnits => LOCATING.contains(&name.as_str()),
+            Relation::OtherUnits => {
+                LOCATING.contains(&name.as_str()) || !unplaced.contains_key(name)
+            }
         });
         attrs
     }

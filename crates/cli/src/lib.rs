@@ -15,7 +15,6 @@ mod output;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use clap::Parser;
 use clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand as NoCommand;
 use nthdim::Result;
 
@@ -23,7 +22,7 @@ use crate::arguments::Arguments;
 
 /// Runs the command, whose own name comes first in `arguments`, and returns its exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let (message, status) = match Arguments::try_parse_from(arguments) {
+    let (message, status) = match Arguments::read(arguments) {
         Ok(arguments) => match commands::execute(arguments).and_then(|text| print(&text)) {
             Ok(()) => return 0,
             Err(error) => (error.to_string(), 1),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use nthdim::store::{self, Attributes, Axis, Group, Settings};
+use nthdim::store::{self, Attributes, Axis, FileFormat, Group, Mode, Settings};
 use nthdim::{Array, Result};
 use nthdim_core::error;
 
@@ -52,11 +52,11 @@ impl Labelled {
     /// Writes it, or returns its text.
     pub fn deliver(mut self, source: &InputArray, output: &OutputArgs) -> Result<String> {
         let Some(path) = &output.path else { return self.text(source) };
-        self.attrs.extend(source.attrs_for(self.relation));
+        self.attrs.extend(source.attrs_for(self.relation, &self.dims));
         let settings = output.layout.settings();
-        match path.parent().filter(|parent| parent.extension().is_some_and(|end| end == "zarr")) {
-            Some(parent) if !is_npy(path) => self.save_in_group(source, parent, path, settings)?,
-            _ => self.save(path, settings)?,
+        match GroupTarget::of(path, source, &settings) {
+            Some(target) => self.save_in_group(source, &target, settings)?,
+            None => self.save(path, settings)?,
         }
         Ok(String::new())
     }
@@ -112,8 +112,7 @@ impl Labelled {
     fn save_in_group(
         mut self,
         source: &InputArray,
-        parent: &Path,
-        path: &Path,
+        target: &GroupTarget<'_>,
         settings: Settings,
     ) -> Result<()> {
         for (axis, dim) in self.dims.iter_mut().enumerate() {
@@ -130,10 +129,15 @@ impl Labelled {
                 coordinate.as_ref().map(|coordinate| coordinate.to_companion(dim)).transpose()?,
             );
         }
-        let own_name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let own_name = target.name;
         let single_file = settings.single_file;
         let settings = Settings { single_file: None, ..settings };
         let add = |group: &Group| {
+            if let Some(from) = source.group.as_ref().filter(|_| target.mode != Mode::Reuse) {
+                let mut attrs = from.attrs()?;
+                companions::unlink(&mut attrs);
+                group.update_attrs(|all| *all = attrs)?;
+            }
             let others = axes_in(group, own_name)?;
             let clash = |name: &str| {
                 error!(
@@ -163,7 +167,37 @@ impl Labelled {
                 .save_in(group, own_name, &Settings { dims, attrs, ..settings.clone() })
                 .map(drop)
         };
-        store::update_group(parent, single_file, &add).map(drop)
+        store::create_group_with(target.group, target.mode, single_file, &add).map(drop)
+    }
+}
+
+/// A group that takes a result beside its coordinates.
+struct GroupTarget<'a> {
+    group: &'a Path,
+    /// The name of the result.
+    name: &'a str,
+    /// A store is added to, and a file is written whole.
+    mode: Mode,
+}
+
+impl<'a> GroupTarget<'a> {
+    /// The one that the output `path` stands for, unless the result is to be saved alone.
+    fn of(path: &'a Path, source: &'a InputArray, settings: &Settings) -> Option<Self> {
+        let whole_file = Self { group: path, name: &source.name, mode: settings.mode };
+        let member =
+            |mode| Some(Self { group: path.parent()?, name: path.file_name()?.to_str()?, mode });
+        let parent = path.parent()?;
+        match FileFormat::of_target(path) {
+            _ if parent.extension().is_some_and(|end| end == "zarr") && !is_npy(path) => {
+                member(Mode::Reuse)
+            }
+            // Replacing the file would lose its other variables.
+            _ if FileFormat::of_target(parent) == Some(FileFormat::NetCdf) => member(Mode::New),
+            Some(FileFormat::NetCdf) => Some(whole_file),
+            // Its coordinates georeference it.
+            Some(FileFormat::Tiff) if source.group.is_some() => Some(whole_file),
+            Some(FileFormat::Tiff | FileFormat::Fits) | None => None,
+        }
     }
 }
 

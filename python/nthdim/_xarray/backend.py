@@ -26,7 +26,8 @@ from .arrays import lazily_indexed
 
 # The attributes that say what stored numbers mean.
 _CODES = {"_FillValue", "missing_value"}
-_DECODING = _CODES | {"scale_factor", "add_offset", "_Unsigned", "units", "calendar", "dtype"}
+_FACTORS = {"scale_factor", "add_offset"}
+_DECODING = _CODES | _FACTORS | {"_Unsigned", "units", "calendar", "dtype"}
 _SEEN_AS = "_nthdim"
 
 
@@ -193,6 +194,12 @@ class _Member:
         attrs = numbers.attrs._node.plain_attrs()
         if numbers.dtype.kind == "c" and isinstance(attrs.get("_FillValue"), list):
             attrs["_FillValue"] = complex(*attrs["_FillValue"])
+        factors = {key: attrs[key] for key in _FACTORS & set(attrs)}
+        is_single = values.dtype == np.float32 and numbers.dtype.itemsize <= 2
+        if is_single and factors and all(float(np.float32(x)) == x for x in factors.values()):
+            # xarray knows float32 values by float32 factors, and writes those back to NetCDF.
+            attrs |= {key: np.float32(factor) for key, factor in factors.items()}
+            attrs.pop(_SEEN_AS, None)
         return cls(name, numbers, values, attrs, unpacks)
 
     def undecoded(self) -> xr.Variable:

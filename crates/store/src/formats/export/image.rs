@@ -162,9 +162,16 @@ fn only_variable(group: &Group) -> Result<Stored> {
     let mut arrays = Vec::new();
     let mut labels = Vec::new();
     let mut note = |attrs: Object| {
-        let lists = ["coordinates", "bounds", "climatology", "grid_mapping", "cell_measures"]
-            .iter()
-            .filter_map(|key| attrs.get(*key)?.as_str());
+        let lists = [
+            "coordinates",
+            "bounds",
+            "climatology",
+            "grid_mapping",
+            "cell_measures",
+            "ancillary_variables",
+        ]
+        .iter()
+        .filter_map(|key| attrs.get(*key)?.as_str());
         labels.extend(lists.flat_map(str::split_whitespace).map(String::from));
     };
     note(group.attrs()?);

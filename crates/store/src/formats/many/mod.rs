@@ -57,6 +57,9 @@ pub fn open_many(
     axis: &JoinAxis,
     decode: bool,
 ) -> Result<Member> {
+    if let (None, Some((pattern, variable))) = (variable, files.split_variable()) {
+        return open_many(&pattern, Some(&variable), axis, decode);
+    }
     let label = files.label();
     let paths = files.paths().map_err(|error| error.within(&label))?;
     let variable = variable.unwrap_or_default().trim_matches('/');

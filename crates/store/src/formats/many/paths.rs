@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use nthdim_core::{Result, bail, error};
 
+use crate::FileFormat;
 use crate::backend::url::{self, Url};
 
 /// As in a shell, `*` stops at a slash and leaves hidden files out.
@@ -36,6 +37,19 @@ impl FileSet {
                     .is_ok_and(|rest| rest.to_string_lossy().contains(['*', '?', '[']))
             }
         }
+    }
+
+    /// The pattern of the files and the path within each, if it goes on inside them as `*.nc/tas` does.
+    pub(super) fn split_variable(&self) -> Option<(Self, String)> {
+        let Self::Pattern(pattern) = self else { return None };
+        let files =
+            pattern.ancestors().find(|above| FileFormat::is_read(above) && !above.is_dir())?;
+        let inner = pattern
+            .strip_prefix(files)
+            .ok()?
+            .to_str()
+            .filter(|inner| !inner.is_empty() && !inner.contains('*'))?;
+        Some((Self::Pattern(files.into()), inner.into()))
     }
 
     /// What stands for them in messages.

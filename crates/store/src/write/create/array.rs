@@ -164,17 +164,7 @@ impl<'a> NewArray<'a> {
         }
         let mut settings = self.settings.clone();
         if let BackendKind::Staging(format) = self.place.kind {
-            // The chunks of NetCDF are those that are staged. An image is read in rows.
-            let chosen = settings
-                .chunks
-                .take()
-                .or(chunks.map(Vec::from))
-                .filter(|_| format == FileFormat::NetCdf);
-            settings.chunks =
-                Some(chosen.unwrap_or_else(|| {
-                    definition::chunks_in(format, incoming, &settings).to_vec()
-                }));
-            settings.blocks = None;
+            settings = definition::for_file(format, incoming, chunks, settings);
             if let Some(export) =
                 self.location.as_mut().and_then(|location| location.export.as_mut())
             {

@@ -6,7 +6,7 @@ use nthdim_cpu::to_byte_order;
 use super::meaning::{Meaning, Original, storage_dtype};
 use super::{Incoming, Settings};
 use crate::backend::place::BackendKind;
-use crate::cf::{Conversion, Encoding, attributes};
+use crate::cf::{Conversion, Encoding, SEEN_AS, attributes, seen_as};
 use crate::zarr::chunking;
 use crate::zarr::meta::{self, Cell, Meta};
 use crate::{Access, Compression, FileFormat, Reader, json};
@@ -123,6 +123,30 @@ pub fn chunks_in(format: FileFormat, incoming: Incoming<'_>, settings: &Settings
         incoming.shape,
         storage_dtype(incoming.dtype, Original::of(incoming), settings).size(),
     )
+}
+
+/// The `settings` with which `incoming` is staged for a file of `format`. Any `chunks` take the place of
+/// the [usual ones](chunks_in).
+pub fn for_file(
+    format: FileFormat,
+    incoming: Incoming<'_>,
+    chunks: Option<&[usize]>,
+    mut settings: Settings,
+) -> Settings {
+    // The chunks of NetCDF are those that are staged. An image is read in rows.
+    let chosen =
+        settings.chunks.take().or(chunks.map(Vec::from)).filter(|_| format == FileFormat::NetCdf);
+    settings.chunks =
+        Some(chosen.unwrap_or_else(|| chunks_in(format, incoming, &settings).to_vec()));
+    settings.blocks = None;
+    // In NetCDF the type of the factors is that of the values, which JSON cannot say.
+    if let (DType::F32, Some(packing), Some(stored), Some(attrs)) =
+        (incoming.dtype, &settings.packing, settings.storage_dtype, &mut settings.attrs)
+        && attributes::rescales(packing)
+    {
+        attrs.insert(SEEN_AS.into(), seen_as(DType::F32, ByteOrder::NATIVE, stored));
+    }
+    settings
 }
 
 /// Whoever creates an array by the dtype of its packed numbers goes on to write such numbers.
