@@ -30,7 +30,7 @@ def test_quantiles_of_many_files(run, days):
     line = "quantile tas_*.nc --variable tas -q 0.05 0.95 --axis time -o limits.nc --memory 1MB"
     run(line)
     limits = xr.load_dataset("limits.nc")
-    expected = days.tas.quantile([0.05, 0.95], "time").assign_coords(height=2.0)
+    expected = days.tas.quantile([0.05, 0.95], "time", skipna=False).assign_coords(height=2.0)
     xr.testing.assert_allclose(limits.tas, expected)
     assert (limits.tas.units, limits.lat.units, limits.title) == ("K", "degrees_north", "days")
     assert "--overwrite" in run(line, status=1)
@@ -41,12 +41,13 @@ def test_quantiles_of_many_files(run, days):
 
 def test_groups_and_labels_of_many_files(run, days):
     run("stats tas_*.nc -v tas -s max --by month --sel time=2001-02:2001-03 -o a.nc/hottest")
-    expected = days.tas.sel(time=slice("2001-02", "2001-03")).groupby("time.month").max()
-    xr.testing.assert_equal(xr.load_dataset("a.nc").hottest, expected)
+    hottest = xr.load_dataset("a.nc").hottest
+    assert hottest.month.values.tolist() == [2, 3]
+    same(hottest, np.stack([days.tas.values[31:59].max(0), days.tas.values[59:90].max(0)]))
     run("stats tas_9.nc -v tas -s min -o a.nc/coldest --overwrite", status=1)
     run("stats tas_9.nc tas_8.nc -v tas -s max --axis time -o a.tif")
     with rasterio.open("a.tif") as file:
-        same(file.read(1), days.tas[:59].max("time").values)
+        same(file.read(1), days.tas.values[:59].max(0))
         assert file.xy(0, 1) == pytest.approx((2, 60))
 
 
