@@ -318,3 +318,11 @@ def test_many_percentiles_of_narrow_elements_are_counted(dtype):
         x[::9] = np.nan
     expected = np.nanpercentile(x.astype("f4"), range(101), method="lower")
     assert nd.nanpercentile(x, range(101), method="lower").tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [("i2", 2**15), ("f2", 2**15), ("i8", 3000)])
+def test_argsort_of_a_long_lane_with_thousands_of_values(dtype, limit):
+    x = np.random.default_rng(0).integers(-limit, limit, 1_100_000).astype(dtype)
+    if dtype == "f2":
+        x[::9] = np.nan
+    np.testing.assert_array_equal(nd.argsort(x), np.argsort(x.astype("f4"), stable=True))
