@@ -59,7 +59,9 @@ impl Planner<'_> {
             }
             done = run;
         }
-        Value::concat(&parts, group_axis)
+        // Each part is computed by itself, since it may take all the room.
+        let kept = parts.into_iter().map(|part| Ok(self.keep(&[part])?.swap_remove(0)));
+        Value::concat(&kept.collect::<Result<Vec<_>>>()?, group_axis)
     }
 
     /// The labels in order, as int32 from -1 to the number of groups, and `arrays` in the same order.

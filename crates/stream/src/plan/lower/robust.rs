@@ -1,5 +1,5 @@
-//! Robust statistics of lanes that are too long for memory. Each lane is sorted and spilled once, and the
-//! statistic is then composed from selections and sums of that.
+//! Robust statistics of lanes that are too long for memory. Each lane is spilled once, sorted if the
+//! statistic goes by position, and the statistic is then composed from selections and sums of that.
 
 use nthdim_core::op::{
     Fractions, Func, MoveOp, NanPolicy, Op, OrderOp, OrderStatistic, QuantileMethod, ReduceOp,
@@ -42,8 +42,18 @@ impl Planner<'_> {
         }
         let rows = x.as_rows(op.axes)?;
         let last = last_axis(&rows);
-        let sorted = self.keep(&self.sort_by(&rows, None, last, false)?)?.swap_remove(0);
-        let is_complete = sorted.between(last, len - 1, len)?.is_present()?;
+        let (rows, is_complete) = match op.statistic {
+            RobustStatistic::TrimmedMean(_) | RobustStatistic::Mode => {
+                let sorted = self.keep(&self.sort_by(&rows, None, last, false)?)?.swap_remove(0);
+                let is_complete = sorted.between(last, len - 1, len)?.is_present()?;
+                (sorted, is_complete)
+            }
+            _ => {
+                let is_complete = self.of_rows(Reduction::All, &rows.is_present()?)?;
+                let mut kept = self.keep(&[rows, is_complete])?;
+                (kept.swap_remove(0), kept.swap_remove(0))
+            }
+        };
         if op.nan_policy == NanPolicy::Raise && !self.holds(&is_complete)? {
             bail!(
                 Value,
@@ -56,13 +66,13 @@ impl Planner<'_> {
             |result: Value| if omits { Ok(result) } else { only_where(&is_complete, &result) };
         let results = match op.statistic {
             RobustStatistic::Clipped { clip, readmits } => {
-                self.clipped(&sorted.cast(DType::F64)?, clip, readmits)?
+                self.clipped(&rows.cast(DType::F64)?, clip, readmits)?
             }
-            RobustStatistic::MedianDeviation => vec![of_complete(self.median_deviation(&sorted)?)?],
+            RobustStatistic::MedianDeviation => vec![of_complete(self.median_deviation(&rows)?)?],
             RobustStatistic::TrimmedMean(proportion) => {
-                vec![of_complete(self.trimmed_mean(&sorted, proportion)?)?]
+                vec![of_complete(self.trimmed_mean(&rows, proportion)?)?]
             }
-            RobustStatistic::Mode => self.mode(&sorted, omits)?,
+            RobustStatistic::Mode => self.mode(&rows, omits)?,
             RobustStatistic::TheilSen => unreachable!("it is never rewritten"),
         };
         let as_plain =
@@ -73,7 +83,7 @@ impl Planner<'_> {
     /// A reduction of each row that skips NaN, and keeps the axis.
     fn of_rows(&self, reduction: Reduction, rows: &Value) -> Result<Value> {
         let axes = AxisSet::single(last_axis(rows));
-        let skip_nan = reduction != Reduction::CountNonzero;
+        let skip_nan = !matches!(reduction, Reduction::CountNonzero | Reduction::All);
         self.apply(
             Op::Reduce(ReduceOp { reduction, skip_nan, axes, keepdims: true, dtype: None }),
             &[rows],
