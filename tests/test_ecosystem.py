@@ -9,6 +9,7 @@ import nthdim as nd
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 from nthdim._numpy import _TWINS
 
 X = np.random.default_rng(0).normal(size=(4, 4))
@@ -319,6 +320,29 @@ for work in [
 
 def page(x):
     return ET.fromstring(f"<div>{x._repr_html_()}</div>")
+
+
+@pytest.mark.parametrize("place", [nd.asarray, nd.lazy])
+def test_matplotlib_takes_the_columns_of_a_matrix(place):
+    matrix = np.arange(12.0).reshape(3, 4)
+    axes = Figure().subplots()
+    medians = [line.get_ydata()[0] for line in axes.boxplot(place(matrix))["medians"]]
+    assert medians == [4, 5, 6, 7]
+    assert np.array_equal(axes.hist(place(matrix))[0], axes.hist(matrix)[0])
+
+
+def test_a_bfloat16_tensor_is_an_argument():
+    class Tensor:
+        """Like PyTorch's, it lends its memory but refuses NumPy."""
+
+        dtype = "torch.bfloat16"
+        __dlpack__ = staticmethod(nd.asarray([3, 1, 2], dtype=nd.bfloat16).__dlpack__)
+
+        def __array__(self, dtype=None, copy=None):
+            raise TypeError("unsupported")
+
+    assert nd.sort(Tensor()).tolist() == [1, 2, 3]
+    assert nd.asarray([Tensor(), Tensor()]).dtype == nd.bfloat16
 
 
 def test_a_notebook_shows_a_stored_array_with_its_text_escaped(tmp_path):

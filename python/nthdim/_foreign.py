@@ -179,6 +179,9 @@ def _found(value: Any, depth: int) -> Any:
             value = value.copy().compute_chunk_sizes()
         # As a bare source it has no dims or attributes, like one that is small enough to be loaded.
         return nd.wrap(source(value))
+    if hasattr(value, "__dlpack__") and str(getattr(value, "dtype", "")) == "torch.bfloat16":
+        # PyTorch gives NumPy no array of this dtype.
+        return nd.from_dlpack(value)
     if hasattr(value, "__array__"):
         value = np.asanyarray(value)
         refuse_masked(value)

@@ -234,6 +234,11 @@ impl PyArray {
         Ok(object)
     }
 
+    /// The same as `np.asarray(x)`. By this method matplotlib tells an array from a list of rows.
+    fn to_numpy<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        self.__array__(py, None, None)
+    }
+
     #[pyo3(signature = (dtype=None, copy=None))]
     fn __array__<'py>(
         &self,
