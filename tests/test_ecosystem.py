@@ -26,6 +26,7 @@ CALLS = {
         x, [0.2, 0.9], 0, None, False, "lower", True
     ),
     "sort argsort": lambda f, x: f(x, None, "stable"),
+    "lexsort": lambda f, x: f(x, 0),
     "partition argpartition": lambda f, x: f(x, [0, 1, 2], 0),
     "searchsorted": lambda f, x: f([-1, 0, 1], x, "right"),
     "unique": lambda f, x: f(x // 1, True, True, True),
