@@ -17,7 +17,7 @@ import nthdim as nd
 import numpy as np
 import tensorstore
 import zarr
-from race import Race, run, same
+from race import Race, best_time, duration, run, same
 
 SHAPE = (365, 360, 384)
 PIPELINES = {
@@ -165,8 +165,23 @@ def edits_in(folder: Path) -> Iterator[Race]:
     yield Race(name, lambda: next(turns)(), {"rewriting it": rewrite}, 50, agree, clear)
 
 
+def small_reads_in(folder: Path) -> Iterator[Race]:
+    values = field((64, 1024, 1024))
+    libraries = ["nthdim", next(iter(PIPELINES))]
+    for library in libraries:
+        write(library, folder / library, values)
+    own = {library: reader(library, folder / library) for library in libraries}
+    yield reads("own format: 32 planes in turn", own, [(plane,) for plane in range(32)], 1)
+
+    np.save(path := folder / "rows.npy", values.reshape(-1, 256))
+    mapped = np.load(path, mmap_mode="r")
+    readers = {"nthdim": reader("nthdim", path), "a memory map": lambda key: np.array(mapped[key])}
+    rows = np.random.default_rng(1).permutation(len(mapped))[:1000].tolist()
+    yield reads("1,000 shuffled rows of a .npy", readers, [(row,) for row in rows], 0.2)
+
+
 def races() -> Iterator[Race]:
-    for group in races_in, edits_in:
+    for group in races_in, edits_in, small_reads_in:
         with tempfile.TemporaryDirectory(dir=".") as folder:
             yield from group(Path(folder).resolve())
 
@@ -183,6 +198,32 @@ def sizes() -> None:
         print(f"| {codec} | {ours:.1f} MB | {theirs:.1f} MB | {ours / theirs:.3f} |")
 
 
+def bytes_written() -> int:
+    return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
+
+
+def small_writes() -> None:
+    """Prints what many small appends write, and how long adding to a large group takes."""
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        maps = np.random.default_rng(0).random((2000, 100, 100), "f4")
+        array = nd.create(Path(folder, "maps"), (0, 100, 100), "f4")
+        before = bytes_written()
+        with array.transaction():
+            for one in maps:
+                array.append(one)
+        written = (bytes_written() - before) / maps.nbytes
+        print(f"2,000 appends in a transaction write {written:.2f} times their bytes.")
+
+        group = nd.create_group(Path(folder, "group"))
+        paths = (Path(folder, "group", str(number)) for number in itertools.count())
+        with group.transaction():
+            for path in itertools.islice(paths, 2000):
+                nd.save(path, np.arange(10.0))
+        seconds = best_time(lambda: nd.save(next(paths), np.arange(10.0)), 0.3)
+        print(f"Adding a member to a group of 2,000 takes {duration(seconds)}.")
+
+
 if __name__ == "__main__":
     run(races())
     sizes()
+    small_writes()

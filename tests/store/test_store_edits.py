@@ -1,5 +1,8 @@
 """Indexing, assignment and resizing, against NumPy."""
 
+import sys
+from pathlib import Path
+
 import ml_dtypes
 import nthdim as nd
 import numpy as np
@@ -394,3 +397,23 @@ def test_views_raise_after_edits_that_restore_the_shape(tmp_path, name):
     with pytest.raises(ValueError, match="resized"):
         np.asarray(view)
     same(a[:2], np.int32([2, 3]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("name", ["a.zarr", "a.zip"])
+def test_appends_in_a_transaction_write_each_chunk_about_once(tmp_path, name):
+    def written():
+        return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
+
+    rows = np.random.default_rng(0).random((200, 1000), "f4")
+    a = nd.create(tmp_path / name, (0, 1000), "f4", chunks=(64, 1000))
+    before = written()
+    with a.transaction():
+        for row in rows:
+            a.append(row)
+        with pytest.raises(KeyError), a.transaction():
+            a.append(rows[0])
+            raise KeyError
+        same(a[-3:], rows[-3:])
+    assert written() - before < 1.5 * rows.nbytes
+    same(nd.open(tmp_path / name), rows)

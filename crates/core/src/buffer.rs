@@ -20,6 +20,8 @@ const HUGE_PAGE: usize = 2 << 20;
 const CACHE_LINE: usize = 64;
 const SPARE_BYTES: usize = 512 << 20;
 const SPARE_COUNT: usize = 32;
+/// Streamed work frees a whole batch of slabs at once, and its ceiling bounds what they take.
+const SPARE_COUNT_UNDER_CEILING: usize = 320;
 
 /// Freed mappings, the oldest first. Only ever tried, never waited for, so a `fork` cannot hang on it.
 static SPARE: Mutex<Vec<Pages>> = Mutex::new(Vec::new());
@@ -121,9 +123,9 @@ impl Pages {
             return;
         };
         spare.push(self);
-        while spare.len() > SPARE_COUNT.max(8 * crate::parallel::cores())
-            || total(&spare) > SPARE_BYTES
-        {
+        let is_bounded = CEILING.load(Ordering::Relaxed) > 0;
+        let most = if is_bounded { SPARE_COUNT_UNDER_CEILING } else { SPARE_COUNT };
+        while spare.len() > most.max(8 * crate::parallel::cores()) || total(&spare) > SPARE_BYTES {
             spare.remove(0);
         }
     }

@@ -26,7 +26,9 @@ pub use crate::demand::Demand;
 pub use crate::fold::{Domain, Fold, Partial, TileDemand, TileFolder};
 pub use crate::fused::cast;
 pub use crate::group::Membership;
-pub use crate::order::{BandFilter, Filtered, Ranking, Sieve, last_in_order};
+pub use crate::order::{
+    BandFilter, Filtered, Ranking, Sieve, SieveDesign, Slabs, last_in_order, sieve_lanes,
+};
 
 /// Computes `op` into new arrays. They have no gaps, but elementwise results, decompositions and
 /// transforms may have their axes in any order in memory.

@@ -119,13 +119,13 @@ impl Options {
     }
 
     pub(crate) fn budget(&self) -> usize {
-        static DEFAULT: LazyLock<usize> = LazyLock::new(|| usable_memory() / 2);
-        self.memory.unwrap_or_else(|| *DEFAULT)
+        self.memory.unwrap_or_else(|| *USABLE_MEMORY / 2)
     }
 
     pub(crate) fn resources(&self) -> Resources<'_> {
         Resources {
             budget: self.budget(),
+            machine_memory: *USABLE_MEMORY,
             spill_dir: self.spill_dir.as_deref(),
             progress: self.progress,
             executor: self.executor.as_ref().and_then(Option::as_deref),
@@ -144,6 +144,8 @@ impl Options {
         Ok(())
     }
 }
+
+static USABLE_MEMORY: LazyLock<usize> = LazyLock::new(usable_memory);
 
 /// The least of the machine's memory and the limits on this process: its own, and those of the control
 /// groups that containers and batch systems put it in.

@@ -7,6 +7,7 @@ use fearless_simd::SimdIntElement;
 
 use crate::filter::{histogram, network, sliding};
 use crate::isa::dispatch;
+use crate::sieve::{self, LaneBand, Overflow};
 use crate::{
     Codec, Columns, Encoding, Estimator, KeyRange, Neighbours, Network, Packing, Ranked,
     RowPrefetcher, SearchPlan, Sides, Sifted, SortedLanes, Stencil, StridedLanes, StridedLanesMut,
@@ -122,6 +123,21 @@ kernels! {
     fn scan::sift(
         codec: &Codec<Self>, bits: &[Self], low: Self, high: Self, kept: &mut [Self]
     ) -> Sifted;
+
+    /// Counts `keys` into `band`, copies those between its edges to `kept` and says how many they are.
+    /// `kept` is a cache line longer than `keys`.
+    fn sieve::sift_band(band: &mut LaneBand<Self>, keys: &[Self], kept: &mut [Self]) -> usize;
+
+    /// Sifts each run of `len` keys into its equal share of `bands`, which keep keys in `pool`. `kept`
+    /// is scratch, a cache line longer than a run.
+    fn sieve::sift_lanes(
+        keys: &[Self], len: usize, bands: &mut [LaneBand<Self>], pool: &mut [Self], kept: &mut [Self],
+        overflow: Overflow<'_, Self>
+    );
+
+    /// Adds to `counts` how many of each run of `len` keys lie below each of its equal share of
+    /// `pivots`. A share fills whole cache lines.
+    fn sieve::count_below_pivots(keys: &[Self], len: usize, pivots: &[Self], counts: &mut [u32]);
 
     /// Counts the elements whose key is below `bound`.
     fn scan::count_below(codec: &Codec<Self>, bits: &[Self], bound: Self) -> usize;

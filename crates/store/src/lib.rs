@@ -51,6 +51,7 @@ pub use self::write::staging::{ChunkStager, StagedChunk};
 pub use self::write::writer::{ArrayWriter, WriteGeometry};
 pub use self::zarr::chunking::Compression;
 pub use self::zarr::chunks::with_budget;
+pub use self::zarr::codec::{compress_frame, decompress_frame};
 pub use self::zarr::meta::dtype::parse_dtype;
 pub use self::zarr::text::{Text, TextKind};
 

@@ -13,6 +13,7 @@ use nthdim_store::{Reader, ReaderDescriptor, Stored};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::times;
+use crate::slices::Slices;
 use crate::spill::{self, Spill};
 use crate::{NodeKind, Plan, TileOp, Value};
 
@@ -26,9 +27,12 @@ pub struct Leaf {
     pub(crate) identity: Option<u64>,
     pub(crate) blocks: Blocks,
     pub(crate) elements: Elements,
-    /// The part of the budget that it takes up, for as long as it lives.
+    /// The part of the budget or of the disk that it takes up, for as long as it lives.
     #[serde(skip)]
     pub(crate) reservation: Option<Reservation>,
+    /// The same elements as a view of a larger leaf, which other leaves of its plan are views of too.
+    #[serde(skip)]
+    pub(crate) as_view: Option<Value>,
 }
 
 /// Where the elements of a [`Leaf`] are.
@@ -149,7 +153,7 @@ impl fmt::Debug for Leaf {
 
 impl Leaf {
     pub(crate) fn new(identity: Option<u64>, blocks: Blocks, elements: Elements) -> Self {
-        Self { identity, blocks, elements, reservation: None }
+        Self { identity, blocks, elements, reservation: None, as_view: None }
     }
 
     /// The same leaf, with its elements reached in another way.
@@ -229,13 +233,13 @@ fn checked(reader: Reader, shape: &[usize], stamp: Option<u64>) -> Result<Reader
     Ok(reader.caching(0))
 }
 
-fn identity(of: impl Hash) -> Option<u64> {
+pub(crate) fn identity(of: impl Hash) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     of.hash(&mut hasher);
     Some(hasher.finish())
 }
 
-fn value(identity: Option<u64>, reader: &Reader, elements: Elements) -> Value {
+pub(crate) fn value(identity: Option<u64>, reader: &Reader, elements: Elements) -> Value {
     let output = Output::new(reader.dtype(), reader.view().shape().into());
     TileOp::load(Arc::new(Leaf::new(identity, Blocks::of(reader), elements)), output)
 }
@@ -266,23 +270,35 @@ pub fn opened(reader: Reader) -> Value {
 
 /// Pins every stored array of `plan` to one commit, and checks that it is the one that is meant.
 pub fn pin_all(plan: &mut Plan) -> Result<()> {
-    let mut open = HashMap::<usize, Reader>::new();
-    for step in &mut plan.steps {
-        let NodeKind::Extension(TileOp::Load(leaf)) = &mut step.kind else { continue };
-        let Elements::Closed { stored, stamp } = &leaf.elements else { continue };
-        let known = open.get(&stored.identity());
-        let stays_open = known.is_some() || open.len() < KEPT_OPEN;
-        let reader = known.map_or_else(|| stored.reader(), |other| other.of(stored))?;
-        if stays_open {
-            open.entry(stored.identity()).or_insert_with(|| reader.clone());
+    let mut open = HashMap::<usize, Slices>::new();
+    for stored in plan.steps.iter().filter_map(|step| Some(closed(&step.kind)?.0)) {
+        if let Some(slices) = open.get_mut(&stored.identity()) {
+            slices.add(stored)?;
+        } else if open.len() < KEPT_OPEN {
+            open.insert(stored.identity(), Slices::new(stored)?);
         }
-        let reader = checked(reader, &step.outputs[0].shape, *stamp)?;
+    }
+    open.values_mut().try_for_each(Slices::join)?;
+    for step in &mut plan.steps {
+        let Some((stored, stamp, identity)) = closed(&step.kind) else { continue };
+        let slices = open.get(&stored.identity());
+        let reader = slices.map_or_else(|| stored.reader(), |slices| slices.reader.of(stored))?;
+        let reader = checked(reader, &step.outputs[0].shape, stamp)?;
         let blocks = Blocks::of(&reader);
-        let elements = match stays_open {
-            true => Elements::Open(reader),
-            false => Elements::Closed { stored: stored.clone(), stamp: reader.stamp()? },
+        let as_view = slices.map_or(Ok(None), |slices| slices.view(reader.view()))?;
+        let elements = match slices {
+            Some(_) => Elements::Open(reader),
+            None => Elements::Closed { stored: stored.clone(), stamp: reader.stamp()? },
         };
-        *leaf = Arc::new(Leaf::new(leaf.identity, blocks, elements));
+        let leaf = Leaf { as_view, ..Leaf::new(identity, blocks, elements) };
+        step.kind = NodeKind::Extension(TileOp::Load(Arc::new(leaf)));
     }
     Ok(())
+}
+
+/// The stored array that a step loads, with its stamp and its identity, if that has not been pinned.
+fn closed(kind: &NodeKind) -> Option<(&Stored, Option<u64>, Option<u64>)> {
+    let NodeKind::Extension(TileOp::Load(leaf)) = kind else { return None };
+    let Elements::Closed { stored, stamp } = &leaf.elements else { return None };
+    Some((stored, *stamp, leaf.identity))
 }

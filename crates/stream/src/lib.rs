@@ -16,6 +16,7 @@ pub mod leaf;
 mod plan;
 mod run;
 mod save;
+mod slices;
 mod spill;
 mod tile_op;
 
@@ -44,6 +45,8 @@ type Step = nthdim_graph::Step<TileOp>;
 pub struct Resources<'a> {
     /// The bytes of memory, beside results that are asked for in memory.
     pub budget: usize,
+    /// The bytes of memory that the process could have, which bound the page cache too.
+    pub machine_memory: usize,
     /// The folder for spill files, unless it is the default one.
     pub spill_dir: Option<&'a Path>,
     /// Whether long work shows a progress bar. `None` shows it in a terminal or a notebook.
@@ -54,9 +57,7 @@ pub struct Resources<'a> {
 
 impl Resources<'_> {
     fn limits(&self) -> Limits {
-        /// What a cluster's client keeps has to be sent to it, and from it to each worker.
-        const MOST_SENT: usize = 4 << 20;
-        Limits { budget: self.budget, kept: self.executor.map_or(usize::MAX, |_| MOST_SENT) }
+        Limits { budget: self.budget, is_shared: self.executor.is_some() }
     }
 }
 
@@ -74,7 +75,7 @@ fn carry_out<R>(
     let limits = resources.limits();
     let forecast =
         Forecast::new(plan, limits, |planner, values| finish(planner, values).map(drop))?;
-    let runner = SweepRunner::new(resources, store, forecast.passes);
+    let runner = SweepRunner::new(resources, store, &forecast)?;
     let (planner, values) = Planner::new(plan, limits, &runner)?;
     finish(&planner, &values)
 }

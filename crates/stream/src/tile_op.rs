@@ -5,8 +5,8 @@ use std::sync::Arc;
 use nthdim_core::op::{
     Distinct, MoveOp, Op, OrderOp, OrderStatistic, Output, RandomOp, SelectOp, Side,
 };
-use nthdim_core::{DType, Dense, Rearrange, Region, Result, bail};
-use nthdim_cpu::{Fold, sequence};
+use nthdim_core::{Cut, Cuts, DType, Dense, Grid, Rearrange, Region, Result, bail};
+use nthdim_cpu::{Fold, SieveDesign, sequence};
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
@@ -31,6 +31,8 @@ pub enum TileOp {
     /// A selection from lanes that are sorted along the last axis. The second input counts the
     /// elements that are not missing, and a third gives the ranks or fractions.
     Ranks(OrderStatistic),
+    /// A selection from many lanes that reads its input in slabs, as often as it needs to.
+    LaneSieve(LaneSieve),
     /// A grouped statistic that reads only the rows of the groups that are asked for.
     Groups(Groups),
     /// A step whose results are known only after a whole sweep over its inputs.
@@ -43,6 +45,24 @@ pub struct Segmented {
     pub(crate) op: Op,
     pub(crate) axis: usize,
     pub(crate) len: usize,
+}
+
+/// A selection with a sieve for each lane.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LaneSieve {
+    pub(crate) op: SelectOp,
+    pub(crate) design: SieveDesign,
+    /// The cuts of the slabs. Only those of the axes that are selected along count.
+    pub(crate) cuts: Cuts,
+}
+
+impl LaneSieve {
+    /// The slabs of `region` of the input.
+    pub(crate) fn slabs(&self, region: &Region) -> Grid {
+        let is_cut = |axis: usize| self.op.axes.contains(axis);
+        let cut = |axis| if is_cut(axis) { self.cuts[axis] } else { Cut::every(region[axis].len) };
+        Grid { shape: region.shape(), cuts: (0..region.len()).map(cut).collect() }
+    }
 }
 
 /// The second input, which is sorted within each segment along `axis`, sorted throughout; and a third
@@ -156,6 +176,7 @@ impl TileOp {
             | Self::Merge(_)
             | Self::Probe(_)
             | Self::Ranks(_)
+            | Self::LaneSieve(_)
             | Self::Groups(_)
             | Self::Barrier(_) => bail!(Value, "{self:?} runs only tile by tile"),
         }
@@ -172,6 +193,7 @@ impl nthdim_graph::Extension for TileOp {
             Self::Merge(_) => Some("merge"),
             Self::Probe(probe) => Some(probe.lookup.op(probe.axis).name()),
             Self::Ranks(statistic) => Some(statistic.name()),
+            Self::LaneSieve(sieve) => Some(sieve.op.statistic.name()),
             Self::Groups(groups) => Some(Op::Group(groups.op).name()),
             Self::Barrier(barrier) => barrier.name(),
         }
@@ -215,6 +237,7 @@ pub(crate) enum Rule<'a> {
     Merge(Merge),
     Probe(Probe),
     Ranks(OrderStatistic),
+    LaneSieve(&'a LaneSieve),
     Groups(&'a Groups),
     Barrier(Barrier),
 }
@@ -239,6 +262,7 @@ impl<'a> Rule<'a> {
             &NodeKind::Extension(TileOp::Merge(merge)) => Self::Merge(merge),
             &NodeKind::Extension(TileOp::Probe(probe)) => Self::Probe(probe),
             &NodeKind::Extension(TileOp::Ranks(statistic)) => Self::Ranks(statistic),
+            NodeKind::Extension(TileOp::LaneSieve(sieve)) => Self::LaneSieve(sieve),
             NodeKind::Extension(TileOp::Groups(groups)) => Self::Groups(groups),
             &NodeKind::Extension(TileOp::Barrier(barrier)) => Self::Barrier(barrier),
         }

@@ -30,6 +30,7 @@ pub(crate) use self::select::gathered::by_rows;
 pub(crate) use self::select::labelled::by_label;
 pub use self::select::masked::last_in_order;
 pub use self::select::ranking::Ranking;
+pub use self::select::sieve::lanes::{SieveDesign, Slabs, sieve_lanes};
 pub use self::select::sieve::{BandFilter, Filtered, Sieve};
 use self::select::{LaneStatistic, top_k};
 use self::sort::{argsort, rank};

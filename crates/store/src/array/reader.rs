@@ -66,6 +66,12 @@ impl Reader {
         Ok(Self { view: subset_of(stored, &*self.source, self.zarr())?, ..self.clone() })
     }
 
+    /// The same commit, for another subset of the array.
+    #[must_use]
+    pub fn showing(&self, view: Subset) -> Self {
+        Self { view, ..self.clone() }
+    }
+
     /// The same, keeping at most so many bytes of decoded blocks for later reads.
     #[must_use]
     pub fn caching(self, cache: usize) -> Self {

@@ -92,6 +92,13 @@ impl Subset {
         (picks, order)
     }
 
+    /// The same elements, as a subset of the window of the array that begins at `start`.
+    #[must_use]
+    pub fn counted_from(&self, start: &[usize]) -> Self {
+        let origin = self.origin.iter().zip(start).map(|(origin, start)| origin - start).collect();
+        Self { origin, ..self.clone() }
+    }
+
     /// The array may have been resized since the picks were made.
     fn check(&self, picks: &Picks) -> Result<()> {
         let used = || picks.0.iter().filter(|pick| **pick != Pick::NewAxis);

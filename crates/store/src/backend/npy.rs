@@ -36,22 +36,42 @@ pub struct Npy {
     path: PathBuf,
     /// What a Zarr array keeps in [`EPOCH`]. The file has no room for it.
     epoch: Arc<Mutex<Option<Vec<u8>>>>,
+    /// What the last header meant. Working that out takes longer than a small read does.
+    known: Arc<Mutex<Option<Arc<Description>>>>,
 }
 
 impl Npy {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, epoch: Arc::default() }
+        Self { path, epoch: Arc::default(), known: Arc::default() }
     }
 
     fn contents(&self, file: Arc<File>) -> Result<Contents> {
-        Contents::new(file, hold(&self.epoch).clone())
+        let file_len = file.metadata()?.len();
+        let (header, start) = read_header(&file, file_len)?;
+        let known = hold(&self.known)
+            .clone()
+            .filter(|known| known.header == header && known.start == start);
+        let array = known.map_or_else(|| Description::new(header, start).map(Arc::new), Ok)?;
+        let Description { meta: Meta { dtype, shape, .. }, end, .. } = &*array;
+        if *end > file_len {
+            bail!(Io, "it is truncated: {dtype} of shape {} needs {end} bytes", Tuple(shape));
+        }
+        *hold(&self.known) = Some(array.clone());
+        Ok(Contents { file, epoch: hold(&self.epoch).clone(), array })
     }
 }
 
 struct Contents {
     file: Arc<File>,
-    meta: Meta,
     epoch: Option<Vec<u8>>,
+    array: Arc<Description>,
+}
+
+/// A header, and the Zarr array that it is shown as.
+struct Description {
+    header: Vec<u8>,
+    meta: Meta,
+    document: Arc<Vec<u8>>,
     /// Where the elements lie among the bytes from `start` to `end`.
     layout: Layout,
     start: u64,
@@ -89,27 +109,28 @@ fn parse(header: &str) -> Result<Header> {
     }
 }
 
-impl Contents {
-    fn new(file: Arc<File>, epoch: Option<Vec<u8>>) -> Result<Self> {
-        let file_len = file.metadata()?.len();
-        let read = |at: usize, len: usize| {
-            if len > MAX_HEADER || (at + len) as u64 > file_len {
-                bail!(Io, "its header is truncated, or longer than the limit of 1 MiB");
-            }
-            let mut bytes = vec![0; len];
-            file.read_exact_at(&mut bytes, at as u64)?;
-            Ok(bytes)
-        };
-        // The magic string, two bytes of version, and the length of the header: 2 bytes in version 1.
-        let width = if read(MAGIC.len(), 1)? == [1] { 2 } else { 4 };
-        let (at, len) = (8 + width, super::zip::number(&read(8, width)?, 0, width) as usize);
-        let Header { dtype, order, is_fortran, shape } =
-            parse(&String::from_utf8_lossy(&read(at, len)?))?;
-        let start = (at + len) as u64;
-        let end = start.saturating_add(checked_size(&shape)?.saturating_mul(dtype.size()) as u64);
-        if end > file_len {
-            bail!(Io, "it is truncated: {dtype} of shape {} needs {end} bytes", Tuple(&shape));
+/// The text of the header, and where the elements begin.
+fn read_header(file: &File, file_len: u64) -> Result<(Vec<u8>, u64)> {
+    let read = |at: usize, len: usize| {
+        if len > MAX_HEADER || (at + len) as u64 > file_len {
+            bail!(Io, "its header is truncated, or longer than the limit of 1 MiB");
         }
+        let mut bytes = vec![0; len];
+        file.read_exact_at(&mut bytes, at as u64)?;
+        Ok(bytes)
+    };
+    // The magic string, two bytes of version, and the length of the header: 2 bytes in version 1.
+    let prefix = read(0, 12)?;
+    let width = if prefix[MAGIC.len()] == 1 { 2 } else { 4 };
+    let at = 8 + width;
+    let len = super::zip::number(&prefix, 8, width) as usize;
+    Ok((read(at, len)?, (at + len) as u64))
+}
+
+impl Description {
+    fn new(header: Vec<u8>, start: u64) -> Result<Self> {
+        let Header { dtype, order, is_fortran, shape } = parse(&String::from_utf8_lossy(&header))?;
+        let end = start.saturating_add(checked_size(&shape)?.saturating_mul(dtype.size()) as u64);
         let flipped = |sides: &[usize]| -> Shape {
             if is_fortran { sides.iter().rev().copied().collect() } else { sides.into() }
         };
@@ -121,7 +142,15 @@ impl Contents {
         if order != ByteOrder::NATIVE {
             document["attributes"][SEEN_AS] = seen_as(dtype, order, dtype);
         }
-        Ok(Self { file, meta: Meta::from_v3(document)?, epoch, layout, start, end })
+        let meta = Meta::from_v3(document)?;
+        Ok(Self {
+            header,
+            document: json::document(&meta.document).into(),
+            meta,
+            layout,
+            start,
+            end,
+        })
     }
 }
 
@@ -136,29 +165,31 @@ impl Snapshot for Contents {
 
     fn get(&self, key: &str) -> Result<Option<Blob>> {
         if key == V3 {
-            return Ok(Some(json::document(&self.meta.document).into()));
+            return Ok(Some(Blob::shared(self.array.document.clone())));
         }
         if key == EPOCH {
             return Ok(self.epoch.clone().map(Blob::from));
         }
-        let Some(place) = self.meta.keys.place(key) else { return Ok(None) };
+        let Some(place) = self.array.meta.keys.place(key) else { return Ok(None) };
         let corner: Shape =
-            place.iter().zip(&self.meta.chunk).map(|(at, side)| at * side).collect();
-        let Ok(position) = self.layout.position(&corner) else { return Ok(None) };
-        let (start, len) =
-            (self.start + (position * self.meta.dtype.size()) as u64, self.meta.chain.len);
-        if start + len as u64 <= self.end {
+            place.iter().zip(&self.array.meta.chunk).map(|(at, side)| at * side).collect();
+        let Ok(position) = self.array.layout.position(&corner) else { return Ok(None) };
+        let (start, len) = (
+            self.array.start + (position * self.array.meta.dtype.size()) as u64,
+            self.array.meta.chain.len,
+        );
+        if start + len as u64 <= self.array.end {
             return Ok(Some(Blob::File { file: self.file.clone(), start, len, crc32: None }));
         }
         let mut padded = vec![0; len];
-        self.file.read_exact_at(&mut padded[..(self.end - start) as usize], start)?;
+        self.file.read_exact_at(&mut padded[..(self.array.end - start) as usize], start)?;
         Ok(Some(padded.into()))
     }
 
     fn keys(&self, prefix: &str) -> Result<Vec<String>> {
-        let grid = self.meta.grid();
+        let grid = self.array.meta.grid();
         let chunks =
-            (0..grid.iter().product()).map(|n| self.meta.keys.name("", &unravel(n, &grid)));
+            (0..grid.iter().product()).map(|n| self.array.meta.keys.name("", &unravel(n, &grid)));
         Ok(chunks.chain([V3.into()]).filter(|key| key.starts_with(prefix)).collect())
     }
 }
@@ -221,7 +252,7 @@ impl Writer for NpyWriter {
         let snapshot = &Edited { committed: self, layers: &[changes.edits] };
         let meta =
             Meta::new(Node::read(snapshot, "")?.ok_or_else(|| error!(Value, "it was removed"))?)?;
-        if meta.attributes != self.old.meta.attributes {
+        if meta.attributes != self.old.array.meta.attributes {
             bail!(Value, "a .npy file cannot hold attributes");
         }
         let seen =

@@ -68,6 +68,7 @@ impl Store {
                     layers: RwLock::default(),
                     shown: usize::MAX.into(),
                     touched: Mutex::default(),
+                    held: Mutex::default(),
                     owner: Mutex::default(),
                     writer: self.backend.write()?,
                     identity: self.identity.clone(),
@@ -92,6 +93,8 @@ struct OpenTransaction {
     shown: AtomicUsize,
     /// The prefixes of the arrays and groups that may have been edited.
     touched: Mutex<BTreeSet<String>>,
+    /// The chunks that are held in memory, some of which have since been replaced.
+    held: Mutex<Vec<Weak<Vec<u8>>>>,
     owner: Mutex<Option<Arc<Owner>>>,
     writer: Box<dyn Writer>,
     identity: std::path::PathBuf,
@@ -210,6 +213,29 @@ impl Transaction {
 
     pub(crate) fn stage(&self, key: &str, parts: &[&[u8]]) -> Result<EntryValue> {
         self.layers.open.writer.stage(key, parts)
+    }
+
+    /// As [`Transaction::stage`], for a chunk that the next write is likely to replace. If one can follow
+    /// before the commit, the chunk stays in memory, as long as all such chunks fit in `room` bytes.
+    pub(crate) fn stage_for_now(
+        &self,
+        key: &str,
+        parts: &[&[u8]],
+        room: usize,
+    ) -> Result<EntryValue> {
+        /// The layers of one write by itself.
+        const OWN_DEPTH: usize = 2;
+        let mut held = hold(&self.layers.open.held);
+        held.retain(|chunk| chunk.strong_count() > 0);
+        let taken: usize = held.iter().filter_map(Weak::upgrade).map(|chunk| chunk.len()).sum();
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        if self.layers.depth <= OWN_DEPTH || taken + len > room {
+            drop(held);
+            return self.stage(key, parts);
+        }
+        let chunk = Arc::new(parts.concat());
+        held.push(Arc::downgrade(&chunk));
+        Ok(EntryValue::Held(String::new(), Blob::shared(chunk)))
     }
 
     pub(crate) fn adopt(&self, name: String) -> Result<EntryValue> {

@@ -14,6 +14,7 @@ use crate::backend::folder::STAGING;
 use crate::backend::place::MAX_NESTING;
 use crate::backend::{Changes, Edited, Edits, EntryValue, Snapshot, Writer, is_plain, under};
 use crate::json::{self, Object};
+use crate::zarr::copies::{self, Copies};
 use crate::zarr::meta::{Node, V3};
 
 pub const FIELD: &str = "consolidated_metadata";
@@ -30,20 +31,10 @@ pub fn ancestors(prefix: &str) -> impl Iterator<Item = &str> {
     [0].into_iter().chain(ends).filter(|&end| end < prefix.len()).map(|end| &prefix[..end])
 }
 
-/// A document as it will be, and as it is during the commit.
-struct Versions {
-    last: Object,
-    guarded: Object,
-}
-
-impl Versions {
-    fn new(document: Object) -> Self {
-        Self { last: document.clone(), guarded: document }
-    }
-}
-
-fn copies(group: &mut Object) -> Option<&mut Object> {
-    group.get_mut(FIELD)?.get_mut("metadata")?.as_object_mut()
+/// A document as it will be, and as it is during the commit if that differs.
+struct Versions<T> {
+    last: T,
+    guarded: Option<T>,
 }
 
 /// The document of a member as a group above it holds it. A group's own copies are left out.
@@ -57,15 +48,17 @@ fn copy_of(node: Node) -> Object {
 
 /// A group that holds copies of its members' documents.
 struct Listing {
-    versions: Versions,
+    group: Object,
+    copies: Copies,
+    /// The copies that differ during the commit.
+    guarded: Copies,
     is_changed: bool,
 }
 
 impl Listing {
     /// Reads the group at `prefix`, and catches up with members that came or went behind our back.
     fn read(state: &dyn Snapshot, prefix: &str) -> Result<Option<Self>> {
-        let Some(Node { mut document, .. }) = Node::read(state, prefix)? else { return Ok(None) };
-        let Some(copies) = copies(&mut document) else { return Ok(None) };
+        let Some((group, mut copies)) = copies::read(state, prefix)? else { return Ok(None) };
         let mut present = BTreeSet::new();
         let mut is_changed = false;
         let mut pending = vec![String::new()];
@@ -76,11 +69,11 @@ impl Listing {
                     // A member that cannot be parsed must not stop commits to the others.
                     let node = Node::read(state, &format!("{prefix}{name}/")).ok().flatten();
                     if let Some(node) = node.filter(|node| node.version == 3) {
-                        copies.insert(name.clone(), copy_of(node).into());
+                        copies.insert(name.clone(), json::text(&copy_of(node).into()));
                         is_changed = true;
                     }
                 }
-                let is_group = copies.get(&name).is_some_and(|copy| copy["node_type"] == "group");
+                let is_group = copies.get(&name).is_some_and(|copy| copies::is_group(copy));
                 if is_group && name.matches('/').count() < MAX_NESTING {
                     pending.push(format!("{name}/"));
                 }
@@ -89,26 +82,25 @@ impl Listing {
         }
         is_changed |= copies.keys().any(|name| !present.contains(name));
         copies.retain(|name, _| present.contains(name));
-        Ok(Some(Self { versions: Versions::new(document), is_changed }))
+        Ok(Some(Self { group, copies, guarded: Copies::new(), is_changed }))
     }
 
     /// Lists `member` under `name`, or else takes the name off the list.
-    fn set(&mut self, name: &str, member: Option<&Versions>) {
-        let set = |group: &mut Object, copy: Option<&Object>| match copy {
-            Some(copy) => copies(group)?.insert(name.into(), copy.clone().into()),
-            None => copies(group)?.shift_remove(name),
-        };
-        set(&mut self.versions.last, member.map(|member| &member.last));
-        set(&mut self.versions.guarded, member.map(|member| &member.guarded));
+    fn set(&mut self, name: &str, member: Option<&Versions<Object>>) {
+        let entry = |copy: &Object| (name.to_owned(), json::text(&copy.clone().into()));
+        self.copies.remove(name);
+        self.copies.extend(member.map(|member| entry(&member.last)));
+        self.guarded.extend(member.and_then(|member| member.guarded.as_ref()).map(entry));
         self.is_changed = true;
     }
 
-    /// zarr-python 3.1 loses members unless those of each group are listed side by side.
-    fn sorted(mut self) -> Versions {
-        for document in [&mut self.versions.last, &mut self.versions.guarded] {
-            copies(document).into_iter().for_each(Object::sort_keys);
+    fn documents(&self) -> Versions<Vec<u8>> {
+        let guarded =
+            self.copies.iter().map(|(name, copy)| (name, self.guarded.get(name).unwrap_or(copy)));
+        Versions {
+            last: copies::document(&self.group, self.copies.iter()),
+            guarded: (!self.guarded.is_empty()).then(|| copies::document(&self.group, guarded)),
         }
-        self.versions
     }
 }
 
@@ -119,7 +111,7 @@ pub fn complete(
 ) -> Result<Changes> {
     let needs_guards = writer.commits_in_steps() && edits.len() > 1;
     let state = Edited { committed: writer, layers: std::slice::from_ref(&edits) };
-    let mut documents = BTreeMap::<&str, Versions>::new();
+    let mut documents = BTreeMap::<&str, Versions<Vec<u8>>>::new();
     let mut listings = BTreeMap::<&str, Option<Listing>>::new();
     for prefix in touched.iter().filter(|prefix| under(&edits, prefix).next().is_some()) {
         let is_rewritten = edits.contains_key(&format!("{prefix}{V3}"));
@@ -133,35 +125,34 @@ pub fn complete(
         }
         let member = Node::read(&state, prefix)?.map(|node| {
             let is_guarded = needs_guards && node.is_array;
-            let mut versions = Versions::new(copy_of(node));
-            if is_guarded {
-                versions.guarded.insert(GUARD.into(), json!({"must_understand": true}));
-            }
-            versions
+            let last = copy_of(node);
+            let guard = [(GUARD.to_owned(), json!({"must_understand": true}))];
+            let guarded = is_guarded.then(|| last.clone().into_iter().chain(guard).collect());
+            Versions { last, guarded }
         });
         for group in ancestors(prefix) {
             if let Some(Some(listing)) = listings.get_mut(group) {
                 listing.set(prefix[group.len()..].trim_end_matches('/'), member.as_ref());
             }
         }
-        documents.extend(member.filter(|m| m.guarded != m.last).map(|m| (prefix.as_str(), m)));
+        if let Some(Versions { last, guarded: Some(guarded) }) = &member {
+            let guarded = Some(json::document(guarded));
+            documents.insert(prefix, Versions { last: json::document(last), guarded });
+        }
     }
     for (prefix, listing) in listings {
         let changed = listing.filter(|listing| listing.is_changed);
-        documents.extend(changed.map(|listing| (prefix, listing.sorted())));
+        documents.extend(changed.map(|listing| (prefix, listing.documents())));
     }
 
     let mut guards = BTreeMap::new();
     for (prefix, Versions { last, guarded }) in documents {
         let key = format!("{prefix}{V3}");
-        if guarded != last {
-            guards.insert(key.clone(), json::document(&guarded));
-        }
-        let bytes = json::document(&last);
-        if bytes.len() > json::MAX_DOCUMENT {
+        guards.extend(guarded.map(|guarded| (key.clone(), guarded)));
+        if last.len() > json::MAX_DOCUMENT {
             nthdim_core::bail!(Value, "{key} would be longer than the limit for metadata");
         }
-        edits.insert(key, Some(EntryValue::in_memory(bytes)));
+        edits.insert(key, Some(EntryValue::in_memory(last)));
     }
     // A new group comes first too: paths find their store by climbing through groups.
     for key in touched.iter().filter(|_| needs_guards).map(|prefix| format!("{prefix}{V3}")) {

@@ -4,6 +4,7 @@ pub mod chunking;
 pub mod chunks;
 pub mod codec;
 pub mod consolidate;
+pub mod copies;
 pub mod meta;
 pub mod selection;
 pub mod text;

@@ -173,6 +173,15 @@ impl<'a> Part<'a> {
         self.runs.iter().zip(shape).all(|(run, &len)| run.len == len)
     }
 
+    /// Whether it takes only some of `inside`, along an axis on which `cell` has room for more.
+    pub fn adds_to(&self, inside: &[usize], cell: &[usize]) -> bool {
+        self.runs
+            .iter()
+            .zip(inside)
+            .zip(cell)
+            .any(|((run, &len), &side)| run.len < len && len < side)
+    }
+
     /// Whether it takes more than half of a cell of this shape.
     pub fn covers_most(&self, shape: &[usize]) -> bool {
         2 * self.size() > shape.iter().product()

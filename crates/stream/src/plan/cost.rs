@@ -4,16 +4,17 @@
 //! ones stay resident for the next tile.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use nthdim_core::op::{GroupOp, Input, Op, OrderOp, Output};
-use nthdim_core::{DType, Rearrange, Region, Span};
+use nthdim_core::{DType, Rearrange, Region, Shape, Span};
 use nthdim_cpu::Demand;
 use nthdim_graph::Slot;
 
 use super::groups::{Rows, longest_read};
-use super::{Groups, Needs, TilePlan, times};
+use super::{Groups, Needs, Shared, TilePlan, times};
 use crate::leaf::Blocks;
-use crate::tile_op::{Merge, Probe, Rule};
+use crate::tile_op::{LaneSieve, Merge, Probe, Rule};
 
 /// Of many parts, or many inputs of a concatenation, only so many are measured.
 const MEASURED: usize = 6;
@@ -61,16 +62,35 @@ pub struct Meter<'a> {
     tiles: &'a TilePlan<'a>,
     /// What the evaluator would have remembered by now.
     remembered: HashSet<(usize, Region)>,
+    shared: Rc<Shared<()>>,
 }
 
 impl<'a> Meter<'a> {
     pub fn new(tiles: &'a TilePlan<'a>) -> Self {
-        Self { tiles, remembered: HashSet::new() }
+        Self { tiles, remembered: HashSet::new(), shared: Rc::default() }
+    }
+
+    /// The cost of what these requests, which are about to be measured, have in common.
+    pub fn share(&mut self, requests: impl IntoIterator<Item = (Slot, Region)>) -> Cost {
+        let mut cost = Cost::default();
+        for (slot, region) in self.tiles.shared(requests) {
+            cost.add(self.measure(slot, &region), 1.0);
+            Rc::make_mut(&mut self.shared).insert(slot, region, ());
+        }
+        cost
     }
 
     /// The cost of a region that shares nothing with the others.
-    fn measure_apart(&self, slot: Slot, region: &Region) -> Cost {
-        Self::new(self.tiles).measure(slot, region)
+    pub fn measure_apart(&self, slot: Slot, region: &Region) -> Cost {
+        let mut apart = Self::new(self.tiles);
+        let mut cost = apart.share([(slot, region.clone())]);
+        cost.add(apart.measure(slot, region), 1.0);
+        cost
+    }
+
+    /// The cost of a part of a concatenation, beside what the tile shares.
+    fn measure_joined_part(&self, slot: Slot, region: &Region) -> Cost {
+        Self { shared: self.shared.clone(), ..Self::new(self.tiles) }.measure(slot, region)
     }
 
     fn dtype(&self, slot: Slot) -> DType {
@@ -79,10 +99,12 @@ impl<'a> Meter<'a> {
 
     /// What it takes to have `region` of a result, beside what has been measured so far.
     pub fn measure(&mut self, slot: Slot, region: &Region) -> Cost {
-        if region.size() == 0 {
+        if region.size() == 0 || self.shared.around(slot, region).is_some() {
             return Cost::default();
         } else if let Some(parts) = self.tiles.parts(slot, region) {
-            return self.measure_parts(slot, region, &parts);
+            let is_joined = matches!(self.tiles.rule(slot.step), Rule::Concat { .. });
+            let measure = if is_joined { Self::measure_joined_part } else { Self::measure_apart };
+            return self.measure_parts(slot, region, &parts, measure);
         }
         let mut cost = match self.tiles.rule(slot.step) {
             Rule::Concat { axis } => self.measure_joined(slot, axis, region),
@@ -98,6 +120,7 @@ impl<'a> Meter<'a> {
             | Rule::Merge(_)
             | Rule::Probe(_)
             | Rule::Ranks(_)
+            | Rule::LaneSieve(_)
             | Rule::Groups(_)
             | Rule::Barrier(_) => self.measure_step(slot, self.tiles.needs(slot, region)),
         };
@@ -106,13 +129,19 @@ impl<'a> Meter<'a> {
     }
 
     /// The parts are computed one by one, each in the buffers of the last, and copied together.
-    fn measure_parts(&self, slot: Slot, region: &Region, parts: &[Region]) -> Cost {
+    fn measure_parts(
+        &self,
+        slot: Slot,
+        region: &Region,
+        parts: &[Region],
+        measure: fn(&Self, Slot, &Region) -> Cost,
+    ) -> Cost {
         let measured = parts.iter().step_by(parts.len().div_ceil(MEASURED).max(1));
         let repeats = parts.len() as f64 / measured.len() as f64;
         let size = bytes(region.size(), self.dtype(slot));
         let mut cost = Cost { time: size as f64, ..Cost::default() };
         for part in measured {
-            let own = self.measure_apart(slot, part);
+            let own = measure(self, slot, part);
             cost.add(Cost { memory: 0, ..own }, repeats);
             cost.memory = cost.memory.max(own.memory);
         }
@@ -157,6 +186,7 @@ impl<'a> Meter<'a> {
             Rule::Merge(merge) => self.add_merge(merge, slot, &mut needs, &mut cost),
             Rule::Probe(probe) => self.add_probe(probe, slot, &mut needs, &mut cost),
             Rule::Groups(groups) => self.add_groups(groups, slot, &mut needs, &mut cost),
+            Rule::LaneSieve(sieve) => self.add_sieve(sieve, slot, &mut needs, &mut cost),
             Rule::Op(op) => {
                 let lanes = tiles.accesses(slot.step).first().zip(needs.inputs.first());
                 let lane_len = lanes.map_or(0, |(access, x)| access.lane_len(&x.shape()));
@@ -237,6 +267,36 @@ impl<'a> Meter<'a> {
         cost.time += 2.0 * times::STEP * segments as f64;
     }
 
+    /// The cost of one slab of a sieve, all of whose memory is that of the thread that reads it.
+    pub fn measure_slab(&self, slot: Slot, slab: &Region) -> Cost {
+        let mut cost = self.measure_apart(slot, slab);
+        if !matches!(self.tiles.rule(slot.step), Rule::Load(_)) {
+            // Its rows may have to be made contiguous.
+            cost.hold(bytes(slab.size(), self.dtype(slot)));
+        }
+        Cost { memory: 0, scratch: cost.scratch.saturating_add(cost.memory), ..cost }
+    }
+
+    /// A sieve holds its lanes' room, and reads every slab for each of its passes.
+    fn add_sieve(&self, sieve: &LaneSieve, slot: Slot, needs: &mut Needs, cost: &mut Cost) {
+        let input = self.tiles.pass(slot.step).inputs[0];
+        let region = &needs.inputs[0];
+        let len = sieve.op.axes.count(&region.shape());
+        let grid = sieve.slabs(region);
+        let middle: Shape = grid.counts().iter().map(|count| (count - 1) / 2).collect();
+        let cell = grid.tile_at(&middle);
+        let span =
+            |axis: usize| if sieve.op.axes.contains(axis) { cell[axis] } else { region[axis] };
+        let slab: Region = (0..region.len()).map(span).collect();
+        let slabs = region.size() as f64 / slab.size() as f64;
+        cost.add(self.measure_slab(input, &slab), slabs * sieve.design.reads);
+        cost.time += sieve.design.byte_time() * bytes(region.size(), self.dtype(input)) as f64;
+        // The room is many buffers, and its design leaves a margin for rounding them.
+        cost.memory =
+            cost.memory.saturating_add((region.size() / len).saturating_mul(sieve.design.room));
+        needs.inputs[0][0].len = 0;
+    }
+
     /// A range of groups gathers its rows from each input, and hands those to the kernel.
     fn add_groups(&self, groups: &Groups, slot: Slot, needs: &mut Needs, cost: &mut Cost) {
         let op = groups.op;
@@ -271,7 +331,7 @@ impl<'a> Meter<'a> {
             let memory = self.measure_apart(slot, &first(rows.most)).memory;
             return Cost { memory, ..self.measure_apart(slot, only) };
         }
-        let time = self.measure_parts(slot, &first(rows.len), &reads);
+        let time = self.measure_parts(slot, &first(rows.len), &reads, Self::measure_apart);
         let memory = self.measure_apart(slot, &first(longest_read(grain, row_len))).memory;
         let mut cost = Cost { memory, ..time };
         cost.hold(bytes(row_len * rows.most, self.dtype(slot)));

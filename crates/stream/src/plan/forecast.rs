@@ -10,6 +10,7 @@ use nthdim_graph::{Bytes, LISTED_PASSES};
 
 use super::{Limits, Placement, Planner, Runner, Sink, SinkResult, Sweep};
 use crate::leaf::Elements;
+use crate::tile_op::Rule;
 use crate::{Leaf, Plan, Value};
 
 /// The passes of a plan that is streamed, and what they take. It displays as an account of them.
@@ -22,11 +23,13 @@ pub struct Forecast {
     pub read: f64,
     /// The bytes that are written to spill files.
     pub spilled: usize,
+    /// The most of those at any time.
+    pub on_disk: usize,
     /// The most memory at any time, beside the results.
     pub peak: usize,
     results: usize,
     /// Whether it takes a length that depends on the data to be the most that it can be.
-    is_bound: bool,
+    pub is_bound: bool,
     /// Whether it stops short of passes that depend on the data.
     is_partial: bool,
 }
@@ -70,6 +73,7 @@ impl Runner for Notes {
         forecast.is_bound |= sweep.sinks.iter().any(|sink| !sink.outputs[0].is_known());
         forecast.read += sweep.read;
         forecast.spilled += spilled;
+        forecast.on_disk = forecast.on_disk.max(sweep.on_disk.saturating_add(spilled));
         if sweep.is_pass() {
             forecast.passes += 1;
             if let number @ ..=LISTED_PASSES = forecast.passes {
@@ -112,7 +116,9 @@ fn describe(sweep: &Sweep, spilled: usize) -> String {
     if spilled > 0 {
         line += &format!("; spills {}", Bytes::from(spilled));
     }
-    if sweep.sinks.iter().any(Sink::is_sieve) {
+    let mut rules = sweep.plan.steps.iter().map(|step| Rule::of(&step.kind));
+    let sieves_lanes = rules.any(|rule| matches!(rule, Rule::LaneSieve(_)));
+    if sieves_lanes || sweep.sinks.iter().any(Sink::is_sieve) {
         line += "; is repeated if a rank escapes it";
     }
     line

@@ -59,6 +59,7 @@ pub fn of_pass(tiles: &TilePlan<'_>, pass: &Pass) -> Cuts {
         | Rule::Iota
         | Rule::Probe(_)
         | Rule::Ranks(_)
+        | Rule::LaneSieve(_)
         | Rule::Barrier(_) => {}
     }
     cuts

@@ -14,8 +14,10 @@ mod forecast;
 mod grain;
 mod groups;
 mod lower;
+mod rejoin;
 mod reshape;
 mod schedule;
+mod sharing;
 mod sink;
 mod sweep;
 #[cfg(test)]
@@ -35,6 +37,7 @@ pub use self::forecast::Forecast;
 pub use self::groups::{Groups, Rows};
 pub use self::reshape::reshaped_part;
 use self::schedule::Schedule;
+pub use self::sharing::{Shared, gcd};
 pub use self::sink::{Placement, Sink};
 pub use self::sweep::Sweep;
 pub use self::tiles::{Needs, TilePlan};
@@ -87,8 +90,8 @@ pub struct TargetChunks {
 pub struct Limits {
     /// The bytes that may be taken at once.
     pub budget: usize,
-    /// The most bytes in a result that is kept in memory between sweeps, if it could be spilled.
-    pub kept: usize,
+    /// Whether the workers of a cluster share the tiles.
+    pub is_shared: bool,
 }
 
 /// Computes arrays within a memory budget.
@@ -97,9 +100,11 @@ pub struct Planner<'r> {
     promised: usize,
     /// The budget that tiles are fitted to.
     budget: usize,
-    most_kept: usize,
+    is_shared: bool,
     /// The bytes of the results that are kept in memory between sweeps.
     held: Arc<AtomicUsize>,
+    /// Those of the results that are in spill files.
+    on_disk: Arc<AtomicUsize>,
     runner: &'r dyn Runner,
 }
 
@@ -112,14 +117,27 @@ impl<'r> Planner<'r> {
         let inputs = plan.steps.iter().filter(|step| step.inputs.is_empty());
         let largest = inputs.flat_map(|step| &step.outputs).map(Output::bytes).max().unwrap_or(0);
         let budget = promised.max((largest / FINEST_SHARE).min(ALLOWANCE / 2));
-        let planner =
-            Self { promised, budget, most_kept: limits.kept, held: Arc::default(), runner };
+        let planner = Self {
+            promised,
+            budget,
+            is_shared: limits.is_shared,
+            held: Arc::default(),
+            on_disk: Arc::default(),
+            runner,
+        };
         let values = planner.lower(plan)?;
         Ok((planner, values))
     }
 
     fn held(&self) -> usize {
         self.held.load(Ordering::Relaxed)
+    }
+
+    /// The most bytes in a result that is kept in memory between sweeps, if it could be spilled.
+    fn most_kept(&self) -> usize {
+        /// What a cluster's client keeps has to be sent to it, and from it to each worker.
+        const MOST_SENT: usize = 4 << 20;
+        if self.is_shared { MOST_SENT } else { usize::MAX }
     }
 
     /// What is left of the budget.

@@ -4,7 +4,7 @@ use nthdim_core::op::access::{self, Accesses, AxisAccess, InputAccess};
 use nthdim_core::op::{Input, Op, OrderOp, Output, Results};
 use nthdim_core::shape::AxisSet;
 use nthdim_core::{DType, Region, Shape};
-use nthdim_cpu::Domain;
+use nthdim_cpu::{Domain, Fold};
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
@@ -94,6 +94,11 @@ impl Sink {
 
     pub fn is_sieve(&self) -> bool {
         matches!(self.barrier, Some(Barrier::Sieve { .. }))
+    }
+
+    /// Whether it reduces all of its input to one number.
+    pub fn is_total(&self) -> bool {
+        matches!(self.barrier, Some(Barrier::Fold(Fold::Reduce(_)))) && self.outputs[0].size() == 1
     }
 
     /// Whether it takes this axis of the grid in parts. If not, it needs that whole.

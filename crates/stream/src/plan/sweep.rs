@@ -20,6 +20,8 @@ pub struct Sweep {
     pub sinks: Vec<Sink>,
     /// The bytes that are decoded or read from files, over all tiles.
     pub read: f64,
+    /// The bytes in the spill files of earlier sweeps that are still needed.
+    pub on_disk: usize,
     /// The memory that is taken whatever the number of tiles in hand.
     pub fixed: usize,
     /// The memory for one tile.

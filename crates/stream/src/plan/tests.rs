@@ -17,7 +17,7 @@ use crate::{Leaf, Plan, TileOp, Value};
 /// Twenty years of daily maps, which take 30 GB.
 const CUBE: [usize; 3] = [7300, 720, 1440];
 const CUBE_BYTES: f64 = 7300.0 * 720.0 * 1440.0 * 4.0;
-const GIGABYTE: Limits = Limits { budget: 1_000_000_000, kept: usize::MAX };
+const GIGABYTE: Limits = Limits { budget: 1_000_000_000, is_shared: false };
 
 /// A compressed float32 array in blocks of these sides.
 fn stored(shape: &[usize], block: &[usize]) -> Value {
@@ -96,8 +96,12 @@ fn reductions_of_one_array_share_one_read_in_its_own_blocks() {
 }
 
 #[test]
-fn lanes_that_cut_across_the_blocks_are_spilled_once_and_others_are_not() {
-    let across = forecast(&[median(&maps(), AxisSet::single(0))], GIGABYTE).unwrap();
+fn lanes_that_cut_across_the_blocks_are_sieved_or_else_spilled_once() {
+    let over_time = [median(&maps(), AxisSet::single(0))];
+    let sieved = forecast(&over_time, GIGABYTE).unwrap();
+    assert!(sieved.spilled == 0 && sieved.read < 2.5 * CUBE_BYTES, "{sieved}");
+
+    let across = forecast(&over_time, Limits { budget: 200_000_000, ..GIGABYTE }).unwrap();
     assert_eq!((across.passes, across.spilled as f64), (2, CUBE_BYTES));
 
     let series = stored(&CUBE, &[7300, 10, 10]);

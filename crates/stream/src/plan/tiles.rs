@@ -2,7 +2,7 @@
 
 use nthdim_core::index::Pick;
 use nthdim_core::op::access::{self, Accesses, AxisAccess, InputAccess};
-use nthdim_core::op::{Input, Op, RandomOp};
+use nthdim_core::op::{Input, Op, OrderOp, RandomOp};
 use nthdim_core::{Cut, Cuts, Rearrange, Region, Span};
 use nthdim_graph::{Pass, Slot};
 use smallvec::{SmallVec, smallvec};
@@ -36,6 +36,10 @@ struct StepFacts<'a> {
     /// The cuts along which its first result comes apart with no work repeated.
     grain: Cuts,
     users: usize,
+    /// Whether it, or a step that it needs, is asked for more than once and takes work each time.
+    reaches_shared: bool,
+    /// For a concatenation, the position at which each input ends.
+    ends: Vec<usize>,
 }
 
 /// One input of a concatenation, and the positions that it fills.
@@ -53,14 +57,43 @@ impl<'a> TilePlan<'a> {
             tiles.steps[step].pass = Some(pass);
             tiles.steps[step].accesses = pass_accesses(plan, pass);
             tiles.steps[step].grain = grain::of_pass(&tiles, pass);
+            if let Rule::Concat { axis } = tiles.rule(step) {
+                let end = |end: &mut usize, &input: &Slot| {
+                    *end += plan.output(input).shape[axis];
+                    Some(*end)
+                };
+                tiles.steps[step].ends = pass.inputs.iter().scan(0, end).collect();
+            }
         }
         let used = plan.passes.iter().flat_map(|pass| &pass.inputs).chain(&plan.results);
         used.for_each(|slot| tiles.steps[slot.step].users += 1);
+        for pass in &plan.passes {
+            let step = pass.last();
+            let is_shared =
+                tiles.steps[step].users > 1 && !matches!(tiles.rule(step), Rule::Array(_));
+            tiles.steps[step].reaches_shared =
+                is_shared || pass.inputs.iter().any(|input| tiles.reaches_shared(input.step));
+        }
         tiles
     }
 
     pub fn rule(&self, step: usize) -> Rule<'a> {
         Rule::of(&self.plan.steps[step].kind)
+    }
+
+    /// Whether some array may be read only by the thread that started the work.
+    pub fn is_confined(&self) -> bool {
+        let mut rules = (0..self.steps.len()).map(|step| self.rule(step));
+        rules.any(|rule| matches!(rule, Rule::Load(leaf) if leaf.is_confined()))
+    }
+
+    /// Whether `step` is elementwise and has one user, so that no part of it need outlive its use.
+    pub fn is_passing_map(&self, step: usize) -> bool {
+        matches!(self.rule(step), Rule::Op(Op::Map(_) | Op::Cast(_))) && self.steps[step].users == 1
+    }
+
+    pub fn reaches_shared(&self, step: usize) -> bool {
+        self.steps[step].reaches_shared
     }
 
     /// The pass that ends in `step`.
@@ -110,17 +143,21 @@ impl<'a> TilePlan<'a> {
         self.grain(slot).get(axis).copied().unwrap_or(Cut::every(1))
     }
 
-    fn joined(&self, step: usize, axis: usize) -> impl Iterator<Item = Joined> {
-        self.plan.steps[step].inputs.iter().scan(0, move |end, &input| {
-            let start = std::mem::replace(end, *end + self.shape(input)[axis]);
-            Some(Joined { input, start, end: *end })
+    /// The inputs of a concatenation that `span` reaches over.
+    fn joined(&self, step: usize, span: Span) -> impl Iterator<Item = Joined> {
+        let ends = &self.steps[step].ends;
+        let at = |position: usize| ends.partition_point(|&end| end <= position);
+        (at(span.start)..=at(span.end() - 1)).map(move |index| Joined {
+            input: self.plan.steps[step].inputs[index],
+            start: index.checked_sub(1).map_or(0, |before| ends[before]),
+            end: ends[index],
         })
     }
 
     /// The input of a concatenation that all of `region` comes from, and where it lies in that.
     pub fn joined_part(&self, step: usize, axis: usize, region: &Region) -> (Slot, Region) {
         let span = region[axis];
-        let found = self.joined(step, axis).find(|part| span.start < part.end);
+        let found = self.joined(step, span).next();
         let Joined { input, start, .. } = found.expect("the region is within the result");
         (input, region.with(axis, Span { start: span.start - start, ..span }))
     }
@@ -129,7 +166,7 @@ impl<'a> TilePlan<'a> {
     pub fn parts(&self, slot: Slot, region: &Region) -> Option<Vec<Region>> {
         let parts: Vec<Region> = match self.rule(slot.step) {
             Rule::Concat { axis } => {
-                let joined = self.joined(slot.step, axis);
+                let joined = self.joined(slot.step, region[axis]);
                 let spans = joined.map(|part| region[axis].clipped(part.start, part.end));
                 spans.filter(|span| span.len > 0).map(|span| region.with(axis, span)).collect()
             }
@@ -153,6 +190,7 @@ impl<'a> TilePlan<'a> {
             | Rule::Iota
             | Rule::Draw(_)
             | Rule::Segmented(_)
+            | Rule::LaneSieve(_)
             | Rule::Groups(_)
             | Rule::Barrier(_) => return None,
         };
@@ -188,6 +226,7 @@ impl<'a> TilePlan<'a> {
             | Rule::Whole
             | Rule::Probe(_)
             | Rule::Ranks(_)
+            | Rule::LaneSieve(_)
             | Rule::Barrier(_) => declared(),
         };
         let region = |(access, &input): (&InputAccess, _)| access.region(self.shape(input), &hull);
@@ -237,6 +276,7 @@ pub fn step_accesses(rule: Rule<'_>, inputs: &[Input<'_>], result: &[usize]) -> 
     match rule {
         Rule::Op(op) => op.access(inputs, result),
         Rule::Probe(probe) => probe.lookup.op(probe.axis).access(inputs, result),
+        Rule::LaneSieve(sieve) => Op::Order(OrderOp::Select(sieve.op)).access(inputs, result),
         Rule::Groups(groups) => {
             // The labels are no longer an input.
             let labels = Input { dtype: nthdim_core::DType::I64, shape: &[0] };

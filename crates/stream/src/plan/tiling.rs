@@ -24,6 +24,8 @@ const CACHED_BYTES: f64 = 8e6;
 const SLOWING: f64 = 0.03;
 /// A larger tile has to save this share of the time.
 const WORTH_GROWING: f64 = 0.01;
+/// A grid that reads this many times as much as one huge tile is compared with one of whole lanes.
+const REREADING: f64 = 1.2;
 /// A matrix product is slow on slices of its inner axis that are thinner than this.
 const THINNEST_PRODUCT: usize = 64;
 
@@ -114,15 +116,20 @@ impl<'a> Tiler<'a> {
     /// The cost of one tile.
     pub fn measure(&self, tile: &Region) -> Cost {
         let mut meter = Meter::new(self.tiles);
-        let mut cost = Cost::default();
-        let mut results = self.tiles.plan.results.iter();
+        let accesses = self.sinks.iter().flat_map(|sink| &sink.inputs);
+        let request = |(access, &slot): (&InputAccess, &Slot)| {
+            (slot, access.region(self.tiles.shape(slot), tile))
+        };
+        let requests: Vec<_> = accesses.zip(&self.tiles.plan.results).map(request).collect();
+        let mut cost = meter.share(requests.iter().cloned());
+        let mut requests = requests.iter();
         for sink in self.sinks {
-            let input = |(access, &slot): (&InputAccess, &Slot)| {
-                let region = access.region(self.tiles.shape(slot), tile);
-                cost.add(meter.measure(slot, &region), 1.0);
+            let input = |&(slot, ref region): &(Slot, Region)| {
+                cost.add(meter.measure(slot, region), 1.0);
                 Output::new(self.tiles.plan.output(slot).dtype, region.shape())
             };
-            let inputs: Vec<Output> = sink.inputs.iter().zip(&mut results).map(input).collect();
+            let inputs: Vec<Output> =
+                requests.by_ref().take(sink.inputs.len()).map(input).collect();
             let inputs: Vec<Input<'_>> = inputs.iter().map(Input::from).collect();
             sink.measure(tile, &inputs, self.target, &mut cost);
         }
@@ -212,8 +219,27 @@ impl<'a> Tiler<'a> {
             rungs[inner] = thinnest.min(rungs[inner]);
             found.push(self.search_from(rungs, room));
         }
+        if found[0].cost.read > REREADING * self.measure(&Region::whole(self.domain)).read {
+            found.push(self.search_from(self.with_whole_lanes(), room));
+        }
         let merit = |tiling: &Tiling| (tiling.memory().max(room), tiling.cost.time as u64);
         found.into_iter().min_by_key(merit).expect("there is a first")
+    }
+
+    /// The grain, left uncut along the axes where cutting it repeats much work.
+    fn with_whole_lanes(&self) -> Shape {
+        /// Leaving an axis whole has to save this share of the time.
+        const WORTH_JOINING: f64 = 0.3;
+        let mut best = self.rate(self.natural.clone());
+        for (axis, ladder) in self.ladders.iter().enumerate() {
+            let mut rungs = best.rungs.clone();
+            rungs[axis] = ladder.len() - 1;
+            let whole = self.rate(rungs);
+            if whole.tiling.cost.time < best.tiling.cost.time * (1.0 - WORTH_JOINING) {
+                best = whole;
+            }
+        }
+        best.rungs
     }
 
     fn search_from(&self, rungs: Shape, room: usize) -> Tiling {

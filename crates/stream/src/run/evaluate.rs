@@ -1,6 +1,7 @@
 //! Computes a region of any step of a plan, with the kernels that work on whole arrays.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use nthdim_core::index::{Pick, Picks};
 use nthdim_core::op::{Op, OrderStatistic, RandomOp, Results};
@@ -10,14 +11,18 @@ use nthdim_cpu::{Ranking, sequence};
 use nthdim_graph::Slot;
 use smallvec::{SmallVec, smallvec};
 
-use crate::plan::{Needs, TilePlan, reshaped_part};
+use crate::plan::{Needs, Shared, TilePlan, reshaped_part};
 use crate::tile_op::{Rule, Segmented};
 
 /// Computes the regions that one tile needs.
 pub struct Evaluator<'a> {
     pub tiles: &'a TilePlan<'a>,
+    /// Is told what share of a long step is done.
+    pub advance: &'a (dyn Fn(f64) + Sync),
     /// The results of steps that are asked for more than once.
     remembered: HashMap<(usize, Region), Results<Dense>>,
+    /// The regions that several requests of the tile are parts of.
+    shared: Arc<Shared<Dense>>,
 }
 
 /// The one element of an int64 array.
@@ -28,12 +33,31 @@ pub fn integer(x: &Dense) -> Result<i64> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(tiles: &'a TilePlan<'a>) -> Self {
-        Self { tiles, remembered: HashMap::new() }
+        Self { tiles, advance: &|_| {}, remembered: HashMap::new(), shared: Arc::default() }
+    }
+
+    /// Computes what these requests, which are about to be read, have in common.
+    pub fn share(&mut self, requests: impl IntoIterator<Item = (Slot, Region)>) -> Result<()> {
+        for (slot, region) in self.tiles.shared(requests) {
+            let values = self.read(slot, &region)?;
+            Arc::make_mut(&mut self.shared).insert(slot, region, values);
+        }
+        Ok(())
     }
 
     /// As [`Evaluator::read`], without keeping what it takes on the way.
     pub fn read_apart(&self, slot: Slot, region: &Region) -> Result<Dense> {
-        Self::new(self.tiles).read(slot, region)
+        let mut apart = Self::new(self.tiles);
+        apart.share([(slot, region.clone())])?;
+        apart.read(slot, region)
+    }
+
+    /// One of the parts of a region. What those of a concatenation share has been found already.
+    fn read_part(&self, slot: Slot, region: &Region) -> Result<Dense> {
+        if !matches!(self.tiles.rule(slot.step), Rule::Concat { .. }) {
+            return self.read_apart(slot, region);
+        }
+        Self { shared: self.shared.clone(), ..Self::new(self.tiles) }.read(slot, region)
     }
 
     /// The elements of `region`, in native byte order and with any strides.
@@ -42,11 +66,13 @@ impl<'a> Evaluator<'a> {
         let dtype = tiles.plan.output(slot).dtype;
         if region.size() == 0 {
             return Dense::empty(dtype, &region.shape());
+        } else if let Some((outer, values)) = self.shared.around(slot, region) {
+            return part(values, &region.within(outer));
         } else if let Some(parts) = tiles.parts(slot, region) {
             let mut whole = Dense::empty(dtype, &region.shape())?;
             for each in parts {
                 parallel::check_interrupt()?;
-                place(&mut whole, &each.within(region), &self.read_apart(slot, &each)?)?;
+                place(&mut whole, &each.within(region), &self.read_part(slot, &each)?)?;
             }
             return Ok(whole);
         } else if let Rule::Concat { axis } = tiles.rule(slot.step) {
@@ -62,6 +88,26 @@ impl<'a> Evaluator<'a> {
         let result = part(&results[slot.index], &region.within(&needs.hull));
         self.remembered.extend(key.map(|key| (key, results)));
         result
+    }
+
+    /// Reads what `region` of an elementwise step needs, and returns what computes any part of it.
+    pub fn in_parts(
+        &mut self,
+        slot: Slot,
+        region: &Region,
+    ) -> Result<impl Fn(&Region) -> Result<Dense> + Sync + use<'a>> {
+        let tiles = self.tiles;
+        let needs = tiles.needs(slot, region);
+        let inputs = self.inputs(slot.step, &needs)?;
+        Ok(move |region: &Region| {
+            let wanted = tiles.needs(slot, region).inputs;
+            let parts = inputs.iter().zip(&needs.inputs).zip(wanted);
+            let parts = parts.map(|((x, whole), wanted)| part(x, &wanted.within(whole)));
+            Ok(tiles
+                .plan
+                .run_pass(tiles.pass(slot.step), parts.collect::<Result<_>>()?)?
+                .swap_remove(0))
+        })
     }
 
     /// The regions of all the inputs of `step`.
@@ -102,6 +148,7 @@ impl<'a> Evaluator<'a> {
             Rule::Merge(merge) => return self.merge(merge, &pass.inputs, needs),
             Rule::Probe(probe) => self.probe(probe, &pass.inputs, needs).map_err(named)?,
             Rule::Ranks(statistic) => self.ranks(statistic, slot, needs).map_err(named)?,
+            Rule::LaneSieve(sieve) => self.sieve_lanes(sieve, slot, needs).map_err(named)?,
             Rule::Groups(groups) => self.groups(groups, &pass.inputs, needs).map_err(named)?,
             Rule::Concat { .. } => unreachable!("it is read from its inputs"),
             Rule::Barrier(_) => unreachable!("it is kept before it is read"),

@@ -3,6 +3,7 @@
 mod cluster;
 mod evaluate;
 mod groups;
+mod lanes;
 mod merge;
 mod probe;
 mod progress;
@@ -10,6 +11,7 @@ mod sinks;
 mod work;
 mod worker;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nthdim_core::op::Results;
@@ -23,15 +25,17 @@ pub use self::sinks::StoreTarget;
 use self::sinks::{Collector, FoldSink, MemorySink, SieveSink, SpillSink, StoreSink, in_memory};
 use self::work::Work;
 pub use self::worker::run_task;
-use crate::plan::{Placement, Runner, Sink, SinkResult, Sweep, TilePlan};
-use crate::spill::{self, Writer};
-use crate::tile_op::{Barrier, Rule};
+use crate::plan::{Forecast, Placement, Runner, Sink, SinkResult, Sweep, TilePlan};
+use crate::spill::{self, DiskRoom, Writer};
+use crate::tile_op::Barrier;
 use crate::{Leaf, Resources};
 
 /// Runs the sweeps of one computation.
 pub struct SweepRunner<'a> {
     resources: Resources<'a>,
     store: Option<StoreTarget<'a>>,
+    /// The room for spill files, if any are foreseen.
+    disk: Option<Arc<DiskRoom>>,
     progress: Progress,
 }
 
@@ -50,10 +54,22 @@ fn assembled_array(sink: &Sink) -> Result<Option<Dense>> {
     (is_in_memory && is_copied).then(|| Dense::empty(output.dtype, &output.shape)).transpose()
 }
 
+fn disk_room(resources: Resources<'_>, most: usize, is_certain: bool) -> Result<Arc<DiskRoom>> {
+    let folder = resources.spill_dir.map_or_else(spill::default_folder, |dir| Ok(dir.into()))?;
+    DiskRoom::new(folder, most, is_certain, resources.machine_memory).map(Arc::new)
+}
+
 impl<'a> SweepRunner<'a> {
-    /// For a computation that is foreseen to take so many passes.
-    pub fn new(resources: Resources<'a>, store: Option<StoreTarget<'a>>, passes: usize) -> Self {
-        Self { resources, store, progress: Progress::new(resources.progress, passes) }
+    /// For a computation with this forecast. It fails if the disk is too small for that.
+    pub fn new(
+        resources: Resources<'a>,
+        store: Option<StoreTarget<'a>>,
+        forecast: &Forecast,
+    ) -> Result<Self> {
+        let disk = (forecast.on_disk > 0)
+            .then(|| disk_room(resources, forecast.on_disk, !forecast.is_bound));
+        let progress = Progress::new(resources.progress, forecast.passes);
+        Ok(Self { resources, store, disk: disk.transpose()?, progress })
     }
 
     /// The executor, if there is one whose workers can reach all that `sweep` reads and writes.
@@ -66,13 +82,13 @@ impl<'a> SweepRunner<'a> {
     }
 
     fn spill_writer(&self) -> Result<Writer> {
-        let folder =
-            self.resources.spill_dir.map_or_else(spill::default_folder, |dir| Ok(dir.into()))?;
-        if self.resources.executor.is_some() {
-            Writer::shared(&folder)
-        } else {
-            Ok(Writer::unnamed(folder))
-        }
+        // A forecast stops short of passes that depend on the data.
+        let disk = self.disk.clone().map_or_else(|| disk_room(self.resources, 0, false), Ok)?;
+        let writer = match self.resources.executor {
+            Some(_) => Writer::shared(&disk.folder)?,
+            None => Writer::unnamed(disk.folder.clone()),
+        };
+        Ok(writer.within(disk))
     }
 
     /// What makes the results of the sink with this index, unless its tiles are copied to an array.
@@ -108,15 +124,20 @@ impl<'a> SweepRunner<'a> {
         let done = AtomicUsize::new(0);
         let progress = &self.progress;
         let task = |turn: usize| {
-            work.compute(turn, sinks.iter().map(|sink| (sink.index, &*sink.collector as _)))?;
+            let advance = |share: f64| {
+                progress.advance((done.load(Ordering::Relaxed) as f64 + share) / count as f64);
+            };
+            work.compute(
+                turn,
+                &advance,
+                sinks.iter().map(|sink| (sink.index, &*sink.collector as _)),
+            )?;
             progress.advance((done.fetch_add(1, Ordering::Relaxed) + 1) as f64 / count as f64);
             Ok(())
         };
-        let mut rules = work.sweep.plan.steps.iter().map(|step| Rule::of(&step.kind));
-        let is_confined = rules.any(|rule| matches!(rule, Rule::Load(leaf) if leaf.is_confined()));
         let concurrency = work.sweep.concurrency(parallel::threads());
         parallel::with_threads(concurrency.tiles * concurrency.threads_each, || {
-            if concurrency.tiles > 1 && !is_confined {
+            if concurrency.tiles > 1 && !work.tiles.is_confined() {
                 return parallel::for_each(0..count, task);
             }
             (0..count).try_for_each(|turn| parallel::check_interrupt().and_then(|()| task(turn)))

@@ -1,20 +1,20 @@
 //! Computing the tiles of a sweep, wherever that happens.
 
 use nthdim_core::op::Output;
-use nthdim_core::op::access::InputAccess;
 use nthdim_core::{Region, Result, Shape, unravel};
 use nthdim_cpu::Ranking;
 use nthdim_graph::Slot;
+use smallvec::SmallVec;
 
 use super::evaluate::Evaluator;
 use super::sinks::{Tile, TileConsumer};
-use crate::plan::{Sink, Sweep, TilePlan};
+use crate::plan::{Sink, Sweep, TilePlan, gcd};
 use crate::tile_op::Barrier;
 
 /// A sweep that is ready to have its tiles computed.
 pub struct Work<'a> {
     pub sweep: &'a Sweep,
-    tiles: &'a TilePlan<'a>,
+    pub tiles: &'a TilePlan<'a>,
     /// The inputs of each sink.
     inputs: Vec<&'a [Slot]>,
     /// The number of tiles along each axis.
@@ -26,11 +26,8 @@ pub struct Work<'a> {
 /// A step between the indices of `count` tiles that visits them all, and spreads any run of them
 /// evenly over the rest. Steps of the golden ratio spread best.
 fn golden_step(count: usize) -> usize {
-    fn is_coprime(a: usize, b: usize) -> bool {
-        if b == 0 { a == 1 } else { is_coprime(b, a % b) }
-    }
     let near = (count as f64 * 0.618_034).round() as usize;
-    (near..count).find(|&step| is_coprime(step, count)).unwrap_or(1)
+    (near..count).find(|&step| gcd(step, count) == 1).unwrap_or(1)
 }
 
 impl<'a> Work<'a> {
@@ -63,21 +60,32 @@ impl<'a> Work<'a> {
     }
 
     /// Computes the tile whose turn this is for each consumer, which goes with the index of its sink.
+    /// A tile that takes long tells `advance` what share of it is done.
     pub fn compute<'t>(
         &self,
         turn: usize,
-        mut consumers: impl Iterator<Item = (usize, &'t dyn TileConsumer)>,
+        advance: &(dyn Fn(f64) + Sync),
+        consumers: impl Iterator<Item = (usize, &'t dyn TileConsumer)>,
     ) -> Result<()> {
         let count: usize = self.counts.iter().product();
         let index = (turn as u128 * self.step as u128 % count as u128) as usize;
         let place = unravel(index, &self.counts);
         let tile = Tile { turn, region: self.sweep.grid.tile_at(&place), place };
+        let consumers: SmallVec<[_; 4]> = consumers.collect();
+        let requests = |index: usize| {
+            let inputs = self.sweep.sinks[index].inputs.iter().zip(self.inputs[index]);
+            inputs
+                .map(|(access, &slot)| (slot, access.region(self.tiles.shape(slot), &tile.region)))
+        };
         let mut evaluator = Evaluator::new(self.tiles);
-        consumers.try_for_each(|(index, consumer)| {
-            let input = |(access, &slot): (&InputAccess, _)| {
-                evaluator.read(slot, &access.region(self.tiles.shape(slot), &tile.region))
-            };
-            let inputs = self.sweep.sinks[index].inputs.iter().zip(self.inputs[index]).map(input);
+        evaluator.advance = advance;
+        evaluator.share(consumers.iter().flat_map(|&(index, _)| requests(index)))?;
+        consumers.iter().try_for_each(|&(index, consumer)| {
+            let slot = self.inputs[index][0];
+            if self.sweep.sinks[index].is_total() && self.tiles.is_passing_map(slot.step) {
+                return consumer.take_in_parts(&tile, &evaluator.in_parts(slot, &tile.region)?);
+            }
+            let inputs = requests(index).map(|(slot, region)| evaluator.read(slot, &region));
             consumer.take(&tile, &inputs.collect::<Result<Vec<_>>>()?)
         })
     }

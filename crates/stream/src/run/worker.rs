@@ -67,7 +67,7 @@ fn replies(job: ClusterJob, task: usize) -> Result<Vec<Vec<Reply>>> {
     }
     for turn in turns {
         let indices = instructions.iter().map(|&(index, _)| index);
-        work.compute(turn, indices.zip(sinks.iter().map(|sink| &**sink as _)))?;
+        work.compute(turn, &|_| {}, indices.zip(sinks.iter().map(|sink| &**sink as _)))?;
     }
     Ok(sinks.iter_mut().map(|sink| sink.replies()).collect())
 }
@@ -82,8 +82,9 @@ fn worker_sink<'a>(
 ) -> Result<Box<dyn WorkerSink + 'a>> {
     Ok(match instruction {
         Instruction::Fold(fold) => Box::new(FoldSink::new(sink, fold, input, first_turn)),
-        Instruction::Spill { folder, order } => {
-            Box::new(SpillSink::new(sink, &sweep.grid, order, Writer::joining(folder)?))
+        Instruction::Spill { folder, order, is_compressed } => {
+            let writer = Writer::joining(folder)?.compressing(*is_compressed);
+            Box::new(SpillSink::new(sink, &sweep.grid, order, writer))
         }
         Instruction::SendTiles => replying(move |tile, inputs| {
             let (results, region) = kept_part(sink, tile, inputs)?;

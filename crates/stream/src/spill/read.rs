@@ -10,7 +10,7 @@ use nthdim_core::{DType, Dense, Error, Layout, Region, Result, Shape, Span, para
 use serde::{Deserialize, Serialize};
 
 use super::shared::SharedFolder;
-use super::{LEAST_READ, LONGEST_CALL, Piece, SpillFile, blame};
+use super::{LEAST_READ, LONGEST_CALL, Piece, SpillFile, blame, frames};
 
 /// Elements are moved to their places while so many bytes of them are still in the cache.
 const MOST_READ: usize = 256 << 10;
@@ -19,8 +19,7 @@ const MOST_READ: usize = 256 << 10;
 struct PieceReader<'a> {
     dtype: DType,
     file: &'a File,
-    /// Where the piece begins in the file.
-    offset: u64,
+    piece: &'a Piece,
     slab: &'a mut [u8],
     scratch: &'a mut Vec<u8>,
 }
@@ -135,8 +134,7 @@ impl Spill {
                 SpillFile::Named(path) => File::open(path).map_err(blame(path))?.into(),
                 SpillFile::Unnamed(file) => file.clone(),
             };
-            PieceReader { dtype: self.dtype, file, offset: piece.offset, slab, scratch }
-                .copy(&from, &to)?;
+            PieceReader { dtype: self.dtype, file, piece, slab, scratch }.copy(&from, &to)?;
         }
         Ok(())
     }
@@ -148,14 +146,21 @@ impl PieceReader<'_> {
         let size = self.dtype.size();
         let span = from.span();
         let covered = span.len() * size;
-        let at = self.offset + (span.start * size) as u64;
+        let Piece { offset, is_compressed, ref shape, .. } = *self.piece;
+        let start = span.start * size;
         let read = |bytes: &mut [u8]| {
-            let read = self.file.read_exact_at(bytes, at);
-            read.map_err(|cause| Error::from(cause).within("reading a spill file"))
+            let read = if is_compressed {
+                let len = shape.iter().product::<usize>() * size;
+                frames::read(self.file, offset, len, start, bytes)
+            } else {
+                self.file.read_exact_at(bytes, offset + start as u64).map_err(Error::from)
+            };
+            read.map_err(|error| error.within("reading a spill file"))
         };
+        let least = if is_compressed { frames::FRAME } else { LEAST_READ };
         if from.is_contiguous() && to.is_contiguous() && covered <= LONGEST_CALL {
             return read(&mut self.slab[to.offset() * size..][..covered]);
-        } else if covered <= LEAST_READ || (covered <= MOST_READ && span.len() <= 2 * from.size()) {
+        } else if covered <= least || (covered <= MOST_READ && span.len() <= 2 * from.size()) {
             self.scratch.resize(self.scratch.len().max(covered), 0);
             read(&mut self.scratch[..covered])?;
             let from = Layout::spanning(from.shape(), from.strides())?;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use nthdim_core::{Dense, Result, bail, parallel};
 
 use super::shared::SharedFolder;
-use super::{LONGEST_CALL, Piece, SpillFile, blame};
+use super::{DiskRoom, LONGEST_CALL, Piece, SpillFile, blame, frames};
 use crate::hold;
 
 /// A file that is being appended to.
@@ -23,6 +23,9 @@ struct OpenFile {
 pub struct Writer {
     pub folder: PathBuf,
     is_named: bool,
+    pub is_compressed: bool,
+    /// What is told of each piece, unless another process keeps track of the disk.
+    room: Option<Arc<DiskRoom>>,
     /// What removes the folder in the end, unless another process does.
     pub owner: Option<Arc<SharedFolder>>,
     idle: Mutex<Vec<OpenFile>>,
@@ -30,18 +33,21 @@ pub struct Writer {
 
 impl Writer {
     pub fn unnamed(folder: PathBuf) -> Self {
-        Self { folder, is_named: false, owner: None, idle: Mutex::default() }
+        Self {
+            folder,
+            is_named: false,
+            is_compressed: false,
+            room: None,
+            owner: None,
+            idle: Mutex::default(),
+        }
     }
 
     /// For a folder of its own in `parent`, which other processes can write to as well.
     pub fn shared(parent: &Path) -> Result<Self> {
         let owner = Arc::new(SharedFolder::new(parent).map_err(blame(parent))?);
-        Ok(Self {
-            folder: owner.path.clone(),
-            is_named: true,
-            owner: Some(owner),
-            idle: Mutex::default(),
-        })
+        let plain = Self::unnamed(owner.path.clone());
+        Ok(Self { is_named: true, owner: Some(owner), ..plain })
     }
 
     /// For the folder of another process's [`Writer::shared`].
@@ -54,6 +60,15 @@ impl Writer {
             );
         }
         Ok(Self { is_named: true, ..Self::unnamed(folder.into()) })
+    }
+
+    pub fn compressing(self, is_compressed: bool) -> Self {
+        Self { is_compressed, ..self }
+    }
+
+    /// The same, writing as `room` says and failing once that proves too small.
+    pub fn within(self, room: Arc<DiskRoom>) -> Self {
+        Self { is_compressed: room.is_compressed, room: Some(room), ..self }
     }
 
     fn create(&self) -> std::io::Result<OpenFile> {
@@ -79,13 +94,25 @@ impl Writer {
             &ordered.cells::<u8>()[ordered.layout().offset() * size..][..tile.size() * size];
         let idle = hold(&self.idle).pop();
         let mut open = idle.map_or_else(|| self.create(), Ok).map_err(blame(&self.folder))?;
-        let piece = Piece { file: open.file.clone(), offset: open.len, shape: tile.shape().into() };
-        for bytes in bytes.chunks(LONGEST_CALL) {
-            parallel::check_interrupt()?;
-            open.handle.write_all_at(bytes, open.len).map_err(blame(&self.folder))?;
-            open.len += bytes.len() as u64;
-        }
+        let start = open.len;
+        let offset = if self.is_compressed {
+            let index = frames::write(&open.handle, &mut open.len, bytes, size);
+            index.map_err(|error| {
+                error.within(format_args!("spilling to {}", self.folder.display()))
+            })?
+        } else {
+            for bytes in bytes.chunks(LONGEST_CALL) {
+                parallel::check_interrupt()?;
+                open.handle.write_all_at(bytes, open.len).map_err(blame(&self.folder))?;
+                open.len += bytes.len() as u64;
+            }
+            start
+        };
+        self.room
+            .iter()
+            .try_for_each(|room| room.note(bytes.len(), (open.len - start) as usize))?;
+        let file = open.file.clone();
         hold(&self.idle).push(open);
-        Ok(piece)
+        Ok(Piece { file, offset, is_compressed: self.is_compressed, shape: tile.shape().into() })
     }
 }

@@ -8,8 +8,8 @@ use super::group::group_document;
 use crate::Transaction;
 use crate::backend::place::{BackendKind, Place};
 use crate::backend::{Snapshot, sync_parent, unfinished};
-use crate::zarr::consolidate;
 use crate::zarr::meta::{self, EPOCH, Node, V2_ARRAY, V2_ATTRIBUTES, V3};
+use crate::zarr::{consolidate, copies};
 
 /// The keys that make up the array at `prefix`, and whether there are others.
 pub(super) fn parts(
@@ -31,7 +31,7 @@ pub(super) fn parts(
 pub(crate) fn make_way(transaction: &Transaction, place: &Place, old: Option<&Node>) -> Result<()> {
     let (state, prefix) = (transaction.state(), &place.prefix);
     for group in consolidate::ancestors(prefix) {
-        match Node::read(state, group)? {
+        match copies::read_without(state, group)? {
             Some(node) if node.is_array => bail!(Value, "it lies inside an array"),
             Some(node) => meta::check_writable(node.version)?,
             // The root of a zip that wraps its contents in a folder is no group.

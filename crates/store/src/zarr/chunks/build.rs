@@ -19,6 +19,8 @@ pub(super) struct Estimate {
     pub blocks: usize,
     /// The bytes in the finished chunk.
     pub bytes: usize,
+    /// If a later write is likely to replace it, the memory that such chunks may take meanwhile.
+    pub room_to_wait: Option<usize>,
 }
 
 impl Chunks<'_> {
@@ -71,6 +73,9 @@ impl Chunks<'_> {
         let [before, after] = frame.as_ref().map_or([&[][..]; 2], |[a, b]| [a, b]);
         let blocks = pieces.iter().map(|(bytes, _)| &bytes[..]);
         let parts: Vec<_> = [before].into_iter().chain(blocks).chain([after]).collect();
-        transaction.stage(key, &parts).map(Some)
+        Ok(Some(match estimate.room_to_wait {
+            Some(room) => transaction.stage_for_now(key, &parts, room)?,
+            None => transaction.stage(key, &parts)?,
+        }))
     }
 }

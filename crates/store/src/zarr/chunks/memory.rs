@@ -38,6 +38,13 @@ pub fn budget() -> usize {
     BUDGET.get()
 }
 
+/// The memory for chunks that wait in a transaction for further appends.
+pub(super) fn room_to_wait() -> usize {
+    const SHARE: usize = 16;
+    const MOST: usize = 256 << 20;
+    (BUDGET.get() / SHARE).clamp(ALWAYS_ALLOWED / 2, MOST)
+}
+
 fn megabytes(bytes: usize) -> usize {
     bytes.div_ceil(1_000_000)
 }

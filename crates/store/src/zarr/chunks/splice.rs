@@ -136,7 +136,8 @@ impl Chunks<'_> {
             }
         }
         let sources = chunks.values().flatten().map(|chunk| chunk.blob.len());
-        let estimate = Estimate { blocks: self.blocks_in_chunk(), bytes: sources.sum() };
+        let estimate =
+            Estimate { blocks: self.blocks_in_chunk(), bytes: sources.sum(), room_to_wait: None };
         self.build(transaction, &self.key(place), estimate, &|block, target| {
             let inner = unravel(block, &grid);
             // Blocks are counted along the whole axis here, not within their chunk.

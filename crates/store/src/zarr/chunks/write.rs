@@ -41,11 +41,12 @@ impl Chunks<'_> {
         let (chunks, grid) = (selection.whole().split(self.meta, Level::Chunks), self.meta.grid());
         let edits = Mutex::new(Vec::new());
         memory::check_records(chunks.len())?;
+        let room = memory::room_to_wait();
         self.for_each_chunk(chunks.len(), |nth| {
             let (chunk, part) = chunks.get(nth);
             let place = unravel(chunk, &grid);
             let key = self.key(&place);
-            let value = self.write_chunk(transaction, &key, &place, &part, values)?;
+            let value = self.write_chunk(transaction, &key, &place, &part, values, room)?;
             if value.is_some() || self.snapshot.get(&key)?.is_some() {
                 hold(&edits).push((key, value));
             }
@@ -62,6 +63,7 @@ impl Chunks<'_> {
         place: &[usize],
         part: &Part<'_>,
         values: &Dense,
+        room_to_wait: usize,
     ) -> Result<Option<EntryValue>> {
         let (meta, grid) = (self.meta, self.meta.block_grid());
         let inside = within(&meta.shape, &meta.chunk, place);
@@ -70,8 +72,12 @@ impl Chunks<'_> {
         let touched: HashMap<usize, Part<'_>> =
             (0..blocks.len()).map(|nth| blocks.get(nth)).collect();
         let copied = old.as_ref().map_or(0, |old| old.blob.len());
-        let estimate =
-            Estimate { blocks: touched.len(), bytes: self.encoded_bound(touched.len()) + copied };
+        let is_growing = old.is_some() && part.adds_to(&inside, &meta.chunk);
+        let estimate = Estimate {
+            blocks: touched.len(),
+            bytes: self.encoded_bound(touched.len()) + copied,
+            room_to_wait: is_growing.then_some(room_to_wait),
+        };
         self.build(transaction, key, estimate, &|block, target| {
             let Some(part) = touched.get(&block) else {
                 return old.as_ref().map_or(Ok(()), |old| old.copy(block, target));

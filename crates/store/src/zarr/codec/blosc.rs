@@ -120,6 +120,14 @@ impl Blosc {
     }
 }
 
+/// Appends a frame of `bytes`, whose elements have this size, for a file that is soon read back.
+pub fn compress_frame(bytes: &[u8], size: usize, target: &mut Vec<u8>) -> Result<()> {
+    let mut frame = Scratch::with_capacity(bytes.len() + SLACK)?;
+    Blosc::parse(&Object::new(), size)?.encode(bytes, &mut frame)?;
+    target.extend_from_slice(&frame);
+    Ok(())
+}
+
 fn word(bytes: &[u8], at: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
 }

@@ -21,7 +21,7 @@ mod step;
 use nthdim_core::{Error, Result, error};
 use serde_json::Value;
 
-pub use self::blosc::Blosc;
+pub use self::blosc::{Blosc, compress_frame, decode_into as decompress_frame};
 pub use self::chain::{Chain, OTHER_CODEC_COST};
 pub use self::checksum::Checksum;
 pub use self::compress::{Compressor, drain};

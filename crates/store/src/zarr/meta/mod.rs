@@ -57,7 +57,7 @@ pub fn read_bytes(snapshot: &dyn Snapshot, key: &str) -> Result<Option<Vec<u8>>>
 pub struct Documents {
     /// [`V3`], [`V2_ARRAY`] or [`V2_GROUP`].
     pub name: &'static str,
-    main: Vec<u8>,
+    pub(super) main: Vec<u8>,
     v2_attributes: Option<Vec<u8>>,
 }
 

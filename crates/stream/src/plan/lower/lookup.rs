@@ -15,6 +15,8 @@ use crate::{TileOp, Value};
 const KEY_BYTES: usize = 128;
 /// Up to this many tiles of keys, reading the lane for each is quicker than two sorts.
 const UNSORTED_TILES: usize = 8;
+/// So it is for any number of tiles, if the lane has at most this many elements for each key of one.
+const UNSORTED_SPAN: usize = 32;
 /// Fewer keys than one for so many elements of a lane leave most of its blocks unread.
 const SPARSE: usize = 1 << 16;
 
@@ -50,7 +52,9 @@ impl Planner<'_> {
         keys: &Value,
         key_axis: usize,
     ) -> Result<Value> {
-        if keys.shape()[key_axis].saturating_mul(KEY_BYTES) / UNSORTED_TILES <= self.room() {
+        let tile_keys = self.room() / KEY_BYTES;
+        let are_few = keys.shape()[key_axis] / UNSORTED_TILES <= tile_keys;
+        if are_few || table.shape()[axis] / UNSORTED_SPAN <= tile_keys {
             return self.probe(lookup, table, keys, axis, false);
         }
         let places = positions(keys.shape(), key_axis)?;

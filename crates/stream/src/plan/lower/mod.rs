@@ -9,6 +9,7 @@ mod build;
 mod fold;
 mod group;
 mod labels;
+mod lanes;
 mod lookup;
 mod masked;
 mod moves;
@@ -28,10 +29,14 @@ use smallvec::smallvec;
 
 use super::Planner;
 use super::cost::{bytes, element_scratch};
-use crate::{NodeKind, Plan, Step, Value};
+use crate::{NodeKind, Plan, Step, TileOp, Value};
 
 /// A lane is held as it is read, as it is handed to the kernel, and in the result.
 const LANE_COPIES: usize = 3;
+
+/// A reduction that is combined with its own lanes is not folded if those under one block have at most
+/// this many bytes. A larger tile takes longer to allocate than a second read does.
+const MOST_UNFOLDED: usize = 64 << 20;
 
 /// Other values for the results of an operation, unless the plain ones will do.
 type Rewritten = Option<Results<Value>>;
@@ -45,10 +50,16 @@ impl Planner<'_> {
         let mut is_needed = vec![false; plan.steps.len()];
         plan.passes.iter().flat_map(|pass| &pass.steps).for_each(|&step| is_needed[step] = true);
         let mut lowered: Vec<Results<Value>> = vec![Results::new(); plan.steps.len()];
+        let is_rejoined = self.rejoined_within(plan, MOST_UNFOLDED);
         for (position, step) in plan.steps.iter().enumerate().filter(|&(at, _)| is_needed[at]) {
             let inputs: Vec<Value> =
                 step.inputs.iter().map(|x| lowered[x.step][x.index].clone()).collect();
-            lowered[position] = self.step(plan, step, &inputs)?;
+            lowered[position] = match step.kind.op() {
+                Some(op @ Op::Reduce(_)) if is_rejoined[position] => {
+                    Value::apply(op, inputs.into())?
+                }
+                Some(_) | None => self.step(plan, step, &inputs)?,
+            };
         }
         Ok(plan.results.iter().map(|x| lowered[x.step][x.index].clone()).collect())
     }
@@ -84,6 +95,8 @@ impl Planner<'_> {
             NodeKind::Assign(layout, lookup) => {
                 self.assign(layout, lookup.as_ref(), inputs)?.map_or_else(|| whole("assign"), Ok)?
             }
+            NodeKind::Extension(TileOp::Load(leaf)) =>
+                leaf.as_view.clone().unwrap_or_else(unchanged),
             NodeKind::Constant(_)
             | NodeKind::Memory(_)
             | NodeKind::Argument { .. }

@@ -44,6 +44,8 @@ impl Planner<'_> {
             && plain.size() <= MOST_SIEVED;
         let selected = if can_sieve && (!fits || bytes(len, x.dtype()) > LOADED_LANE) {
             self.sieve(op, x, ranks, plain.size())?
+        } else if let Some(sieved) = self.sieve_lanes(op, inputs, plain)? {
+            sieved
         } else if fits {
             return Ok(None);
         } else {

@@ -63,6 +63,7 @@ fn is_worth_trying(rule: Rule<'_>) -> bool {
         | Rule::Merge(_)
         | Rule::Probe(_)
         | Rule::Ranks(_)
+        | Rule::LaneSieve(_)
         | Rule::Groups(_)
         | Rule::Barrier(_) => true,
     }

@@ -11,13 +11,15 @@ use nthdim_graph::Slot;
 use super::{Computed, Schedule};
 use crate::plan::{Placement, Sink};
 use crate::tile_op::{Barrier, Rule};
-use crate::{NodeKind, TileOp};
+use crate::{NodeKind, Plan, TileOp};
 
 /// A chain of steps is cut where its [depths](stack_depth) add up to this, so that computing a tile
 /// cannot overflow the stack.
 const DEEPEST: usize = 192;
+/// A level of a stencil is kept once a tile may need more regions than this of the array below it.
+const WIDEST_FAN: usize = 32;
 /// A result is kept in memory only if it takes no more than this share of the room that is left.
-const KEPT_SHARE: usize = 4;
+pub const KEPT_SHARE: usize = 4;
 
 /// A sink, and what it is for.
 #[derive(Clone)]
@@ -62,12 +64,24 @@ fn stack_depth(rule: Rule<'_>) -> usize {
         | Rule::Merge(_)
         | Rule::Probe(_)
         | Rule::Ranks(_)
+        | Rule::LaneSieve(_)
         | Rule::Groups(_)
         | Rule::Barrier(_) => 12,
         Rule::Array(_) | Rule::Load(_) | Rule::Op(_) | Rule::View(_) | Rule::Bits | Rule::Whole => {
             4
         }
     }
+}
+
+/// Whether a step's results take much more work than their size suggests.
+pub fn is_costly(plan: &Plan, step: usize) -> bool {
+    let step = &plan.steps[step];
+    let rule = Rule::of(&step.kind);
+    let Rule::Op(op) = rule else {
+        return matches!(rule, Rule::Ranks(_) | Rule::LaneSieve(_) | Rule::Groups(_));
+    };
+    let dtypes: Vec<DType> = step.inputs.iter().map(|&input| plan.output(input).dtype).collect();
+    Demand::of(op, &dtypes).is_costly
 }
 
 impl Schedule<'_> {
@@ -98,12 +112,16 @@ impl Schedule<'_> {
             depths[step] = below.map(|below| below + stack_depth(rule));
             let Some(own_depth) = depths[step] else { continue };
             fans[step] = self.fan(step, &fans);
-            // Each level of a stencil would otherwise multiply the work on all those below it.
-            let is_stencil = fans[step] > 2 && uses[step].slices > 1 && !rule.is_shifting();
+            // Where its shifts are too far apart to be shared, each level of a stencil multiplies the work.
+            let is_stencil =
+                fans[step] > WIDEST_FAN && uses[step].slices > 1 && !rule.is_shifting();
             let outputs = self.plan.steps[step].outputs.iter();
             let is_small =
                 outputs.map(Output::bytes).fold(0, usize::saturating_add) <= room / KEPT_SHARE;
-            let is_worth_keeping = is_small && uses[step].is_read_whole && self.is_costly(step);
+            let is_worth_keeping = is_small
+                && !self.is_rejoined[step]
+                && uses[step].is_read_whole
+                && is_costly(&self.plan, step);
             if let Rule::Barrier(barrier) = rule {
                 jobs.push(self.barrier(step, barrier, &mut room));
             } else if is_worth_keeping || is_stencil || own_depth >= DEEPEST {
@@ -172,16 +190,6 @@ impl Schedule<'_> {
         (pending, uses)
     }
 
-    /// Whether a step's results take much more work than their size suggests.
-    fn is_costly(&self, step: usize) -> bool {
-        let Rule::Op(op) = self.rule(step) else {
-            return matches!(self.rule(step), Rule::Ranks(_) | Rule::Groups(_));
-        };
-        let inputs = self.plan.steps[step].inputs.iter();
-        let dtypes: Vec<DType> = inputs.map(|&input| self.plan.output(input).dtype).collect();
-        Demand::of(op, &dtypes).is_costly
-    }
-
     /// About how many regions of one array a region of `step` needs, given that number for earlier
     /// steps. Inputs that are shifted each need a region of their own, and the others may share one.
     fn fan(&self, step: usize, fans: &[usize]) -> usize {
@@ -202,7 +210,7 @@ impl Schedule<'_> {
     /// Memory for a small result, which is taken out of `room`, and a spill file for a large one.
     pub(super) fn place(&self, slot: Slot, room: &mut usize) -> Placement {
         let output = self.plan.output(slot);
-        if output.bytes() > self.planner.most_kept.min(*room / KEPT_SHARE) {
+        if output.bytes() > self.planner.most_kept().min(*room / KEPT_SHARE) {
             return row_major_spill(output);
         }
         *room -= output.bytes();
@@ -239,7 +247,7 @@ impl Schedule<'_> {
         let output = self.plan.output(slot);
         let inputs = self.plan.describe(&step.inputs);
         let is_summary = inputs.first().is_some_and(|x| (1..x.size()).contains(&output.size()));
-        if !is_summary || self.kept.contains_key(&slot) || !self.is_costly(slot.step) {
+        if !is_summary || self.kept.contains_key(&slot) || !is_costly(&self.plan, slot.step) {
             return None;
         }
         let accesses = op.access(&inputs, &step.outputs[0].shape);

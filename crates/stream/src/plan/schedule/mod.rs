@@ -4,12 +4,14 @@
 //! for each tile that needs it, unless keeping it first makes a sweep quicker or lets it fit. That is
 //! how a stored array whose chunks cut across the wanted lanes comes to be spilled and read back.
 
+mod batch;
 mod choice;
 mod jobs;
 mod subplan;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use nthdim_core::op::{Output, Results};
 use nthdim_core::{Result, parallel};
@@ -17,9 +19,13 @@ use nthdim_graph::Slot;
 
 use self::choice::{Choice, result_cuts};
 use self::jobs::Job;
+pub use self::jobs::{KEPT_SHARE, is_costly};
 use super::{Placement, Planner, SinkResult, Sweep, TargetChunks};
 use crate::leaf::{Blocks, Reservation};
 use crate::{Leaf, Plan, Value};
+
+/// Of this many jobs or fewer only the first is done, since what follows from it may free its memory.
+const FEW_JOBS: usize = 16;
 
 /// A result that has been computed.
 #[derive(Clone)]
@@ -35,6 +41,8 @@ pub struct Schedule<'a> {
     /// Where the plan's results go; `None` for wherever suits their size.
     goal: Option<Placement>,
     target: Option<&'a TargetChunks>,
+    /// For each step, whether it is a summary that can share a read with the work that uses it.
+    is_rejoined: Vec<bool>,
     /// The results that later sweeps read.
     kept: HashMap<Slot, Computed>,
     /// The plan's own results that are where they should be.
@@ -49,7 +57,16 @@ impl<'a> Schedule<'a> {
         target: Option<&'a TargetChunks>,
     ) -> Result<Self> {
         let plan = Plan::new(values)?;
-        Ok(Self { planner, plan, goal, target, kept: HashMap::new(), delivered: HashMap::new() })
+        let is_rejoined = planner.rejoined_within(&plan, usize::MAX);
+        Ok(Self {
+            planner,
+            plan,
+            goal,
+            target,
+            is_rejoined,
+            kept: HashMap::new(),
+            delivered: HashMap::new(),
+        })
     }
 
     pub fn run(mut self) -> Result<Vec<Computed>> {
@@ -58,29 +75,19 @@ impl<'a> Schedule<'a> {
             if ready.is_empty() {
                 return Ok(self.plan.results.iter().map(|x| self.delivered[x].clone()).collect());
             }
-            self.carry_out(self.sharing_a_sweep(ready))?;
-        }
-    }
-
-    /// The first of these jobs, and those that read the same arrays over the same domain.
-    fn sharing_a_sweep(&self, mut ready: Vec<Job>) -> Vec<Job> {
-        // The other quarter is left for the tiles.
-        let most_fixed = self.planner.room() / 4 * 3;
-        let mut jobs = vec![ready.remove(0)];
-        let mut arrays = self.arrays_read(&jobs[0]);
-        let mut fixed = self.fixed(&jobs);
-        for job in ready {
-            let own = self.arrays_read(&job);
-            let more = self.fixed(std::slice::from_ref(&job));
-            let is_sibling = jobs.iter().any(|other| other.makes.step == job.makes.step);
-            let saves_a_read = !own.is_disjoint(&arrays) && fixed + more <= most_fixed;
-            if job.domain == jobs[0].domain && (is_sibling || saves_a_read) {
-                arrays.extend(own);
-                fixed += more;
-                jobs.push(job);
+            // Finding the jobs takes a walk over the whole plan, so many are done on one walk.
+            let sweeps = if ready.len() > FEW_JOBS { usize::MAX } else { 1 };
+            for mut jobs in self.shared_sweeps(ready).into_iter().take(sweeps) {
+                // An earlier sweep may have kept a result for its own sake.
+                jobs.retain(|job| {
+                    self.goal.as_ref() == Some(&job.sink.placement)
+                        || !self.kept.contains_key(&job.makes)
+                });
+                if !jobs.is_empty() {
+                    self.carry_out(jobs)?;
+                }
             }
         }
-        jobs
     }
 
     /// The memory that these jobs hold throughout their sweep.
@@ -114,6 +121,7 @@ impl<'a> Schedule<'a> {
             grid: choice.tiling.grid,
             sinks: jobs.iter().map(|job| job.sink.clone()).collect(),
             read: cost.read,
+            on_disk: self.planner.on_disk.load(Ordering::Relaxed),
             fixed: self.fixed(jobs),
             tile_memory: cost.memory,
             thread_scratch: cost.scratch,
@@ -143,9 +151,12 @@ impl<'a> Schedule<'a> {
                 Blocks::in_memory(output.shape.len())
             };
             let mut leaf = Leaf::new(None, blocks, elements);
-            if *placement == Placement::Memory {
-                leaf.reservation = Some(Reservation::new(&self.planner.held, output.bytes()));
-            }
+            let total = match placement {
+                Placement::Memory => Some(&self.planner.held),
+                Placement::Spill(_) => Some(&self.planner.on_disk),
+                Placement::Result | Placement::Store => None,
+            };
+            leaf.reservation = total.map(|total| Reservation::new(total, output.bytes()));
             let results = match placement {
                 Placement::Result | Placement::Store => &mut self.delivered,
                 Placement::Memory | Placement::Spill(_) => &mut self.kept,

@@ -8,9 +8,6 @@ use smallvec::smallvec;
 use super::{Computed, Job, Schedule};
 use crate::{NodeKind, Plan, Step, TileOp};
 
-/// An input of up to this many bytes is a number, and sharing it is no reason to share a sweep.
-const NUMBER_BYTES: usize = 16;
-
 /// The steps that the inputs of some jobs need, as a plan of their own.
 pub(super) struct Subplan {
     pub plan: Plan,
@@ -27,15 +24,6 @@ struct Origin {
 }
 
 impl Schedule<'_> {
-    /// The arrays that a job reads.
-    pub(super) fn arrays_read(&self, job: &Job) -> HashSet<Slot> {
-        let Subplan { plan, origins } = self.subplan(std::slice::from_ref(job), None);
-        let is_array =
-            |step: &Step| step.inputs.is_empty() && step.outputs[0].bytes() > NUMBER_BYTES;
-        let steps = plan.steps.iter().zip(origins);
-        steps.filter_map(|(step, origin)| is_array(step).then_some(origin)).collect()
-    }
-
     /// The subplan for `jobs`. With `supposed`, it is as if that result had been kept too.
     pub(super) fn subplan(&self, jobs: &[Job], supposed: Option<(Slot, &Computed)>) -> Subplan {
         let kept = |slot: Slot| match supposed {

@@ -5,12 +5,13 @@ use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use nthdim_core::op::{Output, Results};
-use nthdim_core::{Dense, Error, Region, Result, parallel};
+use nthdim_core::{Dense, Error, Grid, Region, Result, Span, parallel};
 use nthdim_cpu::compose::place;
 use nthdim_cpu::{Fold, Partial, TileFolder};
 
 use super::{
-    Collector, Instruction, Reply, Tile, TileConsumer, WorkerSink, in_memory, misdirected,
+    Collector, ComputePart, Instruction, Reply, Tile, TileConsumer, WorkerSink, in_memory,
+    misdirected,
 };
 use crate::hold;
 use crate::plan::{Sink, SinkResult};
@@ -18,6 +19,8 @@ use crate::plan::{Sink, SinkResult};
 /// Partial results that come before their turn are set aside, up to this many bytes. Beyond that their
 /// threads wait.
 const EARLY_BYTES: usize = 2 << 20;
+/// A part of a tile that is computed and folded at once has this many bytes, which fit a core's own cache.
+const PART_BYTES: usize = 256 << 10;
 /// About what an array takes beside its elements.
 const ARRAY_OVERHEAD: usize = 1024;
 /// A thread that waits for its turn looks for Ctrl-C this often.
@@ -67,14 +70,9 @@ impl<'a> FoldSink<'a> {
         };
         self.folder.merge(&cell, partial, later).map_err(|error| self.named(error))
     }
-}
 
-impl TileConsumer for FoldSink<'_> {
-    fn take(&self, tile: &Tile, inputs: &[Dense]) -> Result<()> {
-        let cell = self.sink.cell(&tile.region);
-        let region = self.sink.inputs[0].region(&self.folder.input.shape, &tile.region);
-        let partial =
-            self.folder.start(inputs, &region, &cell).map_err(|error| self.named(error))?;
+    /// Merges the partial result of `tile` when its turn has come.
+    fn deliver(&self, tile: &Tile, cell: Region, partial: Partial) -> Result<()> {
         let bytes: usize =
             partial.iter().map(|x| x.size() * x.dtype().size() + ARRAY_OVERHEAD).sum();
         let mut merged = hold(&self.merged);
@@ -91,6 +89,34 @@ impl TileConsumer for FoldSink<'_> {
         }
         self.turn_passed.notify_all();
         Ok(())
+    }
+}
+
+impl TileConsumer for FoldSink<'_> {
+    fn take(&self, tile: &Tile, inputs: &[Dense]) -> Result<()> {
+        let cell = self.sink.cell(&tile.region);
+        let region = self.sink.inputs[0].region(&self.folder.input.shape, &tile.region);
+        let partial =
+            self.folder.start(inputs, &region, &cell).map_err(|error| self.named(error))?;
+        self.deliver(tile, cell, partial)
+    }
+
+    /// Each part is folded while it is still in the cache. All of them bear on the one result.
+    fn take_in_parts(&self, tile: &Tile, compute: ComputePart<'_>) -> Result<()> {
+        let cell = self.sink.cell(&tile.region);
+        let parts =
+            Grid::of_rows(&tile.region.shape(), PART_BYTES / self.folder.input.dtype.size());
+        let partials = parallel::map(0..parts.count(), |index| {
+            let moved =
+                |(part, tile): (&Span, &Span)| Span { start: tile.start + part.start, ..*part };
+            let part: Region =
+                parts.tile(index).iter().zip(tile.region.iter()).map(moved).collect();
+            self.folder.start(&[compute(&part)?], &part, &cell).map_err(|error| self.named(error))
+        })?;
+        let mut partials = partials.into_iter();
+        let mut partial = partials.next().expect("a tile is not empty");
+        partials.try_for_each(|later| self.folder.merge(&cell, &mut partial, later))?;
+        self.deliver(tile, cell, partial)
     }
 }
 

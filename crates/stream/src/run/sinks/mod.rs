@@ -35,9 +35,16 @@ pub struct Tile {
     pub region: Region,
 }
 
+pub type ComputePart<'a> = &'a (dyn Fn(&Region) -> Result<Dense> + Sync);
+
 /// Takes the tiles of a sweep, from any number of threads at once.
 pub trait TileConsumer: Sync {
     fn take(&self, tile: &Tile, inputs: &[Dense]) -> Result<()>;
+
+    /// As [`TileConsumer::take`], for one input of the tile's shape, any part of which `compute` gives.
+    fn take_in_parts(&self, tile: &Tile, compute: ComputePart<'_>) -> Result<()> {
+        self.take(tile, &[compute(&tile.region)?])
+    }
 }
 
 /// Makes a sink's results from tiles, or from what workers have made of them.
@@ -65,6 +72,7 @@ pub enum Instruction {
     Spill {
         folder: PathBuf,
         order: Shape,
+        is_compressed: bool,
     },
     Fold(Fold),
     /// Filters each lane for a sieve.

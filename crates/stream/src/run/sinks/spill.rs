@@ -55,7 +55,11 @@ impl WorkerSink for SpillSink<'_> {
 
 impl Collector for SpillSink<'_> {
     fn instruction(&self) -> Instruction {
-        Instruction::Spill { folder: self.writer.folder.clone(), order: self.order.clone() }
+        Instruction::Spill {
+            folder: self.writer.folder.clone(),
+            order: self.order.clone(),
+            is_compressed: self.writer.is_compressed,
+        }
     }
 
     fn receive(&self, reply: Reply) -> Result<()> {

@@ -13,6 +13,7 @@
 //! more than [`MOST_PASSES`].
 
 mod filter;
+pub mod lanes;
 mod narrow;
 
 use std::collections::BTreeMap;
