@@ -114,6 +114,48 @@ def test_tiff_keeps_its_georeferencing():
     assert "ModelTiepoint" not in scene.T.attrs
 
 
+@pytest.mark.parametrize("interleave", ["band", "pixel"])
+def test_a_result_is_georeferenced_if_its_pixels_stay_in_place(interleave):
+    grid = {"crs": "EPSG:32633", "transform": Affine(30, 0, 500_000, 0, -30, 4_000_000)}
+    layout = {"width": 20, "height": 20, "count": 20, "dtype": "int16", "interleave": interleave}
+    with rasterio.open("a.tif", "w", **grid, **layout) as file:
+        file.write(noise((20, 20, 20), "i2"))
+    scene = nd.open("a.tif")
+    bands = scene if interleave == "band" else nd.moveaxis(scene, 2, 0)
+    middle = nd.median(bands, axis=0)
+    assert middle.tolist()
+    in_place = [
+        middle,
+        np.ones((20, 20)) - middle,
+        nd.median_filter(middle, 3),
+        nd.quantile(bands, [0.1, 0.9], axis=0)[1],
+        nd.stack([bands[0] / 2, bands[1]]),
+        nd.sigma_clipped_stats(bands, axis=0)[2],
+        (middle.T + 1).T,
+        scene * 2,
+    ]
+    moved = [middle.T, middle[::-1], middle[1:], nd.roll(middle, 1, 0), nd.sort(middle)]
+    for nth, result in enumerate([*in_place, *moved, bands.max(axis=1)]):
+        nd.save("b.tif", result, "w")
+        with rasterio.open("b.tif") as file:
+            is_placed = (file.crs, file.transform) == (grid["crs"], grid["transform"])
+            assert is_placed == (nth < len(in_place)), nth
+            if result is in_place[-1]:
+                same(file.read(), np.asarray(bands) * 2)
+
+
+def test_a_result_has_the_header_of_its_first_frame():
+    for number in range(3):
+        cards = {"OBJECT": f"M {number}", "CRPIX1": 5.0, "BUNIT": "adu"}
+        fits.writeto(f"frame{number}.fits", noise((20, 30), "u2"), fits.Header(cards))
+    spread = nd.var(nd.open_many("frame*.fits"), axis=0)
+    nd.save("spread.fits", spread)
+    header = fits.getheader("spread.fits")
+    assert (header["OBJECT"], header["CRPIX1"], header.get("BUNIT")) == ("M 0", 5, None)
+    nd.save("spread.fits", spread, "w", attrs={})
+    assert "OBJECT" not in fits.getheader("spread.fits")
+
+
 def test_a_map_is_georeferenced_by_its_coordinates():
     tas = month(0).tas[0]
     same(nd.save("a.tif", tas), tas.values)

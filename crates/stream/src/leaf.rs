@@ -166,6 +166,11 @@ impl Leaf {
         matches!(self.elements, Elements::Closed { stamp: None, .. })
     }
 
+    /// The stored array that it stands for, unless that has been pinned and kept open.
+    pub fn stored(&self) -> Option<&Stored> {
+        if let Elements::Closed { stored, .. } = &self.elements { Some(stored) } else { None }
+    }
+
     pub(crate) fn in_memory(&self) -> Option<&Dense> {
         if let Elements::Memory(dense) = &self.elements { Some(dense) } else { None }
     }

@@ -22,6 +22,7 @@
 
 mod dataset;
 pub(crate) mod index;
+mod lineage;
 mod write;
 
 use std::path::Path;

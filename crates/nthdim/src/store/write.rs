@@ -5,7 +5,7 @@ use std::path::Path;
 use nthdim_core::{ErrorKind, Result, Shape, bail};
 use nthdim_store::{ArrayWriter, Destination, Edit, NewArray};
 
-use super::{FileFormat, Group, Member, Mode, Settings, Stored, Transaction};
+use super::{FileFormat, Group, Member, Mode, Settings, Stored, Transaction, lineage};
 use crate::arrange::named;
 use crate::array::Backing;
 use crate::stream::OpenValues;
@@ -89,8 +89,16 @@ impl Array {
     /// Writes the array to `path`, and returns it as it is stored there.
     ///
     /// A stored or deferred array is streamed. A stored one keeps its dims, attributes and packing.
+    /// In TIFF and FITS, a deferred one keeps the georeferencing or header of its first source.
     pub fn save(&self, path: impl AsRef<Path>, settings: &Settings) -> Result<Self> {
-        self.save_to(Destination::Path(path.as_ref()), settings)
+        let path = path.as_ref();
+        let inherited = match (&self.backing, FileFormat::of_target(path)) {
+            (Backing::Deferred(deferred), Some(format)) => {
+                lineage::inheriting(settings, &deferred.value(), format)?
+            }
+            _ => None,
+        };
+        self.save_to(Destination::Path(path), inherited.as_ref().unwrap_or(settings))
     }
 
     /// As [`Array::save`], as the member `name` of `group`.

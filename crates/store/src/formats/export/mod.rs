@@ -14,11 +14,13 @@ use std::path::{Path, PathBuf};
 
 use nthdim_core::{Dense, MemoryCeiling, Result, Shape, bail, parallel};
 
+use super::position::{GEOREFERENCING, drop_position};
 use crate::array::group::open_place;
 use crate::backend::disk::parent_of;
 use crate::backend::draft::{self, Draft};
 use crate::backend::memory::Memory;
 use crate::backend::place::{BackendKind, Located, Place};
+use crate::json::Object;
 use crate::zarr::chunking::slab;
 use crate::zarr::chunks::budget;
 use crate::{Access, Compression, Incoming, Mode, Reader, Settings};
@@ -60,6 +62,24 @@ impl FileFormat {
     /// The format in which a save to `path` writes a whole file: none if a folder has that name.
     pub fn of_target(path: &Path) -> Option<Self> {
         Self::of(path).filter(|_| !crate::backend::url::local(path).is_dir())
+    }
+
+    /// Those of the attributes of an image that hold for any result computed from it pixel by pixel,
+    /// and that this format has a place for.
+    pub fn inherited(self, mut attrs: Object) -> Object {
+        /// The FITS keywords that describe the values.
+        const OF_VALUES: [&str; 5] = ["BUNIT", "BTYPE", "DATAMIN", "DATAMAX", "SATURATE"];
+        // A third axis of the sky may have been reduced or replaced.
+        if attrs.contains_key("CRPIX3") {
+            drop_position(&mut attrs);
+        }
+        attrs.retain(|name, _| match self {
+            Self::NetCdf => false,
+            Self::Tiff => GEOREFERENCING.contains(&name.as_str()),
+            // The attributes of other formats have small letters.
+            Self::Fits => !name.contains(char::is_lowercase) && !OF_VALUES.contains(&name.as_str()),
+        });
+        attrs
     }
 
     /// Whether the extension of `path` is that of a file that is read in place.

@@ -48,7 +48,9 @@ impl Planner<'_> {
                 let is_complete = sorted.between(last, len - 1, len)?.is_present()?;
                 (sorted, is_complete)
             }
-            _ => {
+            RobustStatistic::Clipped { .. }
+            | RobustStatistic::MedianDeviation
+            | RobustStatistic::TheilSen => {
                 let is_complete = self.of_rows(Reduction::All, &rows.is_present()?)?;
                 let mut kept = self.keep(&[rows, is_complete])?;
                 (kept.swap_remove(0), kept.swap_remove(0))
