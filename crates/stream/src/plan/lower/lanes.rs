@@ -21,6 +21,10 @@ const FEWEST_LANES: usize = 16;
 const LEAST_SLAB: usize = 32 << 10;
 /// An input that takes longer than this for a byte, which no decoder does, is spilled and not read twice.
 const SLOWEST_REREAD: f64 = 24.0;
+/// Choosing pivots takes much of the time for lanes shorter than this. They are spilled instead if the
+/// array has no more bytes than any disk and page cache hold.
+const SHORTEST_COUNTED: usize = 1024;
+const SMALL_SPILL: usize = 1 << 30;
 /// One tile cannot be shared between the workers of a cluster, so it needs this many at least.
 const FEWEST_SHARED_TILES: usize = 4;
 /// The room leaves space for this many threads that read.
@@ -112,8 +116,9 @@ impl Planner<'_> {
         let ranking = Ranking::new(op.statistic, argument.as_ref(), len)
             .map_err(|error| error.within(op.statistic.name()))?;
         let is_slow = reader.time > SLOWEST_REREAD * bytes(slab.size(), x.dtype()) as f64;
+        let is_small = len < SHORTEST_COUNTED && x.output().bytes() <= SMALL_SPILL;
         let design = SieveDesign::new(&ranking, x.dtype(), lanes, slab.size() / lanes, room)
-            .filter(|design| design.reads == 1.0 || !is_slow);
+            .filter(|design| design.reads == 1.0 || !(is_slow || is_small));
         let sieve = |design| TileOp::LaneSieve(LaneSieve { op, design, cuts });
         Ok(design.map(|design| plain.computed_by(sieve(design), inputs)))
     }
