@@ -43,8 +43,21 @@ pub struct Plan<X> {
 impl<X: Extension> Plan<X> {
     /// The plan for these values, in time linear in the size of their graph.
     pub fn new(values: &[Value<X>]) -> Result<Self> {
-        let mut order =
-            PlanBuilder { steps: Vec::new(), visited: HashMap::new(), alike: HashMap::new() };
+        Self::build(values, true)
+    }
+
+    /// As [`Plan::new`], but it goes back to the sources even of values that have been computed.
+    pub fn from_sources(values: &[Value<X>]) -> Result<Self> {
+        Self::build(values, false)
+    }
+
+    fn build(values: &[Value<X>], reuses: bool) -> Result<Self> {
+        let mut order = PlanBuilder {
+            reuses,
+            steps: Vec::new(),
+            visited: HashMap::new(),
+            alike: HashMap::new(),
+        };
         let mut results: Vec<Slot> = values.iter().map(|value| order.visit(value)).collect();
         let mut steps = order.steps;
         rewrite::sorts_to_selections(&mut steps, &mut results)?;
@@ -79,6 +92,8 @@ impl<X: Extension> Plan<X> {
 
 /// A plan in the making.
 struct PlanBuilder<X> {
+    /// Whether a node that keeps its elements stands for them.
+    reuses: bool,
     steps: Vec<Step<X>>,
     visited: HashMap<*const Node<X>, usize>,
     /// The steps with each fingerprint.
@@ -91,7 +106,7 @@ impl<X: Extension> PlanBuilder<X> {
         let mut path = vec![(&value.node, 0)];
         while let Some((node, done)) = path.pop() {
             let is_visited = || self.visited.contains_key(&Arc::as_ptr(node));
-            if done == 0 && (node.kept.get().is_some() || is_visited()) {
+            if done == 0 && (self.reuses && node.kept.get().is_some() || is_visited()) {
                 continue;
             } else if let Some(input) = node.inputs.get(done) {
                 path.extend([(node, done + 1), (&input.node, 0)]);
@@ -107,7 +122,7 @@ impl<X: Extension> PlanBuilder<X> {
 
     /// The place of `value`, whose node has been visited or keeps its elements.
     fn slot(&mut self, value: &Value<X>) -> Slot {
-        let Some(kept) = value.node.kept.get() else {
+        let Some(kept) = value.node.kept.get().filter(|_| self.reuses) else {
             return Slot { step: self.visited[&Arc::as_ptr(&value.node)], index: value.index };
         };
         let step = self.add(Step {

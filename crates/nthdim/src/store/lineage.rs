@@ -25,7 +25,7 @@ pub(super) fn inheriting(
     if settings.attrs.is_some() || format == FileFormat::NetCdf {
         return Ok(None);
     }
-    let plan = Plan::new(std::slice::from_ref(value))?;
+    let plan = Plan::from_sources(std::slice::from_ref(value))?;
     let mut of_steps = Vec::with_capacity(plan.steps.len());
     for step in 0..plan.steps.len() {
         of_steps.push(pixels_of(&plan, step, &of_steps)?);
