@@ -15,7 +15,6 @@ use super::{LaneStatistic, Positions, ranks};
 use crate::group::Labels;
 use crate::order::lanes::Lanes;
 use crate::order::scratch::Scratch;
-use crate::order::sort::radix::counts_to_starts;
 use crate::order::wide::WideScratch;
 use crate::order::{codec, with_key};
 
@@ -55,6 +54,11 @@ struct Buckets<K> {
     labels: Dense,
     /// For each chunk, where each bucket starts in it. The elements of no group make a last bucket.
     starts: Vec<Vec<u32>>,
+}
+
+/// Turns the counts of bins into the places where they start.
+fn counts_to_starts(counts: &mut [u32]) {
+    counts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
 }
 
 impl<K: Key> Buckets<K> {

@@ -82,14 +82,9 @@ pub fn argsorts<K: Key>(packing: &Packing<K>, len: usize) -> bool {
 pub fn argsort<K: Key>(packing: &Packing<K>, bits: &[K], order: &mut [i64]) -> Result<()> {
     /// The prefixes of a block take 8 kB, and so stay in the first-level cache.
     const BLOCK: usize = 1024;
-    /// With more streams than this, the line that each writes to next is no longer in the cache.
-    const MOST_STREAMS: usize = 4096;
-    /// How many elements ahead the next cache line of a stream is prefetched.
+    /// How many elements ahead the places of scattered writes are prefetched.
     const AHEAD: usize = 24;
     let prefixes = packing.missing_prefix() as usize + 1;
-    if prefixes > MOST_STREAMS {
-        return super::radix::argsort(packing, bits, order);
-    }
     let chunk = chunk_len(bits.len());
     let unplaced = packing.without_positions();
     let for_each_block = |bits: &[K], visit: &mut dyn FnMut(&[i64], usize)| {
@@ -112,7 +107,9 @@ pub fn argsort<K: Key>(packing: &Packing<K>, bits: &[K], order: &mut [i64]) -> R
             .iter_mut()
             .for_each(|counts| start += std::mem::replace(&mut counts[prefix], start));
     }
+    // With few streams the next line of each stays in the cache; with many, fetch just in time.
     let places = shared(order);
+    let reach = if prefixes > 4096 { 0 } else { 8 };
     let starts = cursors.clone();
     parallel::for_each(
         cursors.iter_mut().zip(bits.chunks(chunk)).enumerate(),
@@ -125,7 +122,9 @@ pub fn argsort<K: Key>(packing: &Packing<K>, bits: &[K], order: &mut [i64]) -> R
                 for ((&prefix, &later), position) in
                     block[..len].iter().zip(&block[AHEAD..]).zip(next..)
                 {
-                    prefetch(places.as_ptr().wrapping_add(cursors[later as usize] as usize + 8));
+                    prefetch(
+                        places.as_ptr().wrapping_add(cursors[later as usize] as usize + reach),
+                    );
                     let cursor = &mut cursors[prefix as usize];
                     if let Some(place) = places.get(*cursor as usize) {
                         place.store(position, Ordering::Relaxed);

@@ -4,7 +4,6 @@ pub mod argsort;
 pub mod buckets;
 pub mod counting;
 pub mod lexsort;
-pub mod radix;
 pub mod rank;
 
 use nthdim_core::{Dense, Result};
