@@ -225,7 +225,7 @@ def test_bounds_share_the_units_of_their_coordinate(tmp_path, calendar, encoding
         {"decode_coords": False},
         {"decode_cf": False},
     ],
-    ids=str,
+    ids=" ".join,
 )
 def test_keywords_work_as_with_xarrays_own_engine(tmp_path, keywords):
     dims = ("time", "x")
