@@ -159,7 +159,10 @@ def reductions(c: Cube) -> Iterator[Race]:
         {
             "Dask": lambda: da.apply_gufunc(
                 spread, "(n)->()", c.dask(), allow_rechunk=True, **gufunc
-            ).compute()
+            ).compute(),
+            "Dask, by series": lambda: da.apply_gufunc(
+                spread, "(n)->()", c.dask().rechunk((-1, "auto", -1)), **gufunc
+            ).compute(),
         },
         1.5,
         lambda ours, theirs: np.testing.assert_allclose(ours, theirs, rtol=1e-3),
