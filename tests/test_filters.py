@@ -43,9 +43,9 @@ def noisy(rng, shape, dtype):
 def sorted_windows(x, footprint, mode, **constant):
     widths = [(length // 2, (length - 1) // 2) for length in footprint.shape]
     padded = np.pad(x, widths, MODES[mode], **constant)
-    return np.sort(
-        np.lib.stride_tricks.sliding_window_view(padded, footprint.shape)[..., footprint]
-    )
+    windows = np.lib.stride_tricks.sliding_window_view(padded, footprint.shape)[..., footprint]
+    # NumPy's vectorised sort may change the bits of a NaN.
+    return np.sort(windows, kind="stable")
 
 
 @pytest.mark.parametrize("seed", range(36))

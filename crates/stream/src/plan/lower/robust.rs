@@ -51,9 +51,9 @@ impl Planner<'_> {
             RobustStatistic::Clipped { .. }
             | RobustStatistic::MedianDeviation
             | RobustStatistic::TheilSen => {
+                let rows = self.keep(&[rows])?.swap_remove(0);
                 let is_complete = self.of_rows(Reduction::All, &rows.is_present()?)?;
-                let mut kept = self.keep(&[rows, is_complete])?;
-                (kept.swap_remove(0), kept.swap_remove(0))
+                (rows, is_complete)
             }
         };
         if op.nan_policy == NanPolicy::Raise && !self.holds(&is_complete)? {
