@@ -34,7 +34,7 @@ def test_datasets_read_as_xarray_reads_them(tmp_path, format, unlimited):
     single = {"scale_factor": np.float32(0.01), "add_offset": np.float32(0.3)}
     encoding = {"packed": codes | single, "double": codes | {"scale_factor": 0.01}}
     path = tmp_path / "a.nc"
-    days.to_netcdf(path, format=format, unlimited_dims=unlimited, encoding=encoding)
+    days.to_netcdf(path, "w", format, engine="netcdf4", unlimited_dims=unlimited, encoding=encoding)
     expected = xr.load_dataset(path)
     ours = xr.open_dataset(path, engine="nthdim")
     assert isinstance(ours.tas.data, nd.Array) and isinstance(ours.packed.data, nd.Array)
