@@ -1,21 +1,18 @@
 """Races groups, weights, filters and robust statistics against the usual tools for them."""
 
 import argparse
-import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import nthdim as nd
 import numpy as np
 from numpy.typing import NDArray
-from race import Race, Work, close, run
+from race import Entry, Race, Work, close, named, run
 
 Array = NDArray[Any]
-# Inputs are made, and peers imported, only when their race is run.
-Entry = tuple[str, float, Callable[[], Race]]
 
 Q = [0.1, 0.5, 0.9]
 
@@ -247,19 +244,11 @@ def entries() -> Iterator[Entry]:
     yield "lexsort of 2e6 by three integers", 3, partial(lexsort, "iii")
 
 
-def races(pattern: str) -> Iterator[Race]:
-    for name, target, make in entries():
-        if re.search(pattern, name):
-            race = make()
-            race.name, race.target = name, target
-            yield race
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="run the rows that match this pattern")
     warnings.simplefilter("ignore")
-    run(races(parser.parse_args().only))
+    run(named(entries(), parser.parse_args().only))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 import warnings
@@ -18,11 +17,9 @@ import scipy
 import scipy.stats
 import torch
 from numpy.typing import NDArray
-from race import Race, Work, close, run, same
+from race import Entry, Race, Work, close, named, run, same
 
 Array = NDArray[Any]
-# Inputs are made only when their race is run.
-Entry = tuple[str, float, Callable[[], Race]]
 
 MILLION = 1_000_000
 CUBE = (365, 200, 200)
@@ -329,14 +326,6 @@ def patterns() -> Iterator[Entry]:
                 1,
                 lambda r=race, s=shape: r(s(random(2 * MILLION, "float64"))),
             )
-
-
-def named(entries: Iterator[Entry], only: str) -> Iterator[Race]:
-    for name, target, make in entries:
-        if re.search(only, name):
-            race = make()
-            race.name, race.target = name, target
-            yield race
 
 
 def main() -> None:

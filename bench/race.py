@@ -1,8 +1,9 @@
 """Races nthdim against its peers on the same input, and prints the ratios as a Markdown table."""
 
 import math
+import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,3 +94,15 @@ def run(races: Iterable[Race], budget: float = 0.15) -> None:
         ratio = f"{theirs / ours:.1f}x" + ("" if theirs / ours >= race.target else " (short)")
         cells = race.name, duration(ours), f"{peer}, {duration(theirs)}", ratio, f"{race.target:g}x"
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+# A name, a target and what makes the race. Inputs are made only when their race is run.
+Entry = tuple[str, float, Callable[[], Race]]
+
+
+def named(entries: Iterator[Entry], only: str) -> Iterator[Race]:
+    for name, target, make in entries:
+        if re.search(only, name):
+            race = make()
+            race.name, race.target = name, target
+            yield race
